@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#define READ_STEP 16384
+
+int file_read(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size)
+{
+	/* O_NONBLOCK only for the open: a pipe with no writer would hold that up for ever. */
+	_cleanup_(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	_cleanup_(freep) char *bytes = NULL;
+	size_t size = 0, capacity = 0;
+	ssize_t got;
+
+	if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
+		return error_code(-errno);
+	do {
+		if (array_reserve(bytes, capacity, size + READ_STEP))
+			return -ENOMEM;
+		got = TEMP_FAILURE_RETRY(read(fd, bytes + size, capacity - size - 1));
+		if (got < 0)
+			return error_code(-errno);
+		size += got;
+		if (size > limit)
+			return -EFBIG;
+	} while (got);
+
+	bytes[size] = '\0';
+	*ret = take_ptr(bytes);
+	if (ret_size)
+		*ret_size = size;
+	return 0;
+}
+
+ssize_t file_read_start(int dir_fd, const char *path, char *buffer, size_t size)
+{
+	_cleanup_(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, buffer, size - 1));
+
+	buffer[got < 0 ? 0 : got] = '\0';
+	return got < 0 ? error_code(-errno) : got;
+}
+
+int file_write_all(int fd, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+		if (put < 0)
+			return -errno;
+		done += put;
+	}
+	return 0;
+}
+
+static int write_in_place(const char *path, const void *bytes, size_t size)
+{
+	_cleanup_(closep) int fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
+		return -errno;
+	return file_write_all(fd, bytes, size);
+}
+
+static int write_and_rename(const char *path, const void *bytes, size_t size, mode_t mode)
+{
+	char temporary[PATH_MAX + 64];
+
+	snprintf(temporary, sizeof(temporary), "%s.%d-%x.tmp", path, getpid(),
+		 (unsigned)clock_monotonic_ns());
+	_cleanup_(closep) int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (fd < 0)
+		return -errno;
+
+	int result = file_write_all(fd, bytes, size);
+	if (!result && (fsync(fd) < 0 || rename(temporary, path) < 0))
+		result = -errno;
+	if (result)
+		unlink(temporary);
+	return result;
+}
+
+int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, struct error *err)
+{
+	_cleanup_(freep) char *resolved = realpath(path, NULL);
+	struct stat status;
+	int result;
+
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		result = write_in_place(path, bytes, size);
+	else
+		result = write_and_rename(resolved ?: path, bytes, size, mode);
+	return result ? error_set(err, result, "cannot write %s", path) : 0;
+}

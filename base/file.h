@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading a file whole, and replacing one atomically. All of these may block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/**
+ * Read @path, relative to @dir_fd (or AT_FDCWD), into a new buffer with a NUL after the end.
+ *
+ * The caller frees it. @ret_size may be NULL.
+ * Return: 0, -EFBIG if there are more than @limit bytes, or another negative errno.
+ */
+int file_read(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size);
+
+/**
+ * Read the start of @path into @buffer with one read, and terminate it: for small /proc files.
+ *
+ * Return: the length, or a negative errno.
+ */
+ssize_t file_read_start(int dir_fd, const char *path, char *buffer, size_t size);
+
+/** Write all @size bytes to a blocking descriptor. Return: 0 or a negative errno. */
+int file_write_all(int fd, const void *bytes, size_t size);
+
+/**
+ * Make @path hold these bytes, or leave it as it was. A new file gets @mode, less the umask.
+ *
+ * A symbolic link is followed. A device or a pipe, such as /dev/stdout, is written in place.
+ */
+int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, struct error *err);

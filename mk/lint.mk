@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: MIT
+# clang-tidy leaves a stamp for each file, so that a second run checks only what changed.
+
+C_FILES := $(shell find main.c base bpf coordinator examples node protocol tests \
+	-name '*.[ch]' 2>/dev/null | sort)
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11 \
+	$(addprefix -isystem ,$(shell mpicc --showme:incdirs 2>/dev/null))
+LINT_PYTHON = $(shell scripts/python-env --path lint)
+
+.PHONY: lint lint-format lint-tidy lint-python lint-layers format
+
+lint: lint-format lint-layers lint-python lint-tidy ## check format, layering, types and clang-tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	@python3 scripts/check_layers.py
+
+lint-python: test-python
+	@scripts/python-env lint
+	@$(LINT_PYTHON) -m ruff check --quiet
+	@$(LINT_PYTHON) -m ruff format --quiet --diff
+	@$(LINT_PYTHON) -m mypy --python-executable $(TEST_PYTHON) --cache-dir $(BUILD)/mypy
+
+lint-tidy: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
+$(BUILD)/tidy/%.ok: %.c .clang-tidy | $(SKELETONS)
+	@echo "  TIDY  $<"
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+format: ## reformat all C and Python
+	@clang-format -i $(C_FILES)
+	@scripts/python-env lint
+	@$(LINT_PYTHON) -m ruff check --quiet --select I --fix
+	@$(LINT_PYTHON) -m ruff format --quiet

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+# Each tests/unit/NAME_test.c is one program. The other C files there are helpers for all of them.
+
+UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
+UNIT_HELPERS := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+JOBS := -j$(shell nproc)
+
+# The Python with the pinned PyTorch and the test tools. It lives outside the checkout.
+TEST_PYTHON = $(shell scripts/python-env --path test)
+
+.PHONY: test test-unit test-sanitize test-system test-python
+
+test: ## install what is missing, build, and run the unit and system tests
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS)
+	@$(MAKE) --no-print-directory test-unit test-sanitize test-system
+
+test-unit: $(UNIT_TESTS) ## run the unit tests
+	@scripts/run-unit-tests $^
+
+test-sanitize: ## run the unit tests under ASan and UBSan
+	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g $(SANITIZERS)' \
+		test-unit
+
+test-python:
+	@scripts/python-env test
+
+test-system: all test-python ## run the tests on real processes (PYTEST_ARGS='-k name' picks some)
+	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS)
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS:%.c=$(BUILD)/obj/%.o) $(CORE)
+	@echo "  LINK  $@"
+	@mkdir -p $(@D)
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LIBS) -lcmocka -o $@

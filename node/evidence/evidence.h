@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The interface of a source of evidence. A worker runs each source in turn on a process, and each
+ * adds its facts to the same sample.
+ */
+#pragma once
+
+#include "protocol/backend.h"
+#include "protocol/dictionary.h"
+#include "protocol/sample.h"
+
+struct target;
+
+struct evidence_context {
+	struct target *target;
+	struct sample *sample;	       /* its threads are listed, each with an activity */
+	struct arena *arena;	       /* for all that the sample points to */
+	struct dictionary *dictionary; /* may have been emptied since the last sample */
+	enum backend backend;
+	const uint32_t
+		*job_pids; /* the job's processes on this host, which may hold what it needs */
+	uint32_t job_pid_count;
+	void **memo; /* this source's own note on this target: NULL at first, kept between samples
+		      */
+};
+
+struct evidence_source {
+	const char *name;
+	bool may_block; /* reads the target's memory or files; those that do not are run first */
+
+	/* What the source keeps for the life of a worker. Both may be NULL. */
+	int (*create)(struct error *err, void **ret);
+	void (*destroy)(void *state);
+
+	/*
+	 * Add to the sample. What could not be seen is a gap, not a failure. A failure becomes a
+	 * gap too, and -ESRCH or -EPERM sets the sample's status and ends it.
+	 */
+	int (*gather)(void *state, const struct evidence_context *context, struct error *err);
+
+	/* Free a memo that is not NULL. May be NULL. */
+	void (*forget)(void *state, void *memo);
+};

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/capture.h"
+
+/* Beyond any real date (the year 2116), and small enough that a difference cannot overflow. */
+#define TIME_MAX_NS (INT64_C(1) << 62)
+
+/* clang-format off */
+const struct codec_type job_codec = CODEC_TYPE(job,
+	CODEC_TEXT(1, job, id),
+	CODEC_TEXT(2, job, launcher),
+	CODEC_UINT(3, job, uid),
+	CODEC_UINT(4, job, world_size));
+
+const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
+	CODEC_STRUCT(1, capture_info, job, job_codec),
+	CODEC_TEXT(2, capture_info, version),
+	CODEC_INT(3, capture_info, start_ns),
+	CODEC_ENUM(4, capture_info, source, CAPTURE_DUMPS),
+	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
+
+const struct codec_type host_codec = CODEC_TYPE(host,
+	CODEC_TEXT(1, host, name),
+	CODEC_ENUM(2, host, status, HOST_ANSWERED),
+	CODEC_STRUCT(3, host, ranks, rankset_codec),
+	CODEC_BOOL(4, host, fully_scanned),
+	CODEC_BOOL(5, host, launcher_alive),
+	CODEC_INT(6, host, clock_offset_ns),
+	CODEC_ARRAY(7, host, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX));
+
+const struct codec_type process_codec = CODEC_TYPE(process,
+	CODEC_UINT(1, process, host),
+	CODEC_UINT(2, process, pid),
+	CODEC_UINT(3, process, start_ticks),
+	CODEC_UINT(4, process, parent_pid),
+	CODEC_UINT(5, process, uid),
+	CODEC_ENUM(6, process, role, PROCESS_ORPHAN),
+	CODEC_UINT(7, process, rank),
+	CODEC_TEXT(8, process, name),
+	CODEC_TEXT(9, process, program),
+	CODEC_TEXT(10, process, pod));
+/* clang-format on */
+
+int capture_create(const struct capture_info *info, struct capture **ret)
+{
+	_cleanup_(capture_destroyp) struct capture *capture = calloc(1, sizeof(*capture));
+	struct capture_info without_gaps = *info;
+
+	if (!capture)
+		return -ENOMEM;
+	if (info->job.world_size > RANKS_MAX)
+		return -EBADMSG;
+	capture->arena = ARENA_INIT(CAPTURE_BYTES_MAX);
+	capture->dictionary = DICTIONARY_INIT(CAPTURE_DICTIONARY_BYTES_MAX);
+
+	without_gaps.gap_count = 0;
+	codec_copy(&capture_info_codec, &without_gaps, &capture->arena, &capture->info);
+	for_each_item(gap, info->gaps, info->gap_count)
+		capture_add_gap(capture, gap->what, gap->remedy);
+	if (capture->arena.failed)
+		return -ENOMEM;
+	*ret = take_ptr(capture);
+	return 0;
+}
+
+void capture_destroy(struct capture *capture)
+{
+	if (!capture)
+		return;
+	dictionary_deinit(&capture->dictionary);
+	arena_deinit(&capture->arena);
+	free(capture);
+}
+
+static bool is_time(int64_t time_ns)
+{
+	return time_ns > -TIME_MAX_NS && time_ns < TIME_MAX_NS;
+}
+
+int capture_add_host(struct capture *capture, const struct host *host)
+{
+	if (!rankset_is_valid(&host->ranks) || !is_time(host->clock_offset_ns))
+		return -EBADMSG;
+
+	struct host *copy = arena_append(&capture->arena, capture->hosts, capture->host_count);
+	if (!copy || codec_copy(&host_codec, host, &capture->arena, copy))
+		return -ENOMEM;
+	return copy - capture->hosts;
+}
+
+int capture_add_process(struct capture *capture, const struct process *process)
+{
+	if (process->host >= capture->host_count || process->rank >= RANKS_MAX)
+		return -EBADMSG;
+
+	struct process *copy =
+		arena_append(&capture->arena, capture->processes, capture->process_count);
+	if (!copy || codec_copy(&process_codec, process, &capture->arena, copy))
+		return -ENOMEM;
+	return copy - capture->processes;
+}
+
+int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample)
+{
+	if (index >= capture->process_count || !is_time(sample->time_ns))
+		return -EBADMSG;
+
+	struct process *process = &capture->processes[index];
+	const struct sample *previous =
+		process->sample_count ? &process->samples[process->sample_count - 1] : NULL;
+	struct sample whole = *sample;
+
+	if (process->sample_count == PROCESS_SAMPLES_MAX)
+		return -E2BIG;
+	if ((previous && sample->round <= previous->round) ||
+	    sample_fill_unchanged(&whole, previous))
+		return -EBADMSG;
+
+	struct sample *added =
+		arena_append(&capture->arena, process->samples, process->sample_count);
+	if (!added)
+		return -ENOMEM;
+	*added = whole;
+	return 0;
+}
+
+void capture_add_gap(struct capture *capture, const char *what, const char *remedy)
+{
+	struct capture_info *info = &capture->info;
+	struct gap *gap = info->gap_count < CAPTURE_GAPS_MAX
+				  ? arena_append(&capture->arena, info->gaps, info->gap_count)
+				  : NULL;
+
+	if (gap)
+		codec_copy(&gap_codec, &(struct gap){ what, remedy }, &capture->arena, gap);
+}

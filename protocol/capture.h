@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A capture: a short time series of every process of a job. It is all that analysis sees.
+ *
+ * Everything in it lives in its arena and has been decoded or copied by the codec, so its text is
+ * never NULL and is safe to print.
+ */
+#pragma once
+
+#include "protocol/dictionary.h"
+#include "protocol/rankset.h"
+#include "protocol/sample.h"
+
+#define CAPTURE_BYTES_MAX (16ULL << 30)
+#define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
+#define CAPTURE_GAPS_MAX 256
+#define PROCESS_SAMPLES_MAX 1024
+
+struct job {
+	const char *id;	      /* what --job takes; "" for a dump of plain processes */
+	const char *launcher; /* "torchrun", "srun", "mpirun", or "" */
+	uint32_t uid;
+	uint32_t world_size; /* 0 if no launcher says */
+};
+
+enum capture_source {
+	CAPTURE_LIVE = 0,
+	CAPTURE_DUMPS = 1, /* Flight Recorder files: one sample a rank, with no threads */
+};
+
+struct capture_info {
+	struct job job;
+	const char *version; /* of the hangdx that took it */
+	int64_t start_ns;    /* wall clock */
+	struct gap *gaps;    /* those that belong to no host or process */
+	uint32_t gap_count;
+	uint8_t source; /* enum capture_source */
+};
+
+enum host_status {
+	HOST_SILENT = 0, /* it was asked, and sent no sample */
+	HOST_ANSWERED = 1,
+};
+
+struct host {
+	const char *name;
+	struct rankset ranks;	 /* those that the launcher put here, as far as it says */
+	int64_t clock_offset_ns; /* its wall clock less the hub's */
+	struct gap *gaps;
+	uint32_t gap_count;
+	uint8_t status;	    /* enum host_status */
+	bool fully_scanned; /* no process that could be a rank of the job was unreadable */
+	bool launcher_alive;
+};
+
+enum process_role {
+	PROCESS_PLAIN = 0, /* not part of a job */
+	PROCESS_RANK = 1,
+	PROCESS_CHILD = 2,  /* below a rank: a loader worker, a subprocess */
+	PROCESS_ORPHAN = 3, /* left behind by a rank that has exited */
+};
+
+/** A process is known by its host, its ID and its start time. Its rank is an attribute. */
+struct process {
+	const char *name;     /* the kernel's */
+	const char *program;  /* the executable or script, without arguments, which may be secret */
+	const char *pod;      /* under Kubernetes, else "" */
+	uint64_t start_ticks; /* field 22 of /proc/PID/stat */
+	struct sample *samples; /* by round */
+	uint32_t sample_count;
+	uint32_t host; /* an index into the capture's hosts */
+	uint32_t pid;
+	uint32_t parent_pid;
+	uint32_t uid;
+	uint32_t rank; /* its own or its owner's; meaningless for PROCESS_PLAIN */
+	uint8_t role;  /* enum process_role */
+};
+
+struct capture {
+	struct arena arena;
+	struct dictionary dictionary;
+	struct capture_info info;
+	struct host *hosts;
+	struct process *processes;
+	uint32_t host_count;
+	uint32_t process_count;
+};
+
+extern const struct codec_type job_codec;
+extern const struct codec_type capture_info_codec;
+extern const struct codec_type host_codec;
+extern const struct codec_type process_codec; /* without its samples */
+
+int capture_create(const struct capture_info *info, struct capture **ret);
+void capture_destroy(struct capture *capture);
+DEFINE_CLEANUP(struct capture, capture_destroy)
+
+/*
+ * Add a copy. Earlier hosts or processes may move, so keep indexes, not pointers.
+ *
+ * Return: the new index, -ENOMEM, or -EBADMSG for a rank or host that cannot be.
+ */
+int capture_add_host(struct capture *capture, const struct host *host);
+int capture_add_process(struct capture *capture, const struct process *process);
+
+/**
+ * Append @sample, whole or as sample_drop_unchanged() left it, to the process at @index.
+ *
+ * What it points to is not copied: decode or copy it into the capture's arena.
+ * Return: 0, -ENOMEM, -E2BIG, or -EBADMSG if it does not follow from the sample before it.
+ */
+int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample);
+
+/** Note something that could not be seen. Past CAPTURE_GAPS_MAX, further ones are dropped. */
+void capture_add_gap(struct capture *capture, const char *what, const char *remedy);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Captures on disk. docs/capture-format.md describes the format. */
+#pragma once
+
+#include "protocol/capture.h"
+
+#define CAPTURE_FILE_VERSION 1
+#define CAPTURE_FILE_BYTES_MAX (2ULL << 30)
+#define CAPTURE_RECORD_BYTES_MAX (32 << 20)
+
+/** Append the bytes of the file to @out. Return: 0, -ENOMEM, or -E2BIG for an oversized record. */
+int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out);
+
+/** Decode untrusted bytes. @name stands for them in messages. */
+int capture_file_decode(const void *bytes, size_t size, const char *name, struct error *err,
+			struct capture **ret);
+
+/** Write @path atomically. */
+int capture_file_save(const struct capture *capture, const char *path, struct error *err);
+
+int capture_file_load(const char *path, struct error *err, struct capture **ret);

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What one rank knows about its collectives: a summary of PyTorch's Flight Recorder.
+ *
+ * Times are on the wall clock of the rank's own host.
+ */
+#pragma once
+
+#include "protocol/codec.h"
+
+#define RANKS_MAX (1 << 22) /* in a job */
+#define RECORDER_GROUPS_MAX 256
+#define GROUP_PENDING_MAX 8
+#define GROUP_ARRIVALS_MAX 8
+
+/** The global ranks of a group, in the order of their ranks within it. */
+struct members {
+	uint64_t id; /* a hash of the ranks; never 0 */
+	uint32_t *ranks;
+	uint32_t count;
+};
+
+enum operation_kind {
+	OPERATION_COLLECTIVE = 0,
+	OPERATION_SEND = 1,
+	OPERATION_RECV = 2,
+	OPERATION_BATCH = 3, /* sends and receives issued together, with no single peer */
+};
+
+enum operation_state {
+	OPERATION_ISSUED = 0, /* not known to have started: most jobs do not record that */
+	OPERATION_STARTED = 1,
+	OPERATION_FINISHED = 2,
+};
+
+struct operation {
+	const char *name;  /* without the backend: "all_reduce", "send" */
+	const char *input; /* types and sizes, as in "Float[16], Long[2,4]" */
+	const char *output;
+	uint64_t sequence; /* in its group, from 1; collectives and transfers count apart */
+	uint64_t order;	   /* among all the operations of this rank */
+	int64_t issued_ns;
+	uint64_t stack_id; /* of the call, where the recorder kept it; else 0 */
+	uint32_t timeout_ms;
+	int32_t peer;  /* the global rank at the other end of a send or receive, else -1 */
+	uint8_t kind;  /* enum operation_kind */
+	uint8_t state; /* enum operation_state */
+};
+
+struct comm_group {
+	const char *name;	 /* the same on all its members: "0", "17" or a hash */
+	const char *description; /* "default_pg", "mesh_tp", or "" */
+	const char *backend;	 /* "gloo", "nccl", or "" if it has issued nothing */
+	uint64_t members_id;	 /* 0 if the recorder does not say */
+	uint64_t last_issued;	 /* the sequence number of a collective; 0 for none */
+	uint64_t last_finished;
+	struct operation *pending; /* the oldest unfinished operations, oldest first */
+	uint32_t pending_count;
+	uint32_t pending_total;	  /* all of them, including those left out */
+	struct operation *latest; /* the newest finished operation, or NULL */
+	/* When collectives last_issued, last_issued - 1, ... were issued: before last_issue_ns. */
+	uint32_t *arrival_ages_us;
+	uint32_t arrival_count;
+};
+
+struct recorder {
+	struct comm_group *groups;
+	uint32_t group_count;
+	uint64_t issued;	/* operations since the process started */
+	uint64_t unfinished;	/* of those */
+	int64_t last_issue_ns;	/* 0 if the recorder holds no operation */
+	int64_t longest_gap_ns; /* between the issue of one operation and of the next */
+	uint32_t gap_count;	/* how many gaps that is the longest of */
+	bool pending_only;	/* finished operations were left out, so there is no history */
+};
+
+extern const struct codec_type members_codec;
+extern const struct codec_type recorder_codec;

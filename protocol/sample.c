@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/sample.h"
+
+#include "base/array.h"
+#include "base/text.h"
+
+/* clang-format off */
+static const struct codec_type wait_codec = CODEC_TYPE(thread_wait,
+	CODEC_ENUM(1, thread_wait, kind, WAIT_PAGE_FAULT),
+	CODEC_TEXT(2, thread_wait, verb),
+	CODEC_TEXT(3, thread_wait, object),
+	CODEC_UINT(4, thread_wait, address),
+	CODEC_UINT(5, thread_wait, holder_pid),
+	CODEC_UINT(6, thread_wait, holder_tid),
+	CODEC_BOOL(7, thread_wait, timed));
+
+static const struct codec_type variable_codec = CODEC_TYPE(variable,
+	CODEC_TEXT(1, variable, name),
+	CODEC_UINT(2, variable, frame),
+	CODEC_INT(3, variable, integer),
+	CODEC_DOUBLE(4, variable, real),
+	CODEC_BOOL(5, variable, is_real),
+	CODEC_BOOL(6, variable, is_global));
+
+static const struct codec_type activity_codec = CODEC_TYPE(activity,
+	CODEC_TEXT(1, activity, name),
+	CODEC_TEXT(2, activity, python_name),
+	CODEC_UINT(3, activity, stack_id),
+	CODEC_STRUCT(4, activity, wait, wait_codec),
+	CODEC_ARRAY(5, activity, variables, variable_count, variable_codec, ACTIVITY_VARIABLES_MAX),
+	CODEC_BOOL(6, activity, holds_gil));
+
+static const struct codec_type thread_codec = CODEC_TYPE(thread,
+	CODEC_UINT(1, thread, tid),
+	CODEC_ENUM(2, thread, state, THREAD_ZOMBIE),
+	CODEC_ENUM(3, thread, unwinder, UNWINDER_BPF_AND_HOST),
+	CODEC_UINT(4, thread, cpu_us),
+	CODEC_UINT(5, thread, switches),
+	CODEC_POINTER(6, thread, activity, activity_codec));
+
+const struct codec_type gap_codec = CODEC_TYPE(gap,
+	CODEC_TEXT(1, gap, what),
+	CODEC_TEXT(2, gap, remedy));
+
+const struct codec_type sample_codec = CODEC_TYPE(sample,
+	CODEC_UINT(1, sample, round),
+	CODEC_INT(2, sample, time_ns),
+	CODEC_ENUM(3, sample, status, SAMPLE_FAILED),
+	CODEC_UINT(4, sample, cpu_us),
+	CODEC_UINT(5, sample, read_bytes),
+	CODEC_UINT(6, sample, written_bytes),
+	CODEC_ARRAY(7, sample, threads, thread_count, thread_codec, SAMPLE_THREADS_MAX),
+	CODEC_POINTER(8, sample, recorder, recorder_codec),
+	CODEC_BOOL(9, sample, same_recorder),
+	CODEC_ARRAY(10, sample, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
+	CODEC_BOOL(11, sample, same_gaps));
+/* clang-format on */
+
+static int compare_tid(const void *tid, const void *thread)
+{
+	return array_order(*(const uint32_t *)tid, ((const struct thread *)thread)->tid);
+}
+
+struct thread *sample_thread(const struct sample *sample, uint32_t tid)
+{
+	if (!sample->thread_count)
+		return NULL;
+	if (sample->threads[0].tid == tid)
+		return sample->threads;
+	return bsearch(&tid, sample->threads + 1, sample->thread_count - 1, sizeof(struct thread),
+		       compare_tid);
+}
+
+void sample_add_gap(struct sample *sample, struct arena *arena, const char *what,
+		    const char *remedy)
+{
+	for_each_item(gap, sample->gaps, sample->gap_count) {
+		if (text_equal(gap->what, what))
+			return;
+	}
+	if (sample->gap_count == SAMPLE_GAPS_MAX)
+		return;
+
+	/* Not arena_append(): the list may have been decoded, with no room to spare. */
+	struct gap *gaps = arena_new(arena, struct gap, sample->gap_count + 1);
+	if (!gaps)
+		return;
+	if (sample->gap_count)
+		memcpy(gaps, sample->gaps, sample->gap_count * sizeof(*gaps));
+	codec_copy(&gap_codec, &(struct gap){ what, remedy }, arena, &gaps[sample->gap_count++]);
+	sample->gaps = gaps;
+}
+
+static bool same(const struct codec_type *type, const void *a, const void *b)
+{
+	return a && b && (a == b || codec_equal(type, a, b));
+}
+
+static bool same_gaps(const struct sample *a, const struct sample *b)
+{
+	for (uint32_t i = 0; i < a->gap_count && i < b->gap_count; i++) {
+		if (!same(&gap_codec, &a->gaps[i], &b->gaps[i]))
+			return false;
+	}
+	return a->gap_count && a->gap_count == b->gap_count;
+}
+
+int sample_drop_unchanged(const struct sample *sample, const struct sample *previous,
+			  struct arena *arena, struct sample *ret)
+{
+	*ret = *sample;
+	if (!previous)
+		return 0;
+
+	ret->threads = arena_new(arena, struct thread, sample->thread_count);
+	if (!ret->threads)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < sample->thread_count; i++) {
+		const struct thread *before = sample_thread(previous, sample->threads[i].tid);
+
+		ret->threads[i] = sample->threads[i];
+		if (before && same(&activity_codec, before->activity, ret->threads[i].activity))
+			ret->threads[i].activity = NULL;
+	}
+	ret->same_recorder = same(&recorder_codec, sample->recorder, previous->recorder);
+	if (ret->same_recorder)
+		ret->recorder = NULL;
+	ret->same_gaps = same_gaps(sample, previous);
+	if (ret->same_gaps)
+		ret->gap_count = 0;
+	return 0;
+}
+
+int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
+{
+	static const struct sample nothing;
+
+	previous = previous ?: &nothing;
+	for (uint32_t i = 0; i < sample->thread_count; i++) {
+		struct thread *thread = &sample->threads[i];
+
+		if (i >= 2 && thread->tid <= thread[-1].tid)
+			return -EBADMSG;
+		if (thread->activity)
+			continue;
+
+		const struct thread *before = sample_thread(previous, thread->tid);
+		if (!before)
+			return -EBADMSG;
+		thread->activity = before->activity;
+	}
+	if (sample->same_recorder)
+		sample->recorder = previous->recorder;
+	if (sample->same_gaps) {
+		sample->gaps = previous->gaps;
+		sample->gap_count = previous->gap_count;
+	}
+	sample->same_recorder = sample->same_gaps = false;
+	return 0;
+}
+
+const char *wait_kind_name(enum wait_kind kind)
+{
+	static const char *const names[] = {
+		[WAIT_NONE] = "none",
+		[WAIT_SLEEP] = "sleep",
+		[WAIT_FUTEX] = "futex",
+		[WAIT_GIL] = "gil",
+		[WAIT_MUTEX] = "mutex",
+		[WAIT_FILE_LOCK] = "file_lock",
+		[WAIT_THREAD] = "thread",
+		[WAIT_CHILD] = "child",
+		[WAIT_FILE] = "file",
+		[WAIT_PIPE] = "pipe",
+		[WAIT_SOCKET] = "socket",
+		[WAIT_POLL] = "poll",
+		[WAIT_PAGE_FAULT] = "page_fault",
+	};
+
+	return names[kind];
+}
+
+const char *thread_state_name(enum thread_state state)
+{
+	static const char *const names[] = {
+		[THREAD_UNKNOWN] = "unknown",	[THREAD_RUNNING] = "running",
+		[THREAD_SLEEPING] = "sleeping", [THREAD_BLOCKED] = "blocked",
+		[THREAD_STOPPED] = "stopped",	[THREAD_TRACED] = "traced",
+		[THREAD_FROZEN] = "frozen",	[THREAD_ZOMBIE] = "zombie",
+	};
+
+	return names[state];
+}
+
+const char *sample_status_name(enum sample_status status)
+{
+	static const char *const names[] = {
+		[SAMPLE_READ] = "read",	    [SAMPLE_EXITED] = "exited",
+		[SAMPLE_DENIED] = "denied", [SAMPLE_BLOCKED] = "blocked",
+		[SAMPLE_FAILED] = "failed",
+	};
+
+	return names[status];
+}

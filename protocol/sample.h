@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One look at one process: facts, never judgements.
+ *
+ * Process and thread IDs are those that the agent sees, not those inside a container. Values that
+ * reach the wire or disk are numbered by hand and never reused.
+ */
+#pragma once
+
+#include "protocol/recorder.h"
+
+#define SAMPLE_THREADS_MAX 8192
+#define SAMPLE_GAPS_MAX 16
+#define ACTIVITY_VARIABLES_MAX 64
+
+enum wait_kind {
+	WAIT_NONE = 0, /* running, or nothing is known */
+	WAIT_SLEEP = 1,
+	WAIT_FUTEX = 2, /* a condition, semaphore or lock that records no owner */
+	WAIT_GIL = 3,
+	WAIT_MUTEX = 4,
+	WAIT_FILE_LOCK = 5,
+	WAIT_THREAD = 6, /* a join */
+	WAIT_CHILD = 7,
+	WAIT_FILE = 8,
+	WAIT_PIPE = 9,
+	WAIT_SOCKET = 10,
+	WAIT_POLL = 11, /* several descriptors */
+	WAIT_PAGE_FAULT = 12,
+};
+
+/** What a blocked thread waits for, and who has it. */
+struct thread_wait {
+	const char *verb;   /* for files, pipes and sockets: "reading", "writing", "opening", ... */
+	const char *object; /* a path, or a socket's peer as "10.0.0.7:29500" */
+	uint64_t address;   /* of a futex */
+	uint32_t holder_pid; /* the lock's owner, the child, or the other end on this host; or 0 */
+	uint32_t holder_tid; /* 0 if only the process is known */
+	uint8_t kind;	     /* enum wait_kind */
+	bool timed;	     /* the call ends by itself after a time */
+};
+
+/** A Python variable that holds a number. No other value leaves the process. */
+struct variable {
+	const char *name;
+	int64_t integer;
+	double real;
+	uint32_t frame; /* an index into the thread's stack */
+	bool is_real;
+	bool is_global;
+};
+
+/** The part of a thread that stays the same for as long as it is stuck. */
+struct activity {
+	const char *name;	 /* the kernel's */
+	const char *python_name; /* the `threading` module's, or "" */
+	uint64_t stack_id;	 /* 0 if no stack was read */
+	struct thread_wait wait;
+	struct variable *variables;
+	uint32_t variable_count;
+	bool holds_gil;
+};
+
+enum thread_state {
+	THREAD_UNKNOWN = 0,
+	THREAD_RUNNING = 1,
+	THREAD_SLEEPING = 2,
+	THREAD_BLOCKED = 3, /* D */
+	THREAD_STOPPED = 4,
+	THREAD_TRACED = 5, /* stopped by a debugger */
+	THREAD_FROZEN = 6, /* by its cgroup */
+	THREAD_ZOMBIE = 7,
+};
+
+enum unwinder {
+	UNWINDER_NONE = 0,
+	UNWINDER_PROC = 1,
+	UNWINDER_BPF = 2,	   /* every frame was found in the kernel */
+	UNWINDER_BPF_AND_HOST = 3, /* BPF lacked a rule, and handed the rest over */
+};
+
+struct thread {
+	struct activity *activity; /* never NULL in a capture; see sample_drop_unchanged() */
+	uint64_t cpu_us;
+	uint64_t switches; /* voluntary context switches: how often it has gone to sleep */
+	uint32_t tid;
+	uint8_t state;	  /* enum thread_state */
+	uint8_t unwinder; /* enum unwinder */
+};
+
+/** Something that could not be seen. Equal gaps are reported once, so name no process in one. */
+struct gap {
+	const char *what;   /* "collectives: the Flight Recorder is off" */
+	const char *remedy; /* "set TORCH_FR_BUFFER_SIZE=2000", or "" */
+};
+
+enum sample_status {
+	SAMPLE_READ = 0,
+	SAMPLE_EXITED = 1,
+	SAMPLE_DENIED = 2,  /* may not be read: it has only what /proc tells everyone */
+	SAMPLE_BLOCKED = 3, /* reading it did not return in time: it has only what never blocks */
+	SAMPLE_FAILED = 4,  /* as a gap explains */
+};
+
+struct sample {
+	int64_t time_ns;     /* on the wall clock of the process's host */
+	uint64_t cpu_us;     /* of all threads, those that have ended included */
+	uint64_t read_bytes; /* through read() and its like */
+	uint64_t written_bytes;
+	struct thread *threads;	   /* by thread ID, but the main thread first */
+	struct recorder *recorder; /* NULL if there is none or it was not read */
+	struct gap *gaps;
+	uint32_t thread_count;
+	uint32_t gap_count;
+	uint32_t round;	    /* samples with the same number were asked for at the same instant */
+	uint8_t status;	    /* enum sample_status */
+	bool same_recorder; /* see sample_drop_unchanged() */
+	bool same_gaps;
+};
+
+extern const struct codec_type gap_codec;
+extern const struct codec_type sample_codec;
+
+/** The thread @tid, or NULL. */
+struct thread *sample_thread(const struct sample *sample, uint32_t tid);
+
+/** Note a gap, unless it is there already. Both strings are copied; @remedy may be NULL. */
+void sample_add_gap(struct sample *sample, struct arena *arena, const char *what,
+		    const char *remedy);
+
+/**
+ * Make the form that is sent and stored: @sample without what @previous (or NULL) already says.
+ *
+ * @ret shares memory with @sample, and takes its thread list from @arena.
+ * Return: 0 or -ENOMEM.
+ */
+int sample_drop_unchanged(const struct sample *sample, const struct sample *previous,
+			  struct arena *arena, struct sample *ret);
+
+/**
+ * Undo sample_drop_unchanged(), by pointing into @previous (or NULL).
+ *
+ * Return: 0, or -EBADMSG if @sample leans on something that is not there or its threads are out of
+ * order.
+ */
+int sample_fill_unchanged(struct sample *sample, const struct sample *previous);
+
+/* The words that JSON uses for these. */
+const char *wait_kind_name(enum wait_kind kind);
+const char *thread_state_name(enum thread_state state);
+const char *sample_status_name(enum sample_status status);
