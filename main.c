@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
-int main(void)
+#include "base/cleanup.h"
+#include "coordinator/cli/command.h"
+
+static const struct command commands[] = {};
+
+int main(int argc, char **argv)
 {
-	return 0;
+	return command_main(commands, ARRAY_SIZE(commands), argc, argv);
 }

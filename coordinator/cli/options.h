@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The flags that several commands share, as rows for a command's table:
+ *
+ *	struct options options = OPTIONS_INIT;
+ *	const struct flag flags[] = { OPTION_JSON(options), OPTION_PID(options, "the process") };
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/flags.h"
+#include "protocol/backend.h"
+
+#define OPTIONS_DURATION_NS (5 * NS_PER_S)
+#define OPTIONS_TIMEOUT_NS (10 * NS_PER_S)
+
+struct options {
+	const char *format;
+	const char *output; /* NULL if not given, as is other text */
+	const char *job;
+	uint32_t pid; /* 0 if not given */
+	int64_t duration_ns;
+	int64_t timeout_ns;
+	enum backend backend;
+};
+
+#define OPTIONS_INIT                                           \
+	((struct options){ .format = "text",                   \
+			   .duration_ns = OPTIONS_DURATION_NS, \
+			   .timeout_ns = OPTIONS_TIMEOUT_NS })
+
+int option_json(const char *text, struct error *err, void *value);
+int option_backend(const char *text, struct error *err, void *value);
+
+/* clang-format off */
+#define OPTION_JSON(options) \
+	{ "json", 'j', NULL, "The same as --format json", option_json, &(options).format, NULL }
+#define OPTION_FORMAT(options, help) \
+	{ "format", 'f', "FORMAT", help, flag_text, &(options).format, "HANGDX_FORMAT" }
+#define OPTION_OUTPUT(options, help) \
+	{ "output", 'o', "FILE", help, flag_text, &(options).output, NULL }
+#define OPTION_PID(options, help) \
+	{ "pid", 'p', "PID", help, flag_pid, &(options).pid, NULL }
+#define OPTION_TIMEOUT(options) \
+	{ "timeout", 0, "TIME", "How long to wait for a host or a process that does not answer " \
+	  "(default: 10s)", flag_duration, &(options).timeout_ns, "HANGDX_TIMEOUT" }
+#define OPTION_BACKEND(options) \
+	{ "backend", 0, "auto|bpf|proc", "How to read stacks (default: auto, which is BPF where " \
+	  "it is allowed)", option_backend, &(options).backend, "HANGDX_BACKEND" }
+/* clang-format on */
