@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/capture.h"
 
+#include "base/text.h"
+
 /* Beyond any real date (the year 2116), and small enough that a difference cannot overflow. */
 #define TIME_MAX_NS (INT64_C(1) << 62)
 
 /* clang-format off */
+static const struct codec_type alias_codec = CODEC_TYPE(job_alias,
+	CODEC_TEXT(1, job_alias, id));
+
 const struct codec_type job_codec = CODEC_TYPE(job,
 	CODEC_TEXT(1, job, id),
 	CODEC_TEXT(2, job, launcher),
 	CODEC_UINT(3, job, uid),
-	CODEC_UINT(4, job, world_size));
+	CODEC_UINT(4, job, world_size),
+	CODEC_TEXT(5, job, name),
+	CODEC_ARRAY(6, job, aliases, alias_count, alias_codec, JOB_ALIASES_MAX));
 
 const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_STRUCT(1, capture_info, job, job_codec),
@@ -39,6 +46,14 @@ const struct codec_type process_codec = CODEC_TYPE(process,
 	CODEC_TEXT(9, process, program),
 	CODEC_TEXT(10, process, pod));
 /* clang-format on */
+
+bool job_answers_to(const struct job *job, const char *text)
+{
+	for_each_item(alias, job->aliases, job->alias_count)
+		if (text_equal(alias->id, text))
+			return true;
+	return text_equal(job->id, text) || text_equal(job->name, text);
+}
 
 int capture_create(const struct capture_info *info, struct capture **ret)
 {

@@ -15,9 +15,18 @@
 #define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
 #define CAPTURE_GAPS_MAX 256
 #define PROCESS_SAMPLES_MAX 1024
+#define JOB_ALIASES_MAX 8
+
+struct job_alias {
+	const char *id;
+};
 
 struct job {
-	const char *id;	      /* what --job takes; "" for a dump of plain processes */
+	const char *id;	  /* what --job takes; "" for a dump of plain processes */
+	const char *name; /* short, the same on all its hosts, and unlike @id not shared by other
+			     jobs */
+	struct job_alias *aliases; /* its other IDs: a Slurm step's, an inner launcher's */
+	uint32_t alias_count;
 	const char *launcher; /* "torchrun", "srun", "mpirun", or "" */
 	uint32_t uid;
 	uint32_t world_size; /* 0 if no launcher says */
@@ -90,6 +99,9 @@ extern const struct codec_type job_codec;
 extern const struct codec_type capture_info_codec;
 extern const struct codec_type host_codec;
 extern const struct codec_type process_codec; /* without its samples */
+
+/** True if `--job @text` can mean @job: it is the job's ID, its name or one of its aliases. */
+bool job_answers_to(const struct job *job, const char *text);
 
 int capture_create(const struct capture_info *info, struct capture **ret);
 void capture_destroy(struct capture *capture);
