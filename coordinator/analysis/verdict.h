@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* What analysis concludes, in the form that every report is made from. No text in it is NULL. */
+#pragma once
+
+#include "coordinator/analysis/cause.h"
+#include "protocol/capture.h"
+
+#define VERDICT_BYTES_MAX (4ULL << 30)
+#define VERDICT_FINDINGS_MAX 32 /* the ranks of further ones are still among the culprits */
+#define VERDICT_ROWS_MAX 256	/* of waiting ranks; the last row takes all that remain */
+#define FINDING_CYCLE_MAX 64
+#define CLUE_FRAMES_MAX 6
+
+enum verdict_status {
+	VERDICT_UNKNOWN,
+	VERDICT_HEALTHY,
+	VERDICT_SLOW,
+	VERDICT_HUNG,
+};
+
+enum confidence {
+	CONFIDENCE_LOW,
+	CONFIDENCE_MEDIUM,
+	CONFIDENCE_HIGH,
+};
+
+/** One line of evidence, and the frames that show it, innermost first. */
+struct clue {
+	const char *text;
+	const struct frame *frames[CLUE_FRAMES_MAX];
+	uint32_t frame_count;
+};
+
+/** Ranks that are in the same operation at the same place. */
+struct wait_row {
+	struct rankset ranks;
+	const char *operation;	   /* "all_reduce"; "" for ranks that are in none */
+	const char *group;	   /* "tp", or "" */
+	uint64_t sequence;	   /* 0 if it is unknown or not the same for all */
+	const char *input;	   /* types and sizes, or "" */
+	const struct frame *place; /* in the user's code, or NULL */
+	struct rankset on;	   /* whom they wait for; empty if that is not known */
+};
+
+/** Ranks at which waits end, for the same reason. */
+struct finding {
+	struct rankset ranks;
+	const struct process *process; /* of the first of them, or NULL */
+	const struct host *host;       /* likewise */
+	enum cause cause;
+	enum confidence confidence;
+	bool is_blamed; /* false for a suspect, and where no rank is at fault */
+	struct clue *clues;
+	uint32_t clue_count;
+	struct wait_row *sides; /* operations that should have matched, side by side */
+	uint32_t side_count;
+	uint32_t *cycle; /* each waits for the next and the last for the first; may be cut short */
+	uint32_t cycle_count;
+	uint32_t cycle_length;
+	const char *next_step;
+};
+
+/** Ranks that could not be seen, for the same reason. */
+struct absence {
+	struct rankset ranks;
+	const char *why;
+};
+
+struct verdict {
+	struct arena arena;
+
+	enum verdict_status status;
+	enum cause cause;
+	enum confidence confidence;
+	const char *headline; /* "no collective has finished for 47 s (...)" */
+	const char *summary;  /* the headline and the first finding, as one line */
+	const char *next_step;
+	struct rankset culprits;
+	bool is_sure; /* looking for longer would not change it */
+
+	struct finding *findings;
+	uint32_t finding_count;
+	struct wait_row *rows; /* every rank that was seen and is in no finding */
+	uint32_t row_count;
+	struct absence *absences;
+	uint32_t absence_count;
+	struct gap *gaps; /* each distinct one of the capture */
+	uint32_t gap_count;
+
+	uint32_t world_size;
+	uint32_t seen_count;
+	uint32_t host_count; /* that answered */
+	uint32_t round_count;
+	int64_t window_ns;	/* from the first sample to the last */
+	int64_t spread_ns;	/* between the ranks' samples of the last round */
+	int64_t pause_ns;	/* how long nothing has finished; 0 if something has */
+	int64_t longest_gap_ns; /* between operations before that; 0 with no history */
+	bool has_stacks;
+	bool has_recorder;
+};
+
+void verdict_destroy(struct verdict *verdict);
+DEFINE_CLEANUP(struct verdict, verdict_destroy)
+
+enum exit_code verdict_exit_code(const struct verdict *verdict);
+
+/* The words that JSON uses. */
+const char *verdict_status_name(enum verdict_status status);
+const char *confidence_name(enum confidence confidence);

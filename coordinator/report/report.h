@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing a capture and its verdict in the format that was asked for. */
+#pragma once
+
+#include "coordinator/analysis/verdict.h"
+
+struct report_options {
+	const char *format;   /* as --format names it */
+	const char *output;   /* a path, or NULL for standard output */
+	const char *saved_as; /* where the capture is, for the last line; or NULL */
+	bool tree;	      /* the merged stacks, below the verdict */
+	bool all_frames;      /* fold no interpreter or library frames away */
+	bool has_rank;	      /* the threads of @rank and of its children, instead of the verdict */
+	uint32_t rank;
+};
+
+/** Check --format before any work is done. Return: 0, or -EINVAL with the formats in @err. */
+int report_check_format(const char *format, struct error *err);
+
+/** For `snapshot` and `show`. */
+int report_verdict(const struct capture *capture, const struct verdict *verdict,
+		   const struct report_options *options, struct error *err);
+
+/** For `dump`: every thread in the last sample of every process, and what could not be seen. */
+int report_dump(const struct capture *capture, const struct report_options *options,
+		struct error *err);
