@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: MIT
+#include "node/process/target.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define STATUS_SIZE_MAX (1 << 20) /* it lists every group of the user */
+#define STAT_START_FIELD 22
+#define PROC_PATH_MAX 64
+
+struct tid_pair {
+	uint32_t outer;
+	uint32_t inner;
+};
+
+static int read_start_ticks(int proc_fd, uint64_t *ret)
+{
+	char text[1024];
+	ssize_t length = file_read_start(proc_fd, "stat", text, sizeof(text));
+	const char *at = length < 0 ? NULL : strrchr(text, ')');
+
+	for (int field = 2; at && field < STAT_START_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	if (!at)
+		return length < 0 ? length : -EBADMSG;
+	*ret = strtoull(at, NULL, 10);
+	return 0;
+}
+
+static uint32_t first_number(const char *status, const char *key)
+{
+	const char *line = strstr(status, key);
+
+	return line ? strtoul(line + strlen(key), NULL, 10) : UINT32_MAX;
+}
+
+/* The NSpid line has one ID for each namespace, from ours inwards. Return: how many. */
+static int innermost_id(const char *status, uint32_t *ret)
+{
+	const char *line = strstr(status, "\nNSpid:");
+	int levels = 0;
+
+	for (char *at = line ? strchr(line, '\t') : NULL; at && *at == '\t'; levels++)
+		*ret = strtoul(at + 1, &at, 10);
+	return levels;
+}
+
+static int read_identity(struct target *target)
+{
+	_cleanup_(freep) char *status = NULL;
+	uint32_t inner;
+	int rc = read_start_ticks(target->proc_fd, &target->start_ticks);
+
+	rc = rc ?: file_read(target->proc_fd, "status", STATUS_SIZE_MAX, &status, NULL);
+	if (rc)
+		return rc;
+	target->uid = first_number(status, "\nUid:");
+	target->gid = first_number(status, "\nGid:");
+	target->in_pid_namespace = innermost_id(status, &inner) > 1;
+	return 0;
+}
+
+int target_create(uint32_t pid, uint64_t start_ticks, struct error *err, struct target **ret)
+{
+	_cleanup_(target_destroyp) struct target *target = calloc(1, sizeof(*target));
+	char path[PROC_PATH_MAX];
+
+	if (!target)
+		return error_set(err, -ENOMEM, "cannot open process %u", pid);
+	snprintf(path, sizeof(path), "/proc/%u", pid);
+	target->pid = pid;
+	target->proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	int rc = target->proc_fd < 0 ? -errno : read_identity(target);
+
+	if (rc == -ENOENT || rc == -ESRCH ||
+	    (!rc && start_ticks && start_ticks != target->start_ticks))
+		return error_say(err, -ESRCH, "process %u has exited", pid);
+	if (rc)
+		return error_set(err, rc == -EACCES ? -EPERM : rc, "cannot open process %u", pid);
+	*ret = take_ptr(target);
+	return 0;
+}
+
+void target_destroy(struct target *target)
+{
+	if (!target)
+		return;
+	closep(&target->proc_fd);
+	mappings_deinit(&target->mappings);
+	free(target->tids);
+	free(target);
+}
+
+static bool is_data_file(const struct mapping *mapping)
+{
+	static const char *const in_memory[] = { "/dev/shm/", "/dev/zero", "/memfd:", "/SYSV",
+						 "/anon_hugepage" };
+
+	if (!mapping || !mapping->inode || mapping->of_program || mapping->path[0] != '/')
+		return false;
+	for_each_item(prefix, in_memory, ARRAY_SIZE(in_memory))
+		if (text_starts_with(mapping->path, *prefix))
+			return false;
+	return true;
+}
+
+ssize_t target_read_some(struct target *target, uint64_t address, size_t size, void *ret)
+{
+	const struct mapping *mapping = mappings_find(&target->mappings, address);
+
+	if (size > TARGET_READ_MAX)
+		return -E2BIG;
+	if (is_data_file(mapping) && target_still_maps(target, mapping))
+		return -EFAULT;
+
+	/* Unlike /proc/PID/mem, this lets go of mmap_lock while it waits for a page. */
+	struct iovec ours = { ret, size }, theirs = { (void *)(uintptr_t)address, size };
+	ssize_t got = process_vm_readv(target->pid, &ours, 1, &theirs, 1, 0);
+
+	return got < 0 ? error_code(-errno) : got;
+}
+
+int target_read(struct target *target, uint64_t address, size_t size, void *ret)
+{
+	ssize_t got = target_read_some(target, address, size, ret);
+
+	return got < 0 ? got : (size_t)got == size ? 0 : -EFAULT;
+}
+
+int target_read_string(struct target *target, uint64_t address, size_t size, char *ret)
+{
+	ssize_t got = target_read_some(target, address, size - 1, ret);
+
+	ret[got < 0 ? 0 : got] = '\0';
+	if (got < 0)
+		return got;
+	return (size_t)got == size - 1 || memchr(ret, '\0', got) ? 0 : -EFAULT;
+}
+
+int target_refresh_mappings(struct target *target)
+{
+	char *text;
+	int rc = file_read(target->proc_fd, "maps", MAPPINGS_TEXT_MAX, &text, NULL);
+
+	if (rc)
+		return rc == -ENOENT ? -ESRCH : rc == -EACCES ? -EPERM : rc;
+	return mappings_parse(&target->mappings, text);
+}
+
+int target_mappings(struct target *target, const struct mappings **ret)
+{
+	*ret = &target->mappings;
+	return target->mappings.generation ? 0 : target_refresh_mappings(target);
+}
+
+static void map_file_path(const struct mapping *mapping, char ret[PROC_PATH_MAX])
+{
+	snprintf(ret, PROC_PATH_MAX, "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+		 mapping->end);
+}
+
+bool target_still_maps(const struct target *target, const struct mapping *mapping)
+{
+	char link[PROC_PATH_MAX], path[PATH_MAX];
+	size_t expected = strlen(mapping->path);
+
+	map_file_path(mapping, link);
+
+	ssize_t length = readlinkat(target->proc_fd, link, path, sizeof(path));
+
+	/* A deleted file's link has a suffix. */
+	return length >= (ssize_t)expected && (length > (ssize_t)expected) == mapping->deleted &&
+	       memcmp(path, mapping->path, expected) == 0;
+}
+
+/* Opening a device or a pipe has effects, so the kind is checked on a descriptor that has none. */
+static int reopen_regular(int path_fd, uint64_t inode)
+{
+	char path[PROC_PATH_MAX];
+	struct stat status;
+
+	if (path_fd < 0 || fstat(path_fd, &status) < 0)
+		return error_code(-errno);
+	if (!S_ISREG(status.st_mode))
+		return -EINVAL;
+	/* Not the device too: overlayfs and btrfs report another one in the list of mappings. */
+	if (inode && status.st_ino != inode)
+		return -ESTALE;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? error_code(-errno) : fd;
+}
+
+static int open_link(const struct target *target, const char *link, uint64_t inode)
+{
+	_cleanup_(closep) int path_fd = openat(target->proc_fd, link, O_PATH | O_CLOEXEC);
+
+	return reopen_regular(path_fd, inode);
+}
+
+static int open_below(int root_fd, const char *path, uint64_t inode)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	_cleanup_(closep) int path_fd = syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+
+	/* Before Linux 5.6, and under old seccomp profiles. */
+	if (path_fd < 0 && (errno == ENOSYS || errno == EPERM))
+		path_fd = openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+	return reopen_regular(path_fd, inode);
+}
+
+/* The user's rights are also the ones that work on NFS with root_squash, and on FUSE. */
+static int open_as_user(const struct target *target, const char *path, uint64_t inode)
+{
+	_cleanup_(closep) int root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC);
+
+	if (root_fd < 0)
+		return error_code(-errno);
+	if (geteuid() != 0 || target->uid == 0)
+		return open_below(root_fd, path, inode);
+
+	int gid = setfsgid(target->gid), uid = setfsuid(target->uid);
+	int fd = open_below(root_fd, path, inode);
+
+	setfsuid(uid);
+	setfsgid(gid);
+	return fd;
+}
+
+int target_open_path(const struct target *target, const char *path)
+{
+	return open_as_user(target, path, 0);
+}
+
+int target_open_mapping(const struct target *target, const struct mapping *mapping)
+{
+	char link[PROC_PATH_MAX];
+
+	if (!mapping->inode)
+		return -ENOENT;
+	map_file_path(mapping, link);
+
+	int fd = open_link(target, link, 0); /* needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE */
+
+	if (fd >= 0)
+		return fd;
+	fd = mapping->deleted ? -ESTALE : open_as_user(target, mapping->path, mapping->inode);
+	if (fd >= 0)
+		return fd;
+
+	int program_fd = open_link(target, "exe", mapping->inode);
+
+	return program_fd >= 0 ? program_fd : fd;
+}
+
+uint32_t target_inner_tid(struct target *target, uint32_t tid)
+{
+	_cleanup_(freep) char *status = NULL;
+	char path[PROC_PATH_MAX];
+	uint32_t inner = 0;
+
+	if (!target->in_pid_namespace)
+		return tid;
+	snprintf(path, sizeof(path), "task/%u/status", tid);
+	if (file_read(target->proc_fd, path, STATUS_SIZE_MAX, &status, NULL) == 0)
+		innermost_id(status, &inner);
+	return inner;
+}
+
+static int compare_inner(const void *a, const void *b)
+{
+	return array_order(((const struct tid_pair *)a)->inner,
+			   ((const struct tid_pair *)b)->inner);
+}
+
+static void list_tids(struct target *target)
+{
+	_cleanup_(closep) int fd = openat(target->proc_fd, "task", O_RDONLY | O_CLOEXEC);
+	_cleanup_(closedirp) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	size_t capacity = target->tid_count;
+
+	target->tid_count = 0;
+	if (!folder)
+		return;
+	take_fd(&fd);
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		uint32_t tid = strtoul(entry->d_name, NULL, 10);
+
+		if (tid && array_reserve(target->tids, capacity, target->tid_count + 1) == 0)
+			target->tids[target->tid_count++] =
+				(struct tid_pair){ tid, target_inner_tid(target, tid) };
+	}
+	array_sort(target->tids, target->tid_count, compare_inner);
+}
+
+static uint32_t listed_outer_tid(const struct target *target, uint32_t inner_tid)
+{
+	const struct tid_pair key = { .inner = inner_tid }, *pair = NULL;
+
+	if (target->tid_count)
+		pair = bsearch(&key, target->tids, target->tid_count, sizeof(key), compare_inner);
+	return pair ? pair->outer : 0;
+}
+
+uint32_t target_outer_tid(struct target *target, uint32_t inner_tid)
+{
+	char path[PROC_PATH_MAX];
+
+	if (!inner_tid)
+		return 0;
+	if (!target->in_pid_namespace) {
+		snprintf(path, sizeof(path), "task/%u", inner_tid);
+		return faccessat(target->proc_fd, path, F_OK, 0) == 0 ? inner_tid : 0;
+	}
+
+	uint32_t tid = listed_outer_tid(target, inner_tid);
+
+	if (tid && target_inner_tid(target, tid) == inner_tid)
+		return tid;
+	list_tids(target);
+	return listed_outer_tid(target, inner_tid);
+}

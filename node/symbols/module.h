@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The executables and libraries that targets have mapped.
+ *
+ * A worker has one cache. What is learnt about a file, misses included, serves every process of the
+ * same user that maps it. Anything here may block for ever on a dead mount.
+ */
+#pragma once
+
+#include "node/process/target.h"
+
+#define BUILD_ID_TEXT_MAX 65
+
+struct module;
+struct module_cache;
+
+/** A module in one process. It lasts until module_cache_trim(), which runs between samples. */
+struct loaded_module {
+	struct module *module;
+	uint64_t bias; /* a process address less the ELF address */
+};
+
+/** Where a symbol or a section lies in the process. */
+struct extent {
+	uint64_t address;
+	uint64_t size;
+};
+
+enum symbol_kind {
+	SYMBOL_OBJECT = 0,
+	SYMBOL_FUNCTION = 1,
+};
+
+int module_cache_create(struct error *err, struct module_cache **ret);
+void module_cache_destroy(struct module_cache *cache);
+DEFINE_CLEANUP(struct module_cache, module_cache_destroy)
+
+/** Forget everything if the cache has outgrown its limits. Call it between samples. */
+void module_cache_trim(struct module_cache *cache);
+
+/**
+ * The module behind @mapping, which is an executable mapping of @target.
+ *
+ * Return: 0, -ENOEXEC if it is not an ELF file for this CPU, or as target_open_mapping().
+ */
+int module_load(struct module_cache *cache, struct target *target, const struct mapping *mapping,
+		struct loaded_module *ret);
+
+/**
+ * The module whose base name starts with @prefix, such as "libtorch_cpu.so", among the mappings as
+ * last listed.
+ *
+ * Return: 0, -ENOENT if there is none, or as target_mappings() and module_load().
+ */
+int module_load_named(struct module_cache *cache, struct target *target, const char *prefix,
+		      struct loaded_module *ret);
+
+/**
+ * Find the symbol with the mangled name @name, in .dynsym or else .symtab, local ones included.
+ *
+ * Return: 0 or -ENOENT.
+ */
+int module_find_symbol(const struct loaded_module *loaded, const char *name, enum symbol_kind kind,
+		       struct extent *ret);
+
+/** Find the loaded section @name, such as ".bss". Return: 0 or -ENOENT. */
+int module_find_section(const struct loaded_module *loaded, const char *name, struct extent *ret);
+
+/** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
+const char *module_build_id(const struct loaded_module *loaded);
