@@ -6,6 +6,7 @@
 #pragma once
 
 #include "protocol/backend.h"
+#include "protocol/check.h"
 #include "protocol/dictionary.h"
 #include "protocol/sample.h"
 
@@ -40,4 +41,7 @@ struct evidence_source {
 
 	/* Free a memo that is not NULL. May be NULL. */
 	void (*forget)(void *state, void *memo);
+
+	/* Add lines to `doctor`, with arena_append(). May be NULL. */
+	void (*check)(void *state, struct arena *arena, struct check **checks, uint32_t *count);
 };
