@@ -29,7 +29,8 @@ static const struct codec_type group_codec = CODEC_TYPE(comm_group,
 	CODEC_ARRAY(7, comm_group, pending, pending_count, operation_codec, GROUP_PENDING_MAX),
 	CODEC_UINT(8, comm_group, pending_total),
 	CODEC_POINTER(9, comm_group, latest, operation_codec),
-	CODEC_NUMBERS(10, comm_group, arrival_ages_us, arrival_count, GROUP_ARRIVALS_MAX));
+	CODEC_NUMBERS(10, comm_group, arrival_ages_us, arrival_count, GROUP_ARRIVALS_MAX),
+	CODEC_ENUM(11, comm_group, counts, COUNTS_UNKNOWN));
 
 const struct codec_type recorder_codec = CODEC_TYPE(recorder,
 	CODEC_ARRAY(1, recorder, groups, group_count, group_codec, RECORDER_GROUPS_MAX),

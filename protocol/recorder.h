@@ -47,10 +47,18 @@ struct operation {
 	uint8_t state; /* enum operation_state */
 };
 
+/** How far a group's last_issued and last_finished can be trusted. */
+enum group_counts {
+	COUNTS_EXACT = 0,
+	COUNTS_MIXED = 1,   /* from its status alone, which counts sends and receives too, if any */
+	COUNTS_UNKNOWN = 2, /* the recorder no longer holds its operations; both are 0 */
+};
+
+/** A group that has two backends is listed once for each, with separate counts. */
 struct comm_group {
 	const char *name;	 /* the same on all its members: "0", "17" or a hash */
 	const char *description; /* "default_pg", "mesh_tp", or "" */
-	const char *backend;	 /* "gloo", "nccl", or "" if it has issued nothing */
+	const char *backend;	 /* "gloo", "nccl", or "" if the recorder does not say */
 	uint64_t members_id;	 /* 0 if the recorder does not say */
 	uint64_t last_issued;	 /* the sequence number of a collective; 0 for none */
 	uint64_t last_finished;
@@ -61,6 +69,7 @@ struct comm_group {
 	/* When collectives last_issued, last_issued - 1, ... were issued: before last_issue_ns. */
 	uint32_t *arrival_ages_us;
 	uint32_t arrival_count;
+	uint8_t counts; /* enum group_counts */
 };
 
 struct recorder {

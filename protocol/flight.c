@@ -1,0 +1,431 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/flight.h"
+
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "protocol/flight_operation.h"
+
+#define SCRATCH_BYTES_MAX (64UL << 20)
+#define COUNTED_NAME_MAX 999999999 /* a larger number is a hash that has no letters */
+
+/* What is known about one group of one log, while its entries are walked from newest to oldest. */
+struct tally {
+	const struct flight_log *log;
+	const char *backend;
+	const char *name;
+	const char *description;
+	const struct flight_group *config;
+	const struct flight_status *status;
+	const struct flight_entry *newest;
+	const struct flight_entry *previous; /* the entry visited last */
+	const struct flight_entry *batch;    /* the nearest newer entry that closes a batch */
+	const struct flight_entry *latest;
+	const struct flight_entry *pending[GROUP_PENDING_MAX]; /* oldest first */
+	uint32_t pending_total;
+	uint64_t oldest_pending_collective;
+	int64_t arrivals_ns[GROUP_ARRIVALS_MAX];
+	uint32_t arrival_count;
+	bool uses_batches;
+	bool finished_a_collective;
+	bool may_have_status; /* a status that could not be matched to a group may be its own */
+};
+
+struct summary {
+	const struct flight_log *logs;
+	size_t log_count;
+	struct arena scratch;
+	struct tally *tallies;
+	uint32_t tally_count;
+	uint32_t first; /* the first tally of the log in hand */
+	bool cut;
+};
+
+static struct tally *tally_named(struct summary *summary, const char *name)
+{
+	for (uint32_t i = summary->first; i < summary->tally_count; i++)
+		if (text_equal(summary->tallies[i].name, name))
+			return &summary->tallies[i];
+	return NULL;
+}
+
+static struct tally *tally_add(struct summary *summary, const char *name, const char *description)
+{
+	struct tally *tally = NULL;
+
+	if (summary->tally_count - summary->first < FLIGHT_GROUPS_MAX)
+		tally = arena_append(&summary->scratch, summary->tallies, summary->tally_count);
+	if (tally)
+		*tally = (struct tally){ .name = name, .description = description };
+	else
+		summary->cut = true;
+	return tally;
+}
+
+static struct tally *tally_of_id(struct summary *summary, uint64_t group_id)
+{
+	for (uint32_t i = summary->first; i < summary->tally_count; i++)
+		if (summary->tallies[i].newest && summary->tallies[i].newest->group_id == group_id)
+			return &summary->tallies[i];
+	return NULL;
+}
+
+static bool same_launch(const struct flight_entry *a, const struct flight_entry *b)
+{
+	return a && b && a->collective_sequence == b->collective_sequence &&
+	       a->transfer_sequence == b->transfer_sequence;
+}
+
+/* A job that initialises again reuses its group names, so only the newest ID of a name counts. */
+static void list_groups(struct summary *summary, const struct flight_log *log)
+{
+	for (uint32_t i = log->entry_count; i-- > 0;) {
+		const struct flight_entry *entry = &log->entries[i];
+		struct tally *tally = tally_of_id(summary, entry->group_id);
+
+		if (!tally && !summary->cut && !tally_named(summary, entry->group))
+			tally = tally_add(summary, entry->group, entry->group_description);
+		if (!tally)
+			continue;
+		tally->newest = tally->newest ?: entry;
+		tally->uses_batches |= entry->closes_batch || same_launch(entry, tally->previous);
+		tally->previous = entry;
+	}
+	for_each_item(group, log->groups, log->group_count) {
+		/* Before 2.15, Gloo files every group's members under the empty name. */
+		if (!*group->name)
+			continue;
+
+		struct tally *tally =
+			tally_named(summary, group->name)
+				?: tally_add(summary, group->name, group->description);
+		if (tally)
+			tally->config = group;
+	}
+}
+
+/* A group or a status, by its place in the order in which the groups were made. */
+struct place {
+	uint64_t number;
+	struct tally *tally;
+	const struct flight_status *status;
+};
+
+static int compare_places(const void *a, const void *b)
+{
+	return array_order(((const struct place *)a)->number, ((const struct place *)b)->number);
+}
+
+/*
+ * A status is filed under a local ID, which only an entry ties to a name. But IDs and numeric names
+ * both rise as groups are made, so where as many statuses as groups lie between two known pairs,
+ * they belong together in order.
+ */
+static void pair_in_order(const struct place *groups, uint32_t group_count,
+			  const struct place *statuses, uint32_t status_count)
+{
+	for (uint32_t g = 0, s = 0; g <= group_count && s <= status_count; g++, s++) {
+		uint32_t first_group = g, first_status = s;
+
+		while (g < group_count && !groups[g].tally->status)
+			g++;
+		while (s < status_count && !statuses[s].tally)
+			s++;
+		if ((g < group_count ? groups[g].tally : NULL) !=
+		    (s < status_count ? statuses[s].tally : NULL))
+			return;
+		for (uint32_t i = first_group; i < g; i++) {
+			if (g - first_group == s - first_status)
+				groups[i].tally->status =
+					statuses[first_status + i - first_group].status;
+			groups[i].tally->may_have_status = s > first_status;
+		}
+	}
+}
+
+static void match_statuses(struct summary *summary, const struct flight_log *log)
+{
+	uint32_t count = summary->tally_count - summary->first, group_count = 0, status_count = 0;
+	struct place *groups = arena_new(&summary->scratch, struct place, count);
+	struct place *statuses = arena_new(&summary->scratch, struct place, log->status_count);
+	bool unmatched = false, ordered = true;
+	uint64_t number;
+
+	if (!count || !groups || !statuses)
+		return;
+	for_each_item(status, log->statuses, log->status_count) {
+		struct tally *tally = tally_of_id(summary, status->group_id);
+
+		if (tally)
+			tally->status = status;
+		unmatched |= !tally;
+		if (!tally || !text_to_number(tally->name, COUNTED_NAME_MAX, &number))
+			statuses[status_count++] =
+				(struct place){ status->group_id, tally, status };
+	}
+	for_each_item(tally, summary->tallies + summary->first, count) {
+		tally->may_have_status =
+			unmatched || (!log->status_count && log->issued > log->entry_count);
+		if (!text_to_number(tally->name, COUNTED_NAME_MAX, &number))
+			groups[group_count++] = (struct place){ .number = number, .tally = tally };
+		else if (!tally->status)
+			ordered = false;
+	}
+	array_sort(groups, group_count, compare_places);
+	array_sort(statuses, status_count, compare_places);
+	if (unmatched && ordered)
+		pair_in_order(groups, group_count, statuses, status_count);
+}
+
+/* NCCL never retires the members of a batch, only the entry that closes it. */
+static bool has_finished(const struct tally *tally, const struct flight_entry *entry)
+{
+	if (entry->state == OPERATION_FINISHED)
+		return true;
+	if (same_launch(entry, tally->batch))
+		return tally->batch->state == OPERATION_FINISHED;
+	/* A group's collectives share a stream, so they end in order. Gloo's run side by side. */
+	if (!entry->is_transfer && tally->finished_a_collective &&
+	    text_equal(tally->backend, "nccl"))
+		return true;
+
+	/* The entry that closed its batch has finished, and so was left out. */
+	uint64_t sequence =
+		entry->is_transfer ? entry->transfer_sequence : entry->collective_sequence;
+	return tally->log->pending_only && tally->uses_batches && !entry->closes_batch &&
+	       tally->status && tally->status->completed > 0 &&
+	       sequence <= (uint64_t)tally->status->completed;
+}
+
+static void note_pending(struct tally *tally, const struct flight_entry *entry)
+{
+	/* The members of a batch say more than the entry that closes it, and replace it. */
+	if (!tally->pending_total || tally->pending[0] != tally->batch ||
+	    !same_launch(entry, tally->batch)) {
+		for (size_t i = GROUP_PENDING_MAX - 1; i > 0; i--)
+			tally->pending[i] = tally->pending[i - 1];
+		tally->pending_total++;
+	}
+	tally->pending[0] = entry;
+	if (!entry->is_transfer)
+		tally->oldest_pending_collective = entry->collective_sequence;
+}
+
+static void visit(struct tally *tally, const struct flight_entry *entry)
+{
+	if (has_finished(tally, entry)) {
+		tally->latest = tally->latest ?: entry;
+		tally->finished_a_collective |= !entry->is_transfer;
+	} else {
+		note_pending(tally, entry);
+	}
+	if (entry->closes_batch)
+		tally->batch = entry;
+	if (!entry->is_transfer && tally->arrival_count < GROUP_ARRIVALS_MAX &&
+	    entry->collective_sequence + tally->arrival_count == tally->newest->collective_sequence)
+		tally->arrivals_ns[tally->arrival_count++] = entry->issued_ns;
+}
+
+static void tally_log(struct summary *summary, const struct flight_log *log, struct arena *arena)
+{
+	const char *backend = flight_backend(log, arena);
+
+	summary->first = summary->tally_count;
+	list_groups(summary, log);
+	for (uint32_t i = summary->first; i < summary->tally_count; i++) {
+		summary->tallies[i].log = log;
+		summary->tallies[i].backend = backend;
+	}
+	match_statuses(summary, log);
+	for (uint32_t i = log->entry_count; i-- > 0;) {
+		struct tally *tally = tally_of_id(summary, log->entries[i].group_id);
+
+		if (tally)
+			visit(tally, &log->entries[i]);
+	}
+}
+
+/* Each log numbers its own entries, so add those that the other logs had issued by then. */
+static uint64_t order_of(const struct summary *summary, const struct flight_log *own,
+			 const struct flight_entry *entry)
+{
+	uint64_t order = entry->id;
+
+	for_each_item(log, summary->logs, summary->log_count) {
+		uint32_t later = log->entry_count;
+
+		if (log == own)
+			continue;
+		while (later && log->entries[later - 1].issued_ns > entry->issued_ns)
+			later--;
+		order += later < log->entry_count ? log->entries[later].id : log->issued;
+	}
+	return order;
+}
+
+static void describe(const struct summary *summary, const struct tally *tally,
+		     const struct flight_entry *entry, struct arena *arena, struct operation *ret)
+{
+	flight_operation(tally->log, entry - tally->log->entries, tally->config, arena, ret);
+	ret->order = order_of(summary, tally->log, entry);
+}
+
+static void fill_counts(const struct tally *tally, struct comm_group *group)
+{
+	if (tally->newest) {
+		/* A send or receive, too, records how many collectives came before it. */
+		group->last_issued = tally->newest->collective_sequence;
+		group->last_finished = tally->oldest_pending_collective
+					       ? tally->oldest_pending_collective - 1
+					       : group->last_issued;
+	} else if (tally->status) {
+		group->last_issued = MAX(tally->status->enqueued, 0);
+		group->last_finished = MAX(tally->status->completed, 0);
+		group->counts = COUNTS_MIXED;
+	} else if (tally->may_have_status) {
+		group->counts = COUNTS_UNKNOWN;
+	}
+}
+
+static void fill_group(const struct summary *summary, const struct tally *tally,
+		       int64_t last_issue_ns, struct arena *arena, struct comm_group *group)
+{
+	group->name = arena_text(arena, tally->name, strlen(tally->name));
+	group->description =
+		text_equal(tally->description, "undefined")
+			? ""
+			: arena_text(arena, tally->description, strlen(tally->description));
+	group->backend = tally->backend;
+	fill_counts(tally, group);
+
+	group->pending_total = tally->pending_total;
+	group->pending_count = MIN(tally->pending_total, GROUP_PENDING_MAX);
+	group->pending = arena_new(arena, struct operation, group->pending_count);
+	group->arrival_count = tally->arrival_count;
+	group->arrival_ages_us = arena_new(arena, uint32_t, tally->arrival_count);
+	group->latest = tally->latest ? arena_new(arena, struct operation, 1) : NULL;
+	if (arena->failed)
+		return;
+	for (uint32_t i = 0; i < group->pending_count; i++)
+		describe(summary, tally, tally->pending[i], arena, &group->pending[i]);
+	for (uint32_t i = 0; i < group->arrival_count; i++)
+		group->arrival_ages_us[i] =
+			MIN((last_issue_ns - tally->arrivals_ns[i]) / NS_PER_US, UINT32_MAX);
+	if (group->latest) {
+		describe(summary, tally, tally->latest, arena, group->latest);
+		group->latest->state = OPERATION_FINISHED;
+	}
+}
+
+static int add_members(const struct flight_group *config, struct dictionary *dictionary,
+		       uint64_t *ret)
+{
+	if (!config || !config->rank_count)
+		return 0;
+
+	const struct members *members = dictionary_add_members(
+		dictionary,
+		&(struct members){ .ranks = config->ranks, .count = config->rank_count });
+	if (!members)
+		return -ENOMEM;
+	*ret = members->id;
+	return 0;
+}
+
+/* Walks the entries of all the logs together, in the order of their times. */
+static void measure_gaps(const struct summary *summary, struct recorder *recorder)
+{
+	uint32_t next[FLIGHT_LOGS_MAX] = { 0 };
+	int64_t complete_from_ns = 0;
+
+	/* Before a ring's oldest entry, an apparent gap may hold operations that it has dropped. */
+	for_each_item(log, summary->logs, summary->log_count)
+		if (log->entry_count && log->issued > log->entry_count)
+			complete_from_ns = MAX(complete_from_ns, log->entries[0].issued_ns);
+	for (;;) {
+		uint32_t *earliest = NULL;
+		int64_t time_ns = 0;
+
+		for (size_t i = 0; i < summary->log_count; i++) {
+			const struct flight_log *log = &summary->logs[i];
+
+			if (next[i] < log->entry_count &&
+			    (!earliest || log->entries[next[i]].issued_ns < time_ns)) {
+				earliest = &next[i];
+				time_ns = log->entries[next[i]].issued_ns;
+			}
+		}
+		if (!earliest)
+			return;
+		(*earliest)++;
+		if (recorder->last_issue_ns && recorder->last_issue_ns >= complete_from_ns &&
+		    !recorder->pending_only) {
+			recorder->longest_gap_ns =
+				MAX(recorder->longest_gap_ns, time_ns - recorder->last_issue_ns);
+			recorder->gap_count++;
+		}
+		recorder->last_issue_ns = MAX(recorder->last_issue_ns, time_ns);
+	}
+}
+
+static int compare_by_use(const void *a, const void *b)
+{
+	const struct tally *x = a, *y = b;
+
+	return array_order(!x->pending_total, !y->pending_total)
+		       ?: array_order(!x->newest, !y->newest);
+}
+
+static int compare_by_name(const void *a, const void *b)
+{
+	const struct tally *x = a, *y = b;
+
+	return strverscmp(x->name, y->name) ?: strcmp(x->backend, y->backend);
+}
+
+static void summary_deinit(struct summary *summary)
+{
+	arena_deinit(&summary->scratch);
+}
+
+int flight_summarise(const struct flight_log *logs, size_t log_count, struct arena *arena,
+		     struct dictionary *dictionary, struct recorder *ret)
+{
+	_cleanup_(summary_deinit) struct summary summary = {
+		.logs = logs,
+		.log_count = MIN(log_count, FLIGHT_LOGS_MAX),
+		.scratch = ARENA_INIT(SCRATCH_BYTES_MAX),
+	};
+
+	*ret = (struct recorder){ 0 };
+	for_each_item(log, logs, summary.log_count) {
+		tally_log(&summary, log, arena);
+		ret->issued += log->issued;
+		ret->pending_only |= log->pending_only;
+	}
+	for_each_item(tally, summary.tallies, summary.tally_count)
+		ret->unfinished += tally->pending_total;
+	measure_gaps(&summary, ret);
+
+	if (summary.tally_count > RECORDER_GROUPS_MAX) {
+		array_sort(summary.tallies, summary.tally_count, compare_by_use);
+		summary.tally_count = RECORDER_GROUPS_MAX;
+		summary.cut = true;
+	}
+	array_sort(summary.tallies, summary.tally_count, compare_by_name);
+	ret->groups = arena_new(arena, struct comm_group, summary.tally_count);
+	if (!ret->groups)
+		return -ENOMEM;
+	for_each_item(tally, summary.tallies, summary.tally_count) {
+		struct comm_group *group = &ret->groups[ret->group_count++];
+
+		fill_group(&summary, tally, ret->last_issue_ns, arena, group);
+		if (add_members(tally->config, dictionary, &group->members_id))
+			return -ENOMEM;
+	}
+	if (arena->failed || summary.scratch.failed)
+		return -ENOMEM;
+	return summary.cut ? -E2BIG : 0;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* One Flight Recorder entry as a struct operation. Private to flight.c. */
+#pragma once
+
+#include "protocol/flight.h"
+
+/**
+ * Describe the entry at @index of @log, all but its order. Text is copied into @arena.
+ *
+ * @group is the entry's row of pg_config, or NULL.
+ */
+void flight_operation(const struct flight_log *log, uint32_t index,
+		      const struct flight_group *group, struct arena *arena, struct operation *ret);
+
+/** The backend that the newest entry of @log names, or else the log's own. */
+const char *flight_backend(const struct flight_log *log, struct arena *arena);
