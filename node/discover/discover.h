@@ -10,8 +10,7 @@
  */
 #pragma once
 
-#include "protocol/capture.h"
-#include "protocol/rank_map.h"
+#include "protocol/selection.h"
 
 #define DISCOVER_ANY_USER UINT32_MAX
 #define DISCOVER_SELECTED_MAX 4096 /* processes; ranks come first, and a gap tells of the rest */
@@ -30,40 +29,9 @@ struct discover_options {
 	void *context;
 };
 
-/** A job's part on this host. Parts with the same @job.name on other hosts are of the same job. */
-struct found_job {
-	struct job job;
-	const char *program;   /* of its lowest rank */
-	struct rankset ranks;  /* those that are alive here */
-	uint32_t launcher_pid; /* 0 if it is gone or unknown */
-};
-
 /** List the jobs that have a live rank here, oldest first. Return: 0 or a negative errno. */
 int discover_jobs(const struct discover_options *options, struct arena *arena, struct error *err,
 		  struct found_job **ret, uint32_t *ret_count);
-
-enum selector_kind {
-	SELECT_JOB,	 /* the job that answers to @job; with NULL or "", the only job */
-	SELECT_LAUNCHER, /* the job below or around @pid; failing that, as SELECT_TREE */
-	SELECT_PROCESS,	 /* @pid alone, as PROCESS_PLAIN */
-	SELECT_TREE,	 /* @pid and all below it, as PROCESS_PLAIN */
-	SELECT_RANK_MAP, /* the entries of @rank_map that are for @host_name */
-};
-
-struct selector {
-	enum selector_kind kind;
-	const char *job;
-	uint32_t pid;
-	const struct rank_map *rank_map;
-	const char *host_name;
-};
-
-struct selection {
-	struct job job;
-	struct host host; /* its ranks, gaps, fully_scanned and launcher_alive; the rest is zero */
-	struct process *processes; /* the ranks in order, then the others; without samples */
-	uint32_t process_count;
-};
 
 /**
  * Select processes to sample. A zombie is selected only if it is asked for by its PID.

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/selection.h"
+
+/* clang-format off */
+const struct codec_type found_job_codec = CODEC_TYPE(found_job,
+	CODEC_STRUCT(1, found_job, job, job_codec),
+	CODEC_TEXT(2, found_job, program),
+	CODEC_STRUCT(3, found_job, ranks, rankset_codec),
+	CODEC_UINT(4, found_job, launcher_pid));
+
+/* The kind is a number, not an enum: one that an agent does not know must not turn into another. */
+const struct codec_type selector_codec = CODEC_TYPE(selector,
+	CODEC_UINT(1, selector, kind),
+	CODEC_TEXT(2, selector, job),
+	CODEC_UINT(3, selector, pid),
+	CODEC_POINTER(4, selector, rank_map, rank_map_codec),
+	CODEC_TEXT(5, selector, host_name));
+
+const struct codec_type selection_codec = CODEC_TYPE(selection,
+	CODEC_STRUCT(1, selection, job, job_codec),
+	CODEC_STRUCT(2, selection, host, host_codec),
+	CODEC_ARRAY(3, selection, processes, process_count, process_codec, SELECTION_PROCESSES_MAX));
+/* clang-format on */

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Which processes a host is asked for, and what it finds. */
+#pragma once
+
+#include "protocol/capture.h"
+#include "protocol/rank_map.h"
+
+#define SELECTION_PROCESSES_MAX 4096
+
+/** A job's part on one host. Parts with the same @job.name on other hosts are of the same job. */
+struct found_job {
+	struct job job;
+	const char *program;   /* of its lowest rank */
+	struct rankset ranks;  /* those that are alive here */
+	uint32_t launcher_pid; /* 0 if it is gone or unknown */
+};
+
+enum selector_kind {
+	SELECT_JOB = 0,	     /* the job that answers to @job; with NULL or "", the only job */
+	SELECT_LAUNCHER = 1, /* the job below or around @pid; failing that, as SELECT_TREE */
+	SELECT_PROCESS = 2,  /* @pid alone, as PROCESS_PLAIN */
+	SELECT_TREE = 3,     /* @pid and all below it, as PROCESS_PLAIN */
+	SELECT_RANK_MAP = 4, /* the entries of @rank_map that are for @host_name */
+};
+
+struct selector {
+	enum selector_kind kind;
+	const char *job;
+	uint32_t pid;
+	const struct rank_map *rank_map;
+	const char *host_name;
+};
+
+struct selection {
+	struct job job;
+	struct host host; /* its ranks, gaps, fully_scanned and launcher_alive; the rest is zero */
+	struct process *processes; /* the ranks in order, then the others; without samples */
+	uint32_t process_count;
+};
+
+extern const struct codec_type found_job_codec;
+extern const struct codec_type selector_codec;
+extern const struct codec_type selection_codec;
