@@ -7,8 +7,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 #define READ_STEP 16384
+#define LINKS_MAX 40 /* as in the kernel */
 
 int file_read(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size)
 {
@@ -87,15 +89,55 @@ static int write_and_rename(const char *path, const void *bytes, size_t size, mo
 	return result;
 }
 
+/* Unlike realpath(), this also follows a link to a file that is not there yet. */
+static int follow_links(const char *path, char ret[PATH_MAX])
+{
+	char target[PATH_MAX];
+
+	if (snprintf(ret, PATH_MAX, "%s", path) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	for (int links = 0; links < LINKS_MAX; links++) {
+		ssize_t length = readlink(ret, target, sizeof(target));
+
+		if (length <= 0)
+			return 0;
+
+		size_t kept = *target == '/' ? 0 : text_basename(ret) - ret;
+		if (kept + length >= PATH_MAX)
+			return -ENAMETOOLONG;
+		memcpy(ret + kept, target, length);
+		ret[kept + length] = '\0';
+	}
+	return -ELOOP;
+}
+
+static bool is_standard_output(const struct stat *file)
+{
+	struct stat output;
+
+	return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file->st_dev &&
+	       output.st_ino == file->st_ino;
+}
+
+static int replace(const char *path, const void *bytes, size_t size, mode_t mode)
+{
+	char target[PATH_MAX];
+	struct stat status;
+
+	if (stat(path, &status) == 0) {
+		if (!S_ISREG(status.st_mode))
+			return write_in_place(path, bytes, size);
+		/* As in `-o /dev/stdout >> log`, where a new file would lose the log. */
+		if (is_standard_output(&status))
+			return file_write_all(STDOUT_FILENO, bytes, size);
+		mode &= status.st_mode;
+	}
+	return follow_links(path, target) ?: write_and_rename(target, bytes, size, mode);
+}
+
 int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, struct error *err)
 {
-	_cleanup_(freep) char *resolved = realpath(path, NULL);
-	struct stat status;
-	int result;
+	int result = replace(path, bytes, size, mode);
 
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-		result = write_in_place(path, bytes, size);
-	else
-		result = write_and_rename(resolved ?: path, bytes, size, mode);
 	return result ? error_set(err, result, "cannot write %s", path) : 0;
 }

@@ -25,8 +25,9 @@ ssize_t file_read_start(int dir_fd, const char *path, char *buffer, size_t size)
 int file_write_all(int fd, const void *bytes, size_t size);
 
 /**
- * Make @path hold these bytes, or leave it as it was. A new file gets @mode, less the umask.
+ * Make @path hold these bytes, or leave it as it was. The file gets @mode, less the umask and
+ * less any permission that it did not have before.
  *
- * A symbolic link is followed. A device or a pipe, such as /dev/stdout, is written in place.
+ * A symbolic link is followed. A device, a pipe or standard output is written in place.
  */
 int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, struct error *err);

@@ -5,6 +5,7 @@
 #include <assert.h>
 #include <ctype.h>
 #include <limits.h>
+#include <math.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
@@ -147,14 +148,15 @@ int flag_duration(const char *text, struct error *err, void *value)
 	char *rest;
 	double count = strtod(text, &rest);
 
-	if (rest != text && (isdigit((unsigned char)*text) || *text == '.')) {
+	if (rest != text && (isdigit((unsigned char)*text) || *text == '.') &&
+	    !strpbrk(text, "xX")) {
 		rest += strspn(rest, " ");
 		for_each_item(unit, units, ARRAY_SIZE(units)) {
 			if (!text_equal(rest, unit->name))
 				continue;
 			if (count * unit->seconds > FLAG_DURATION_MAX_S)
 				return error_say(err, -ERANGE, "that is over a week");
-			*(int64_t *)value = count * unit->seconds * NS_PER_S;
+			*(int64_t *)value = llround(count * unit->seconds * NS_PER_S);
 			return 0;
 		}
 	}

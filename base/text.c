@@ -7,8 +7,9 @@
 static bool is_harmless(uint32_t point)
 {
 	bool control = point < 0x20 || (point >= 0x7f && point <= 0x9f);
-	bool reorders =
-		(point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+	bool reorders = point == 0x061c || point == 0x200e || point == 0x200f ||
+			(point >= 0x2028 && point <= 0x202e) ||
+			(point >= 0x2066 && point <= 0x2069);
 	bool surrogate = point >= 0xd800 && point <= 0xdfff;
 
 	return !control && !reorders && !surrogate && point <= 0x10ffff;

@@ -55,6 +55,11 @@ bool job_answers_to(const struct job *job, const char *text)
 	return text_equal(job->id, text) || text_equal(job->name, text);
 }
 
+static bool is_time(int64_t time_ns)
+{
+	return time_ns > -TIME_MAX_NS && time_ns < TIME_MAX_NS;
+}
+
 int capture_create(const struct capture_info *info, struct capture **ret)
 {
 	_cleanup_(capture_destroyp) struct capture *capture = calloc(1, sizeof(*capture));
@@ -62,7 +67,7 @@ int capture_create(const struct capture_info *info, struct capture **ret)
 
 	if (!capture)
 		return -ENOMEM;
-	if (info->job.world_size > RANKS_MAX)
+	if (info->job.world_size > RANKS_MAX || !is_time(info->start_ns))
 		return -EBADMSG;
 	capture->arena = ARENA_INIT(CAPTURE_BYTES_MAX);
 	capture->dictionary = DICTIONARY_INIT(CAPTURE_DICTIONARY_BYTES_MAX);
@@ -84,11 +89,6 @@ void capture_destroy(struct capture *capture)
 	dictionary_deinit(&capture->dictionary);
 	arena_deinit(&capture->arena);
 	free(capture);
-}
-
-static bool is_time(int64_t time_ns)
-{
-	return time_ns > -TIME_MAX_NS && time_ns < TIME_MAX_NS;
 }
 
 int capture_add_host(struct capture *capture, const struct host *host)
@@ -114,6 +114,25 @@ int capture_add_process(struct capture *capture, const struct process *process)
 	return copy - capture->processes;
 }
 
+static void forget_unless_time(int64_t *time_ns)
+{
+	if (!is_time(*time_ns))
+		*time_ns = 0;
+}
+
+/* These come from the job's memory, so a wild one costs only itself and not the sample. */
+static void forget_wild_times(struct recorder *recorder)
+{
+	forget_unless_time(&recorder->last_issue_ns);
+	forget_unless_time(&recorder->longest_gap_ns);
+	for_each_item(group, recorder->groups, recorder->group_count) {
+		if (group->latest)
+			forget_unless_time(&group->latest->issued_ns);
+		for_each_item(operation, group->pending, group->pending_count)
+			forget_unless_time(&operation->issued_ns);
+	}
+}
+
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample)
 {
 	if (index >= capture->process_count || !is_time(sample->time_ns))
@@ -134,6 +153,8 @@ int capture_add_sample(struct capture *capture, uint32_t index, const struct sam
 		arena_append(&capture->arena, process->samples, process->sample_count);
 	if (!added)
 		return -ENOMEM;
+	if (sample->recorder)
+		forget_wild_times(sample->recorder);
 	*added = whole;
 	return 0;
 }

@@ -118,7 +118,8 @@ int capture_add_process(struct capture *capture, const struct process *process);
 /**
  * Append @sample, whole or as sample_drop_unchanged() left it, to the process at @index.
  *
- * What it points to is not copied: decode or copy it into the capture's arena.
+ * What it points to is not copied: decode or copy it into the capture's arena. A time in its
+ * recorder that cannot be is set to 0.
  * Return: 0, -ENOMEM, -E2BIG, or -EBADMSG if it does not follow from the sample before it.
  */
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample);

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/dictionary.h"
 
+#include <sys/param.h>
 #include <uthash.h>
 #include <xxhash.h>
 
 #include "base/text.h"
+
+/* A cut can split the last character, whose bytes are then escaped: so leave that one out. */
+#define HASHED_TEXT_MAX (CODEC_TEXT_MAX - 4)
 
 struct dictionary_entry {
 	union { /* first, so that a pointer to either is a pointer to the entry */
@@ -57,9 +61,9 @@ static uint64_t hash_text(const char *text, uint64_t seed)
 	if (!text_is_plain(text, length)) {
 		text_escape(text, length, escaped);
 		text = escaped;
-		length = strnlen(escaped, CODEC_TEXT_MAX);
+		length = strlen(escaped);
 	}
-	return XXH3_64bits_withSeed(text, length, seed);
+	return XXH3_64bits_withSeed(text, MIN(length, HASHED_TEXT_MAX), seed);
 }
 
 const struct stack *dictionary_add_stack(struct dictionary *dictionary, const struct stack *stack)

@@ -3,6 +3,8 @@
 
 #include "base/reader.h"
 
+#define NEVER_USED 0xc1
+
 struct shape {
 	uint8_t length_size; /* bytes of the length that follows the first byte */
 	uint8_t fixed;	     /* bytes of payload beyond that length */
@@ -38,6 +40,9 @@ static uint64_t skip_object(struct reader *reader)
 		reader_take(reader, first & 0x1f);
 		return 0;
 	}
+
+	if (first == NEVER_USED)
+		reader->failed = true;
 
 	const struct shape *shape = &shapes[first - 0xc0];
 	uint64_t length = reader_be(reader, shape->length_size);

@@ -74,6 +74,8 @@ struct thread *sample_thread(const struct sample *sample, uint32_t tid)
 void sample_add_gap(struct sample *sample, struct arena *arena, const char *what,
 		    const char *remedy)
 {
+	if (!text_is_plain(what, strlen(what)))
+		what = arena_text(arena, what, strlen(what));
 	for_each_item(gap, sample->gaps, sample->gap_count) {
 		if (text_equal(gap->what, what))
 			return;
@@ -139,7 +141,8 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 	for (uint32_t i = 0; i < sample->thread_count; i++) {
 		struct thread *thread = &sample->threads[i];
 
-		if (i >= 2 && thread->tid <= thread[-1].tid)
+		if ((i >= 1 && thread->tid == sample->threads[0].tid) ||
+		    (i >= 2 && thread->tid <= thread[-1].tid))
 			return -EBADMSG;
 		if (thread->activity)
 			continue;
