@@ -14,10 +14,11 @@ mutex = ctypes.create_string_buffer(64)
 
 
 def export_counters(locked):
-    extension.pthread_mutex_lock(mutex)
-    locked.set()
     while True:
-        time.sleep(0.01)
+        extension.pthread_mutex_lock(mutex)
+        locked.set()
+        time.sleep(0.2)  # lets go of the GIL, and needs it back
+        extension.pthread_mutex_unlock(mutex)
 
 
 def bump_counter():

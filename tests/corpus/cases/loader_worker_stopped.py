@@ -6,6 +6,8 @@ Every other worker of the job is idle, and so looks as stuck.
 After https://github.com/pytorch/pytorch/issues/1355
 """
 
+import multiprocessing
+import os
 import signal
 
 import torch
@@ -13,21 +15,14 @@ import torch.distributed as dist
 from scenario import FAULT_STEP, is_faulty, steps
 
 
-class Clips(torch.utils.data.Dataset):
-    def __len__(self):
-        return 1000
-
-    def __getitem__(self, index):
-        if index == FAULT_STEP and is_faulty():
-            signal.raise_signal(signal.SIGSTOP)
-        return torch.ones(4)
-
-
 def fetch_batch(batches):
     return next(batches)
 
 
 dist.init_process_group("gloo")
-batches = iter(torch.utils.data.DataLoader(Clips(), num_workers=2, multiprocessing_context="fork"))
-for _ in steps():
-    dist.all_reduce(fetch_batch(batches))
+clips = torch.utils.data.TensorDataset(torch.ones(1000, 4))
+batches = iter(torch.utils.data.DataLoader(clips, num_workers=2, multiprocessing_context="fork"))
+for step in steps():
+    if step == FAULT_STEP and is_faulty():
+        os.kill(multiprocessing.active_children()[0].pid, signal.SIGSTOP)
+    dist.all_reduce(*fetch_batch(batches))

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: MIT
+"""Replay the recorded captures of the corpus, and test how they are scored and kept neutral."""
+
+import neutral
+import pytest
+from truth import CAPTURES, CASES, EXIT_CODES, MISS, RIGHT, WRONG, case_of, read_cases
+
+RECORDED = sorted(CAPTURES.glob("*.hdx"))
+
+# Captures that hangdx misses, by file name, with why. A wrong blame can never be excused.
+KNOWN_MISSES = {}
+
+
+@pytest.mark.parametrize("capture", RECORDED, ids=lambda capture: capture.stem)
+def test_a_recorded_capture_gets_its_label(capture):
+    outcome, why = case_of(capture).replay(capture)
+    assert outcome == (MISS if capture.name in KNOWN_MISSES else RIGHT), why
+
+
+@pytest.mark.parametrize("capture", RECORDED, ids=lambda capture: capture.stem)
+def test_a_recorded_capture_names_no_home_folder(capture):
+    assert neutral.leaks(neutral.unpack(capture), ["/root/", "/home/"]) == []
+
+
+def test_every_case_has_a_label_and_every_label_a_case():
+    sources = {path.stem for path in CASES.glob("*.*")} - {"scenario"}
+    assert sources == set(read_cases())
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "culprits", "outcome"),
+    [
+        ("dead_mount", "hung", [2], RIGHT),
+        ("dead_mount", "hung", [], MISS),
+        ("dead_mount", "slow", [2], MISS),
+        ("dead_mount", "hung", [1, 2], WRONG),
+        ("two_culprits", "hung", [2, 3], RIGHT),
+        ("two_culprits", "hung", [3], MISS),
+        ("two_ranks_mismatch", "hung", [0, 1], RIGHT),
+        ("two_ranks_mismatch", "hung", [1], WRONG),
+        ("stale_lock_file", "hung", [], RIGHT),
+        ("stale_lock_file", "hung", [0, 1, 2, 3], RIGHT),
+        ("stale_lock_file", "hung", [2], WRONG),
+        ("healthy_long_steps", "unknown", [], RIGHT),
+        ("healthy_long_steps", "hung", [2], WRONG),
+        ("healthy_even_steps", "slow", [2], WRONG),
+    ],
+)
+def test_blaming_the_innocent_is_told_from_a_miss(name, status, culprits, outcome):
+    case, verdict = read_cases()[name], {"status": status, "culprits": culprits}
+    assert case.score(verdict, EXIT_CODES[status], " ".join(case.report_names))[0] == outcome
+
+
+def test_a_right_verdict_also_needs_its_exit_code_and_its_names():
+    case, verdict = read_cases()["dead_mount"], {"status": "hung", "culprits": [2]}
+    assert case.score(verdict, 0, " ".join(case.report_names))[0] == MISS
+    assert case.score(verdict, EXIT_CODES["hung"], case.report_names[0])[0] == MISS
+
+
+def test_private_paths_and_host_names_are_found_in_records():
+    words = ["/home/", "gpu1", "login.example"]
+    assert neutral.leaks(b"\xa9/home/a.py\xa4gpu1 on login.example", words) == words
+    assert neutral.leaks(b"\xa8/tmp/a.py\xa9read_gpu1", words) == []
