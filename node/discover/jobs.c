@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: MIT
+#include "node/discover/jobs.h"
+
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "node/discover/schedulers.h"
+
+/* What a launcher starts to reach other hosts or to serve its ranks. */
+#define LAUNCHER_HELPERS "ssh rsh srun slurmstepd"
+
+/* The slots with one key, by rank and then with the likeliest first. */
+struct group {
+	struct slot **slots;
+	uint32_t count;
+};
+
+#define for_each_slot(item, group)                                                     \
+	for (struct slot **item##_at = (group)->slots, *item;                          \
+	     item##_at < (group)->slots + (group)->count && (item = *item##_at, true); \
+	     item##_at++)
+
+static int compare_slots(const void *left, const void *right)
+{
+	const struct slot *a = *(struct slot *const *)left, *b = *(struct slot *const *)right;
+
+	return array_order(a->claim.key, b->claim.key) ?:
+	       array_order(a->claim.rank, b->claim.rank) ?:
+	       array_order(b->is_outer, a->is_outer) ?:
+	       array_order(b->main->traits->communicates, a->main->traits->communicates) ?:
+	       array_order(b->origin, a->origin) ?: proc_order(a->top, b->top);
+}
+
+static struct group next_group(struct slot **slots, uint32_t count, uint32_t at)
+{
+	struct group group = { slots + at, 1 };
+
+	while (at + group.count < count &&
+	       slots[at + group.count]->claim.key == slots[at]->claim.key)
+		group.count++;
+	return group;
+}
+
+/* Beside a known launcher, any other parent has only adopted its child. */
+static void settle_origins(const struct group *group)
+{
+	enum slot_origin best = ORIGIN_ADOPTED;
+
+	for_each_slot(slot, group)
+		best = MAX(best, slot->origin);
+	for_each_slot(slot, group) {
+		if (slot->origin == best)
+			continue;
+		slot->origin = ORIGIN_ADOPTED;
+		slot->launcher = NULL;
+	}
+}
+
+static struct rankset neighbours(const struct slot *slot, struct arena *arena)
+{
+	return claim_neighbours(&slot->claim, slot->top, arena);
+}
+
+static bool is_same_attempt(const struct slot *a, const struct slot *b)
+{
+	return text_equal(a->top->traits->variables.values[VAR_TORCHELASTIC_RESTART_COUNT] ?: "",
+			  b->top->traits->variables.values[VAR_TORCHELASTIC_RESTART_COUNT] ?: "");
+}
+
+/* People reuse IDs and ports, so what an earlier run or attempt left behind has the same key. */
+static void set_leftovers_apart(const struct group *group, struct arena *arena)
+{
+	const struct proc *launcher = NULL;
+	uint64_t key = group->slots[0]->claim.key;
+
+	for_each_slot(current, group) {
+		if (current->origin != ORIGIN_LAUNCHER || current->launcher == launcher)
+			continue;
+		launcher = current->launcher;
+
+		struct rankset ranks = neighbours(current, arena);
+
+		for_each_slot(slot, group)
+			if (slot->origin == ORIGIN_ADOPTED &&
+			    (slot->claim.rank == current->claim.rank ||
+			     rankset_contains(&ranks, slot->claim.rank)) &&
+			    (slot->top->start_ticks < launcher->start_ticks ||
+			     !is_same_attempt(slot, current)))
+				slot->claim.key = ~key;
+	}
+}
+
+/* The ranks of the slots themselves and their neighbours; or only those of living launchers. */
+static struct rankset placed_ranks(const struct group *group, bool only_launched,
+				   struct arena *arena)
+{
+	uint32_t *ranks = NULL, count = 0, *added;
+	struct rankset last = { 0 };
+
+	for_each_slot(slot, group) {
+		if (slot->is_outer || rankset_contains(&last, slot->claim.rank) ||
+		    (only_launched && slot->origin == ORIGIN_ADOPTED))
+			continue;
+		last = neighbours(slot, arena);
+		if ((added = arena_append(arena, ranks, count)))
+			*added = slot->claim.rank;
+		for_each_item(range, last.ranges, last.range_count)
+			for (uint32_t rank = range->first; rank <= range->last; rank++)
+				if ((added = arena_append(arena, ranks, count)))
+					*added = rank;
+	}
+	return rankset_of(arena, ranks, count);
+}
+
+static bool is_orphan(const struct slot *slot, const struct rankset *launched)
+{
+	return slot->origin == ORIGIN_ADOPTED && !slot->main->traits->communicates &&
+	       (slot->is_remnant ||
+		(slot->claim.launcher->programs && rankset_contains(launched, slot->claim.rank)));
+}
+
+static void add_rank(struct local_job *job, struct slot *slot, struct arena *arena)
+{
+	struct slot **added = arena_append(arena, job->ranks, job->rank_count);
+
+	if (added)
+		*added = slot;
+	slot->role = PROCESS_RANK;
+}
+
+static void assign_roles(struct local_job *job, const struct group *group, struct arena *arena)
+{
+	struct rankset launched = placed_ranks(group, true, arena);
+	const struct slot *first = NULL;
+
+	for_each_slot(slot, group) {
+		if (!first || first->claim.rank != slot->claim.rank || first->is_tool)
+			first = slot;
+		/* A shell entered in a launcher's pod has the pod's variables too. */
+		if (first->is_outer || slot->is_tool)
+			continue;
+		slot->job = job;
+		if (slot != first)
+			slot->role = first->role == PROCESS_RANK ? PROCESS_CHILD : PROCESS_ORPHAN;
+		else if (is_orphan(slot, &launched))
+			slot->role = PROCESS_ORPHAN;
+		else
+			add_rank(job, slot, arena);
+	}
+}
+
+/* True if @child of the launcher of @rank may be a rank that its variables do not give away. */
+static bool may_be_rank(const struct proc *child, const struct slot *rank)
+{
+	if (proc_is_zombie(child) || (child->slot && child->slot->job == rank->job) ||
+	    proc_is_one_of(child, LAUNCHER_HELPERS))
+		return false;
+	return !child->traits->readable || child->traits->spawned ||
+	       (rank->origin == ORIGIN_LAUNCHER && !rank->claim.family_head);
+}
+
+/* Return: how many children of the job's launchers may be ranks. @ret is one of them. */
+static uint32_t find_doubts(const struct local_job *job, struct proc **ret)
+{
+	const struct proc *launcher = NULL;
+	uint32_t count = 0;
+
+	for_each_item(rank, job->ranks, job->rank_count) {
+		if (!(*rank)->launcher || (*rank)->launcher == launcher)
+			continue;
+		launcher = (*rank)->launcher;
+		for_each_child(child, launcher) {
+			if (may_be_rank(child, *rank)) {
+				*ret = child;
+				count++;
+			}
+		}
+	}
+	return count;
+}
+
+static uint32_t first_missing_rank(const struct local_job *job)
+{
+	uint32_t at = 0;
+
+	for_each_item(range, job->placed.ranges, job->placed.range_count)
+		for (uint32_t rank = range->first; rank <= range->last; rank++)
+			if (at == job->rank_count || job->ranks[at++]->claim.rank != rank)
+				return rank;
+	return RANKS_MAX;
+}
+
+/* If one rank is missing and the launcher has one child that cannot be read, that is the rank. */
+static void account_for_missing(struct table *table, struct local_job *job)
+{
+	uint32_t missing = rankset_size(&job->placed) - job->rank_count;
+	struct slot like = *job->ranks[0], *slot;
+	struct proc *doubt = NULL;
+	uint32_t doubts = find_doubts(job, &doubt);
+
+	if (!doubt ||
+	    (!missing && (doubt->traits->readable || neighbours(&like, &table->arena).range_count)))
+		return;
+	if (missing != 1 || doubts != 1 || like.origin != ORIGIN_LAUNCHER ||
+	    doubt->traits->readable || doubt->uid != like.top->uid) {
+		job->doubt = doubt;
+		return;
+	}
+	like.claim.rank = first_missing_rank(job);
+	like.launcher = doubt->parent;
+	slot = slots_adopt(table, doubt, &like);
+	if (slot)
+		add_rank(job, slot, &table->arena);
+	array_sort(job->ranks, job->rank_count, compare_slots);
+}
+
+static void describe(struct local_job *job, struct arena *arena)
+{
+	const struct slot *first = job->ranks[0];
+	const char *launcher = first->claim.launcher->name;
+
+	job->job = (struct job){
+		.id = "",
+		.name = arena_printf(arena, "%s-%08x", launcher, (uint32_t)first->claim.key),
+		.launcher = launcher,
+		.uid = first->top->uid,
+		.world_size = first->claim.size,
+	};
+	job->oldest = first->top;
+	job->launcher_alive = true;
+	for_each_item(rank, job->ranks, job->rank_count) {
+		const struct slot *slot = *rank;
+
+		schedulers_name_job(&slot->top->traits->variables, arena, &job->job);
+		job->launcher = job->launcher ?: slot->launcher;
+		job->launcher_alive &= slot->origin != ORIGIN_ADOPTED;
+		job->communicates |= slot->main->traits->communicates;
+		if (proc_order(slot->top, job->oldest) < 0)
+			job->oldest = slot->top;
+	}
+	if (!job->job.id[0])
+		job->job.id = job->job.name;
+}
+
+static struct local_job *make_job(struct table *table, const struct group *group)
+{
+	struct local_job *job = arena_new(&table->arena, struct local_job, 1);
+
+	if (!job)
+		return NULL;
+	assign_roles(job, group, &table->arena);
+	if (!job->rank_count) {
+		for_each_slot(slot, group)
+			slot->job = NULL;
+		return NULL;
+	}
+	job->placed = placed_ranks(group, false, &table->arena);
+	describe(job, &table->arena);
+	account_for_missing(table, job);
+	return job;
+}
+
+static int compare_jobs(const void *a, const void *b)
+{
+	return proc_order((*(struct local_job *const *)a)->oldest,
+			  (*(struct local_job *const *)b)->oldest);
+}
+
+struct local_job **jobs_find(struct table *table, uint32_t *ret_count)
+{
+	struct local_job **jobs = NULL, **added, *job;
+	uint32_t slot_count, count = 0;
+	struct slot **slots = slots_build(table, &slot_count);
+	struct group group;
+
+	array_sort(slots, slot_count, compare_slots);
+	for (uint32_t at = 0; at < slot_count; at += group.count) {
+		group = next_group(slots, slot_count, at);
+		settle_origins(&group);
+		set_leftovers_apart(&group, &table->arena);
+	}
+	array_sort(slots, slot_count, compare_slots);
+	for (uint32_t at = 0; at < slot_count; at += group.count) {
+		group = next_group(slots, slot_count, at);
+		job = make_job(table, &group);
+		if (job && (added = arena_append(&table->arena, jobs, count)))
+			*added = job;
+	}
+	array_sort(jobs, count, compare_jobs);
+	*ret_count = count;
+	return jobs;
+}

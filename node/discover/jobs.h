@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Gather slots into jobs: which slot is each rank, and which ranks should be here. */
+#pragma once
+
+#include "node/discover/slots.h"
+
+struct local_job {
+	struct job job;
+	struct slot **ranks; /* the live ones, in order; at least one */
+	uint32_t rank_count;
+	struct rankset placed;	     /* those and the ones that should be here */
+	const struct proc *launcher; /* or NULL */
+	const struct proc *doubt;    /* a process that may be one of the missing ranks, or NULL */
+	const struct proc *oldest;
+	bool launcher_alive;
+	bool communicates;
+};
+
+/**
+ * Find the jobs among the processes of @table, whose traits have been read.
+ *
+ * Return: the jobs, oldest first, in the table's arena. A failure shows in that arena.
+ */
+struct local_job **jobs_find(struct table *table, uint32_t *ret_count);

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* The table of launchers, and what a process's variables say about it under each. */
+#pragma once
+
+#include "node/discover/traits.h"
+
+#define LAUNCHER_IDENTITY_MAX 4
+#define CLAIMS_MAX 16
+
+struct launcher {
+	const char *name;
+	const char *programs;	   /* the process that starts its ranks, as for proc_is_one_of() */
+	enum variable_name marker; /* must be set, besides @rank */
+	enum variable_name rank;
+	enum variable_name size[2]; /* the first that is set */
+	enum variable_name local_size;
+	/* Equal on all ranks of a job. With none set, a job is the children of one launcher. */
+	enum variable_name identity[LAUNCHER_IDENTITY_MAX];
+	/* Add to @ret the ranks that were started on this host with @claim's. May be NULL. */
+	void (*place)(const struct claim *claim, const struct variables *variables,
+		      struct arena *arena, struct rankset *ret);
+	bool is_echo;	    /* programs copy another launcher's numbers into these variables */
+	bool is_any_task;   /* it also starts shells and tools, which are no job */
+	const char *caveat; /* why its numbers may not be the program's own, or NULL */
+};
+
+/** That a process is, or is below, one rank of one job. */
+struct claim {
+	const struct launcher *launcher;
+	/* The job's, on all its hosts. 0 if only the launcher's process can tell: see claim_key().
+	 */
+	uint64_t key;
+	uint32_t rank;
+	uint32_t size;		  /* 0 if unknown */
+	struct proc *family_head; /* the launcher, if the claim comes from families_number() */
+};
+
+/** Fill @ret with what @proc's variables claim, the innermost launcher first. Return: the count. */
+uint32_t launchers_claims(const struct proc *proc, struct claim ret[CLAIMS_MAX]);
+
+/** True if @proc is the process of some launcher. */
+bool launchers_include(const struct proc *proc);
+
+/** The key of @claim's job, given that @top is the topmost process to make the claim. */
+uint64_t claim_key(const struct claim *claim, const struct proc *top);
+
+/** The ranks that were started on this host together with @claim's, as far as is certain. */
+struct rankset claim_neighbours(const struct claim *claim, const struct proc *proc,
+				struct arena *arena);

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+#include "node/discover/schedulers.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+#define JOB_ID_MAX 255
+
+const char *kubernetes_pod(const struct variables *variables)
+{
+	const char *const *values = variables->values;
+
+	/* With hostNetwork, HOSTNAME is the node's, so the customary POD_NAME comes first. */
+	return values[VAR_KUBERNETES_SERVICE_HOST] ? values[VAR_POD_NAME] ?: values[VAR_HOSTNAME]
+						   : NULL;
+}
+
+/* Copy label @index, from 0, of a DNS name. Return: @ret, or NULL if there is no such label. */
+static char *dns_label(const char *name, int index, char ret[POD_NAME_MAX])
+{
+	for (; name && index; index--)
+		name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL;
+	if (!name || !*name)
+		return NULL;
+	snprintf(ret, POD_NAME_MAX, "%.*s", (int)strcspn(name, ".:"), name);
+	return ret;
+}
+
+static bool cut_suffix(char *name, const char *suffix)
+{
+	if (!text_ends_with(name, suffix))
+		return false;
+	name[strlen(name) - strlen(suffix)] = '\0';
+	return true;
+}
+
+/* Cut "-12" from the end of @name. */
+static bool cut_index(char *name)
+{
+	char *dash = strrchr(name, '-');
+
+	return dash && isdigit(dash[1]) && !dash[1 + strspn(dash + 1, "0123456789")] &&
+	       cut_suffix(name, dash);
+}
+
+/* A JobSet's pods are JOBSET-GROUP-I-J, in the subdomain JOBSET. */
+static const char *jobset_name(const struct variables *variables, const char *host,
+			       char ret[POD_NAME_MAX])
+{
+	static const enum variable_name addresses[] = { VAR_PET_MASTER_ADDR, VAR_MASTER_ADDR,
+							VAR_JAX_COORDINATOR_ADDRESS };
+
+	for_each_item(name, addresses, ARRAY_SIZE(addresses))
+		if (dns_label(variables->values[*name], 1, ret) && text_starts_with(host, ret) &&
+		    host[strlen(ret)] == '-')
+			return ret;
+	return NULL;
+}
+
+const char *kubernetes_job(const struct variables *variables, char ret[POD_NAME_MAX])
+{
+	const char *const *values = variables->values;
+	const char *pod = kubernetes_pod(variables);
+
+	if (values[VAR_LWS_LEADER_ADDRESS])
+		return dns_label(values[VAR_LWS_LEADER_ADDRESS], 0, ret);
+	if (!pod)
+		return NULL;
+	if (values[VAR_JOB_COMPLETION_INDEX]) {
+		/* An indexed Job's pod is JOB-INDEX-RANDOM, and its host name is JOB-INDEX. */
+		if (jobset_name(variables, pod, ret))
+			return ret;
+		if (!dns_label(pod, 0, ret))
+			return NULL;
+		if (values[VAR_POD_NAME] && strrchr(ret, '-'))
+			*strrchr(ret, '-') = '\0';
+		return cut_index(ret) ? ret : NULL;
+	}
+	/* Kubeflow's operators name pods JOB-master-0 and JOB-worker-N. */
+	if (dns_label(pod, 0, ret) && cut_index(ret) &&
+	    (cut_suffix(ret, "-master") || cut_suffix(ret, "-worker")))
+		return ret;
+	return NULL;
+}
+
+static void add_id(struct job *job, struct arena *arena, const char *id)
+{
+	struct job_alias *alias;
+
+	if (!id || !*id || strlen(id) > JOB_ID_MAX || job_answers_to(job, id))
+		return;
+	id = arena_printf(arena, "%s", id);
+	if (!job->id[0])
+		job->id = id;
+	else if (job->alias_count < JOB_ALIASES_MAX &&
+		 (alias = arena_append(arena, job->aliases, job->alias_count)))
+		alias->id = id;
+}
+
+static void add_joined_id(struct job *job, struct arena *arena, const char *first, char joint,
+			  const char *second)
+{
+	char id[JOB_ID_MAX + 2];
+
+	if (!first || !second)
+		return;
+	snprintf(id, sizeof(id), "%s%c%s", first, joint, second);
+	add_id(job, arena, id);
+}
+
+void schedulers_name_job(const struct variables *variables, struct arena *arena, struct job *job)
+{
+	const char *const *values = variables->values;
+	const char *run = values[VAR_TORCHELASTIC_RUN_ID];
+	char name[POD_NAME_MAX];
+
+	add_id(job, arena, values[VAR_SLURM_JOB_ID]);
+	add_id(job, arena, kubernetes_job(variables, name));
+	add_id(job, arena, values[VAR_RAY_JOB_ID]);
+	add_id(job, arena, run && !text_equal(run, "none") ? run : NULL);
+	add_id(job, arena, dns_label(values[VAR_LWS_LEADER_ADDRESS], 1, name));
+	add_joined_id(job, arena, values[VAR_SLURM_ARRAY_JOB_ID], '_',
+		      values[VAR_SLURM_ARRAY_TASK_ID]);
+	add_joined_id(job, arena, values[VAR_SLURM_JOB_ID], '.', values[VAR_SLURM_STEP_ID]);
+}

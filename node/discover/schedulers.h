@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* The names by which people know a job: Slurm's, Kubernetes's, Ray's and the launcher's own. */
+#pragma once
+
+#include "node/discover/variables.h"
+#include "protocol/capture.h"
+
+#define POD_NAME_MAX 254
+
+/** Give @job the IDs in @variables that it lacks. The outermost scheduler's becomes @job->id. */
+void schedulers_name_job(const struct variables *variables, struct arena *arena, struct job *job);
+
+/** The pod's name, or NULL outside Kubernetes. */
+const char *kubernetes_pod(const struct variables *variables);
+
+/** The name of the object that owns the pod, written to @ret; or NULL. */
+const char *kubernetes_job(const struct variables *variables, char ret[POD_NAME_MAX]);

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+#include "node/discover/traits.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "node/discover/live_environ.h"
+
+#define ENVIRON_BYTES_MAX (8 << 20)
+#define ARGUMENT_BYTES_MAX 4096
+#define THREADS_NAMED_MAX 1024
+#define GROUP_THREADS "pt_gloo_runloop gloo_tcp_loop pt_nccl_watchdg pt_nccl_heartbt"
+#define STORE_THREADS "pt_tcpstore_uv pt_tcpstore"
+#define POD_NAMESPACE_FILE "var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+static const struct traits unread = {
+	.executable = "", .program = "", .title = "", .control_port = ""
+};
+
+static bool is_one_of(const char *word, const char *words)
+{
+	size_t length = strlen(word);
+
+	for (const char *at = words; length && (at = strstr(at, word)); at++)
+		if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+			return true;
+	return false;
+}
+
+bool proc_is_one_of(const struct proc *proc, const char *names)
+{
+	return is_one_of(proc->name, names) ||
+	       is_one_of(text_basename(proc->traits->program), names);
+}
+
+static DIR *open_threads(uint32_t pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	return opendir(path);
+}
+
+/* The next thread other than the main one, or 0. */
+static uint32_t next_thread(DIR *threads, uint32_t pid)
+{
+	const struct dirent *entry;
+	uint64_t tid;
+
+	while (threads && (entry = readdir(threads)))
+		if (!text_to_number(entry->d_name, INT32_MAX, &tid) && tid != pid)
+			return tid;
+	return 0;
+}
+
+/* Once the main thread has ended, only the others lead to the process's memory. */
+static uint32_t live_thread(const struct proc *proc)
+{
+	if (!proc->main_thread_ended)
+		return proc->pid;
+
+	_cleanup_(closedirp) DIR *threads = open_threads(proc->pid);
+	return next_thread(threads, proc->pid);
+}
+
+static void read_thread_names(uint32_t pid, struct traits *traits)
+{
+	_cleanup_(closedirp) DIR *threads = open_threads(pid);
+
+	for (int seen = 0; seen < THREADS_NAMED_MAX && !traits->communicates; seen++) {
+		uint32_t tid = next_thread(threads, pid);
+		char path[32], name[32];
+
+		if (!tid)
+			return;
+		snprintf(path, sizeof(path), "%u/comm", tid);
+		file_read_start(dirfd(threads), path, name, sizeof(name));
+		name[strcspn(name, "\n")] = '\0';
+		traits->communicates |= is_one_of(name, GROUP_THREADS);
+		traits->serves_store |= is_one_of(name, STORE_THREADS);
+	}
+}
+
+static const char *read_executable(int dir_fd, struct arena *arena)
+{
+	char path[PATH_MAX] = "";
+	ssize_t length = readlinkat(dir_fd, "exe", path, sizeof(path) - 1);
+
+	if (text_ends_with(path, " (deleted)"))
+		length -= strlen(" (deleted)");
+	return length > 0 ? arena_text(arena, path, length) : "";
+}
+
+/* The argument after @argument, or NULL. */
+static const char *next_argument(const char *argument, const char *end)
+{
+	argument += strlen(argument) + 1;
+	return argument < end ? argument : NULL;
+}
+
+/* The script or module in Python's arguments; NULL if it runs a command or standard input. */
+static const char *python_script(const char *argument, const char *end)
+{
+	while (argument && (argument = next_argument(argument, end))) {
+		if (argument[0] != '-')
+			return argument[0] ? argument : NULL;
+		if (argument[1] == '-')
+			continue;
+
+		const char *option = strpbrk(argument, "cmWX");
+
+		if (!argument[1] || (option && *option == 'c'))
+			return NULL;
+		if (option && *option == 'm')
+			return option[1] ? option + 1 : next_argument(argument, end);
+		if (option && !option[1])
+			argument = next_argument(argument, end);
+	}
+	return NULL;
+}
+
+static void read_arguments(int dir_fd, bool is_python, struct arena *arena, struct traits *traits)
+{
+	char text[ARGUMENT_BYTES_MAX];
+	ssize_t size = file_read_start(dir_fd, "cmdline", text, sizeof(text));
+
+	if (size <= 0)
+		return;
+
+	const char *end = text + size, *script = is_python ? python_script(text, end) : NULL;
+
+	traits->title = arena_text(arena, text, strcspn(text, " "));
+	if (script)
+		traits->program = arena_text(arena, script, strlen(script));
+	for (const char *argument = text, *next; argument; argument = next) {
+		next = next_argument(argument, end);
+		traits->spawned |= text_equal(argument, "--multiprocessing-fork");
+		if (!is_python && next && text_equal(argument, "--control-port"))
+			traits->control_port = arena_text(arena, next, strlen(next));
+	}
+}
+
+/* Return: 0, -ENODATA if a title has been written over the block, or another negative errno. */
+static int read_exec_block(int dir_fd, struct arena *arena, struct variables *variables)
+{
+	_cleanup_(freep) char *block = NULL;
+	size_t size;
+	int result = file_read(dir_fd, "environ", ENVIRON_BYTES_MAX, &block, &size);
+
+	if (result)
+		return result;
+	if (size && !strchr(block, '='))
+		return -ENODATA;
+	for (const char *entry = block; entry; entry = next_argument(entry, block + size))
+		variables_add(variables, arena, entry);
+	return 0;
+}
+
+static void read_variables(int dir_fd, uint32_t tid, bool may_set_late, struct arena *arena,
+			   struct traits *traits)
+{
+	int result = read_exec_block(dir_fd, arena, &traits->variables);
+	struct variables live;
+
+	traits->readable = !result;
+	/* torchrun passes all that is needed at exec, so its workers' memory is left alone. */
+	if (result != -ENODATA &&
+	    (result || !may_set_late || traits->variables.values[VAR_TORCHELASTIC_RUN_ID]))
+		return;
+	if (live_environ_read(dir_fd, tid, arena, &live))
+		return;
+	traits->readable = true;
+	traits->late_rank = live.values[VAR_RANK] && !traits->variables.values[VAR_RANK];
+	/* A variable that the program has since removed still says how it was launched. */
+	for (int name = 0; name < VAR_COUNT; name++)
+		if (live.values[name])
+			traits->variables.values[name] = live.values[name];
+}
+
+/* The job chooses what the path leads to, so it stays in the job's root and must be a file. */
+static uint64_t read_pod_namespace(int dir_fd)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	_cleanup_(closep) int root = openat(dir_fd, "root", O_PATH | O_CLOEXEC);
+	_cleanup_(closep) int fd =
+		syscall(SYS_openat2, root, POD_NAMESPACE_FILE, &how, sizeof(how));
+	char path[32], name[64];
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    !(status.st_mode & S_IROTH) || !status.st_size)
+		return 0;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	file_read_start(AT_FDCWD, path, name, sizeof(name));
+	return XXH3_64bits(name, strlen(name));
+}
+
+static void read_namespaces(int dir_fd, struct traits *traits)
+{
+	const char *const *values = traits->variables.values;
+	struct stat status;
+
+	if ((values[VAR_MASTER_ADDR] || values[VAR_JAX_COORDINATOR_ADDRESS]) &&
+	    fstatat(dir_fd, "ns/net", &status, 0) == 0)
+		traits->network = status.st_ino;
+	if (values[VAR_KUBERNETES_SERVICE_HOST])
+		traits->pod_namespace = read_pod_namespace(dir_fd);
+}
+
+static bool is_passed_over(const struct discover_options *options, uint32_t pid)
+{
+	for_each_item(passed, options->passed_over, options->passed_over_count)
+		if (*passed == pid)
+			return true;
+	return false;
+}
+
+static void announce(const struct discover_options *options, uint32_t pid)
+{
+	if (options->announce)
+		options->announce(options->context, pid);
+}
+
+void traits_read(struct proc *proc, const struct discover_options *options, enum traits_depth depth,
+		 struct arena *arena)
+{
+	proc->traits = &unread;
+	if (proc_is_zombie(proc) ||
+	    (options->uid != DISCOVER_ANY_USER && options->uid != proc->uid))
+		return;
+
+	uint32_t tid = live_thread(proc);
+	_cleanup_(closep) int dir_fd = proc_open(tid);
+	struct traits *traits = arena_new(arena, struct traits, 1);
+
+	if (dir_fd < 0 || !traits)
+		return;
+	*traits = unread;
+	proc->traits = traits;
+	traits->program = traits->executable = read_executable(dir_fd, arena);
+
+	bool is_python = text_starts_with(text_basename(traits->executable), "python");
+
+	if (!is_passed_over(options, proc->pid)) {
+		announce(options, proc->pid);
+		if (is_python || text_equal(proc->name, "hydra_pmi_proxy"))
+			read_arguments(dir_fd, is_python, arena, traits);
+		read_variables(dir_fd, tid, is_python && depth == TRAITS_ALL, arena, traits);
+		if (depth == TRAITS_ALL)
+			read_namespaces(dir_fd, traits);
+		announce(options, 0);
+	}
+	if (depth == TRAITS_ALL && proc->thread_count > 1 &&
+	    (is_python || traits->variables.values[VAR_RANK]))
+		read_thread_names(proc->pid, traits);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* What discovery learns about one process beyond its place in the tree. */
+#pragma once
+
+#include "node/discover/discover.h"
+#include "node/discover/table.h"
+#include "node/discover/variables.h"
+
+struct traits {
+	struct variables variables;
+	const char *executable;	  /* "" if unknown, as is the other text */
+	const char *program;	  /* Python's script or module, else the executable */
+	const char *title;	  /* of a Python process: its first argument */
+	const char *control_port; /* of Hydra's proxy: the address of its mpiexec */
+	uint64_t network;	  /* its namespace's inode, if it has MASTER_ADDR or the like */
+	uint64_t pod_namespace;	  /* a hash of its Kubernetes namespace, or 0 */
+	bool readable;		  /* its variables are known */
+	bool late_rank;		  /* RANK is in its memory, and not in the block from exec */
+	bool spawned;		  /* by Python's multiprocessing, as a worker */
+	bool communicates;	  /* it has a process group's threads */
+	bool serves_store;	  /* it has the thread of PyTorch's rendezvous store */
+};
+
+enum traits_depth {
+	TRAITS_PROGRAM, /* enough to describe the process; its memory is not searched */
+	TRAITS_ALL,
+};
+
+/**
+ * Set @proc->traits, which is never NULL afterwards. May block for ever, so it is announced.
+ *
+ * A process that @options rule out is not read.
+ */
+void traits_read(struct proc *proc, const struct discover_options *options, enum traits_depth depth,
+		 struct arena *arena);
+
+/** True if the name or the program of @proc is one of @names, which are separated by spaces. */
+bool proc_is_one_of(const struct proc *proc, const char *names);
