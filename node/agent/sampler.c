@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "node/agent/sources.h"
 #include "node/discover/health.h"
-#include "node/process/target.h"
+#include "node/symbols/module.h"
 
 #define KNOWN_MAX 8192
 #define KNOWN_IDLE_NS (120 * NS_PER_S)
@@ -30,6 +30,7 @@ struct running_source {
 
 struct sampler {
 	struct running_source running[SOURCES_MAX];
+	struct module_cache *modules;
 	struct known *known; /* the longest unused first */
 };
 
@@ -55,8 +56,12 @@ static struct known *take_known(struct sampler *sampler, uint32_t pid)
 
 int sampler_create(struct sampler **ret)
 {
-	*ret = calloc(1, sizeof(**ret));
-	return *ret ? 0 : -ENOMEM;
+	_cleanup_(freep) struct sampler *sampler = calloc(1, sizeof(*sampler));
+
+	if (!sampler || module_cache_create(NULL, &sampler->modules))
+		return -ENOMEM;
+	*ret = take_ptr(sampler);
+	return 0;
 }
 
 void sampler_destroy(struct sampler *sampler)
@@ -71,6 +76,7 @@ void sampler_destroy(struct sampler *sampler)
 		if (running->created && !running->failure.code && sources[i]->destroy)
 			sources[i]->destroy(running->state);
 	}
+	module_cache_destroy(sampler->modules);
 	free(sampler);
 }
 
@@ -215,6 +221,7 @@ void sampler_take(struct sampler *sampler, const struct sampler_order *order, st
 
 	struct evidence_context context = {
 		.target = known->target,
+		.modules = sampler->modules,
 		.sample = ret,
 		.arena = arena,
 		.dictionary = dictionary,
@@ -222,6 +229,7 @@ void sampler_take(struct sampler *sampler, const struct sampler_order *order, st
 		.job_pids = order->job_pids,
 		.job_pid_count = order->job_pid_count,
 	};
+	module_cache_trim(sampler->modules);
 	run_sources(sampler, order, known, &context);
 	if (ret->status == SAMPLE_READ && !ret->thread_count)
 		ret->status = SAMPLE_FAILED;

@@ -10,10 +10,12 @@
 #include "protocol/dictionary.h"
 #include "protocol/sample.h"
 
+struct module_cache;
 struct target;
 
 struct evidence_context {
 	struct target *target;
+	struct module_cache *modules;  /* the worker's */
 	struct sample *sample;	       /* its threads are listed, each with an activity */
 	struct arena *arena;	       /* for all that the sample points to */
 	struct dictionary *dictionary; /* may have been emptied since the last sample */

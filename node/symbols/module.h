@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "bpf/rule.h"
 #include "node/process/target.h"
-
-#define BUILD_ID_TEXT_MAX 65
+#include "protocol/stack.h"
 
 struct module;
 struct module_cache;
@@ -37,6 +37,9 @@ DEFINE_CLEANUP(struct module_cache, module_cache_destroy)
 
 /** Forget everything if the cache has outgrown its limits. Call it between samples. */
 void module_cache_trim(struct module_cache *cache);
+
+/** Changes whenever the cache forgets, for those who keep a loaded_module between samples. */
+uint64_t module_cache_epoch(const struct module_cache *cache);
 
 /**
  * The module behind @mapping, which is an executable mapping of @target.
@@ -68,3 +71,18 @@ int module_find_section(const struct loaded_module *loaded, const char *name, st
 
 /** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
 const char *module_build_id(const struct loaded_module *loaded);
+
+/* The rest take ELF addresses. */
+
+/** The rule for the instruction at @address. Return: 0, -ENOENT if it has none, or an errno. */
+int module_find_rule(struct module *module, uint64_t address, struct unwind_rule *ret);
+
+/** Say that module_describe() will be asked about @address: all that are wanted take one pass. */
+void module_want(struct module *module, uint64_t address);
+
+/**
+ * The frames at @address, inlined calls first, with no module path. They last as the module does.
+ *
+ * Return: how many, or 0 if the file could not be parsed.
+ */
+uint32_t module_describe(struct module *module, uint64_t address, const struct frame **ret);

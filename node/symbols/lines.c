@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: MIT
+#include "node/symbols/lines.h"
+
+#include <dwarf.h>
+#include <limits.h>
+
+#include "base/array.h"
+#include "node/symbols/symtab.h"
+
+#define UNPACKED_MAX (256 << 20) /* libdw unpacks every compressed section when it opens a file */
+#define RANGES_MAX (4 << 20)
+#define NESTING_MAX 128
+
+struct unit_range {
+	uint64_t start;
+	uint64_t end;
+	Dwarf_Off unit;
+};
+
+struct lines {
+	Dwarf *dwarf;
+	struct unit_range *ranges;
+	size_t range_count;
+	bool listed;
+};
+
+/* The function at an address, then the calls inlined into it, outermost first. */
+struct scopes {
+	Dwarf_Die dies[LINES_FRAMES_MAX];
+	uint32_t count;
+};
+
+static bool has_usable_dwarf(Elf *elf)
+{
+	uint64_t unpacked = 0;
+	GElf_Shdr header;
+	GElf_Chdr packing;
+
+	if (!image_section(elf, ".debug_info", &header) &&
+	    !image_section(elf, ".debug_frame", &header))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getchdr(section, &packing))
+			unpacked += packing.ch_size < UNPACKED_MAX ? packing.ch_size : UNPACKED_MAX;
+	return unpacked < UNPACKED_MAX;
+}
+
+Dwarf *lines_dwarf(struct image *image)
+{
+	if (!image->lines && !image->skip_dwarf) {
+		Elf *elf = has_usable_dwarf(image->debug) ? image->debug : image->elf;
+
+		image->lines = calloc(1, sizeof(*image->lines));
+		if (image->lines && has_usable_dwarf(elf))
+			image->lines->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	}
+	return image->lines ? image->lines->dwarf : NULL;
+}
+
+void lines_destroy(struct lines *lines)
+{
+	if (!lines)
+		return;
+	dwarf_end(lines->dwarf);
+	free(lines->ranges);
+	free(lines);
+}
+
+/* clang writes no .debug_aranges, and libdw before 0.191 looks nowhere else. */
+static void list_ranges(struct lines *lines)
+{
+	Dwarf_Addr base, start, end;
+	Dwarf_CU *unit = NULL;
+	size_t capacity = 0;
+	Dwarf_Die die;
+
+	lines->listed = true;
+	while (dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+			if (lines->range_count == RANGES_MAX ||
+			    array_reserve(lines->ranges, capacity, lines->range_count + 1))
+				return;
+			if (start) /* the linker leaves discarded code at 0 */
+				lines->ranges[lines->range_count++] =
+					(struct unit_range){ start, end, dwarf_dieoffset(&die) };
+		}
+	}
+}
+
+static bool find_unit(struct lines *lines, uint64_t address, Dwarf_Die *ret)
+{
+	if (dwarf_addrdie(lines->dwarf, address, ret))
+		return true;
+	if (!lines->listed)
+		list_ranges(lines);
+	for_each_item(range, lines->ranges, lines->range_count)
+		if (address >= range->start && address < range->end)
+			return dwarf_offdie(lines->dwarf, range->unit, ret);
+	return false;
+}
+
+static bool may_hold_functions(int tag)
+{
+	return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
+	       tag == DW_TAG_structure_type || tag == DW_TAG_subprogram ||
+	       tag == DW_TAG_lexical_block;
+}
+
+/*
+ * Not dwarf_getscopes(), which leaves the chain of callers at the first inlined call. Scopes with
+ * no code at @address are entered only if @thorough, since lambdas and little else lie in them.
+ */
+static bool find_scopes(Dwarf_Die *parent, uint64_t address, bool thorough, int depth,
+			struct scopes *scopes)
+{
+	Dwarf_Die die;
+
+	if (depth == NESTING_MAX || dwarf_child(parent, &die) != 0)
+		return false;
+	do {
+		int tag = dwarf_tag(&die);
+		bool is_call = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+
+		if ((is_call || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, address) > 0) {
+			if (is_call && scopes->count < LINES_FRAMES_MAX)
+				scopes->dies[scopes->count++] = die;
+			find_scopes(&die, address, false, depth + 1, scopes);
+			return true;
+		}
+		if ((thorough ? may_hold_functions(tag) : tag == DW_TAG_namespace) &&
+		    find_scopes(&die, address, thorough, depth + 1, scopes))
+			return true;
+	} while (dwarf_siblingof(&die, &die) == 0);
+	return false;
+}
+
+static const char *function_name(Dwarf_Die *die, struct arena *arena)
+{
+	Dwarf_Attribute attribute;
+	const char *name =
+		dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+
+	return symtab_display_name(name ?: dwarf_diename(die) ?: "", arena);
+}
+
+static const char *file_name(const char *path, struct arena *arena)
+{
+	return path ? arena_text(arena, path, strnlen(path, PATH_MAX)) : "";
+}
+
+static void locate_call(Dwarf_Die *unit, Dwarf_Die *call, struct arena *arena, struct frame *frame)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word file, line;
+	Dwarf_Files *files;
+
+	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line) ||
+	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file) ||
+	    dwarf_getsrcfiles(unit, &files, NULL))
+		return;
+	frame->file = file_name(dwarf_filesrc(files, file, NULL, NULL), arena);
+	frame->line = line;
+}
+
+uint32_t lines_describe(struct image *image, uint64_t address, const char *function,
+			struct arena *arena, struct frame ret[LINES_FRAMES_MAX])
+{
+	const struct frame bare = { .function = function, .file = "", .address = address };
+	struct scopes scopes = { .count = 0 };
+	Dwarf_Die unit;
+	int number;
+
+	ret[0] = bare;
+	if (!lines_dwarf(image) || !find_unit(image->lines, address, &unit))
+		return 1;
+
+	Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
+
+	if (line && dwarf_lineno(line, &number) == 0 && number > 0) {
+		ret[0].file = file_name(dwarf_linesrc(line, NULL, NULL), arena);
+		ret[0].line = number;
+	}
+	if (!find_scopes(&unit, address, false, 0, &scopes))
+		find_scopes(&unit, address, true, 0, &scopes);
+	if (!scopes.count)
+		return 1;
+	for (uint32_t i = 0; i + 1 < scopes.count; i++) {
+		Dwarf_Die *call = &scopes.dies[scopes.count - 1 - i];
+
+		ret[i].function = function_name(call, arena);
+		ret[i].inlined = true;
+		ret[i + 1] = bare;
+		locate_call(&unit, call, arena, &ret[i + 1]);
+	}
+	if (!*function)
+		ret[scopes.count - 1].function = function_name(&scopes.dies[0], arena);
+	return scopes.count;
+}

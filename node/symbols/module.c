@@ -1,0 +1,431 @@
+// SPDX-License-Identifier: MIT
+#include "node/symbols/module.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <uthash.h>
+#include <xxhash.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "node/symbols/debug_file.h"
+#include "node/symbols/parser.h"
+
+#define CACHE_BYTES_MAX (128 << 20)
+#define CACHE_MODULES_MAX 1024
+#define CACHE_USERS_MAX 32
+#define CACHE_AGE_MAX_NS (3600 * NS_PER_S) /* a mapped file keeps its mount busy */
+#define SCRATCH_BYTES_MAX (64 << 20)
+#define VDSO_SIZE_MAX (1 << 20)
+#define LOOKUP_KEY_MAX 1024
+
+/* Not the build ID, which the user chooses, and which a file shares with its stripped copy. */
+struct module_key {
+	uint64_t uid;
+	uint64_t device;
+	uint64_t inode; /* for the vDSO, a hash of it */
+	uint64_t size;
+	int64_t changed_ns;
+};
+
+struct module {
+	struct module_key key;
+	struct module_cache *cache;
+	struct parser *parser;
+	struct answer opened;
+	struct lookup *lookups;
+	struct site *sites;
+	uint64_t *wanted;
+	size_t wanted_count;
+	size_t wanted_capacity;
+	UT_hash_handle hh;
+};
+
+/* A symbol or section that was asked for. */
+struct lookup {
+	int code;
+	struct extent extent;
+	UT_hash_handle hh;
+	char key[];
+};
+
+/* What is known of one address. */
+struct site {
+	uint64_t address;
+	struct unwind_rule rule;
+	struct frame *frames;
+	uint32_t frame_count;
+	int rule_code;
+	bool asked_for_rule;
+	bool wanted;
+	UT_hash_handle hh;
+};
+
+struct user {
+	uint32_t uid;
+	struct parser *parser;
+};
+
+struct module_cache {
+	struct arena arena;
+	struct module *modules;
+	struct user *users;
+	uint32_t user_count;
+	uint64_t epoch;
+	int64_t started_ns;
+};
+
+static void forget_all(struct module_cache *cache)
+{
+	for (struct module *module = cache->modules; module; module = module->hh.next) {
+		HASH_CLEAR(hh, module->lookups);
+		HASH_CLEAR(hh, module->sites);
+		free(module->wanted);
+	}
+	HASH_CLEAR(hh, cache->modules);
+	for_each_item(user, cache->users, cache->user_count)
+		parser_destroy(user->parser);
+	arena_deinit(&cache->arena);
+	*cache = (struct module_cache){ .arena = ARENA_INIT(CACHE_BYTES_MAX),
+					.epoch = cache->epoch + 1,
+					.started_ns = clock_monotonic_ns() };
+}
+
+int module_cache_create(struct error *err, struct module_cache **ret)
+{
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_set(err, -ENOMEM, "cannot read symbols");
+	forget_all(*ret);
+	return 0;
+}
+
+void module_cache_destroy(struct module_cache *cache)
+{
+	if (cache)
+		forget_all(cache);
+	free(cache);
+}
+
+void module_cache_trim(struct module_cache *cache)
+{
+	bool spent = cache->arena.used > CACHE_BYTES_MAX / 2 ||
+		     cache->user_count > CACHE_USERS_MAX ||
+		     HASH_COUNT(cache->modules) > CACHE_MODULES_MAX ||
+		     clock_monotonic_ns() - cache->started_ns > CACHE_AGE_MAX_NS;
+
+	for_each_item(user, cache->users, cache->user_count)
+		spent |= user->parser && parser_has_died(user->parser);
+	if (spent)
+		forget_all(cache);
+}
+
+uint64_t module_cache_epoch(const struct module_cache *cache)
+{
+	return cache->epoch;
+}
+
+static int find_parser(struct module_cache *cache, const struct target *target, struct parser **ret)
+{
+	struct user *found = NULL;
+
+	for_each_item(user, cache->users, cache->user_count)
+		if (user->uid == target->uid)
+			found = user;
+	found = found ?: arena_append(&cache->arena, cache->users, cache->user_count);
+	if (!found)
+		return -ENOMEM;
+	found->uid = target->uid;
+
+	int result = found->parser ? 0 : parser_create(target->uid, target->gid, &found->parser);
+
+	*ret = found->parser;
+	return result;
+}
+
+static int ask(struct module *module, struct query query, int fd, struct arena *arena,
+	       struct answer *ret)
+{
+	query.image = module->opened.image;
+	return parser_ask(module->parser, &query, fd, arena, ret);
+}
+
+static void find_debug_file(struct module *module, const struct target *target, const char *path)
+{
+	const struct debug_file_clues clues = { path, module->opened.build_id,
+						module->opened.debug_link };
+	struct answer answer;
+
+	for (int place = 0; place < DEBUG_FILE_PLACES; place++) {
+		_cleanup_(closep) int fd = debug_file_open(target, &clues, place);
+
+		if (fd >= 0 && ask(module, (struct query){ .kind = QUERY_DEBUG_FILE }, fd,
+				   &module->cache->arena, &answer) == 0)
+			return;
+	}
+}
+
+/*
+ * Every stack passes through glibc, whose debug file many hosts have. Unpacking its DWARF takes
+ * longer than all the rest of a capture, for lines that say nothing about a hang.
+ */
+static bool is_c_library(const char *path)
+{
+	const char *name = text_basename(path);
+
+	return text_starts_with(name, "libc.so.") || text_starts_with(name, "libc-2.") ||
+	       text_starts_with(name, "ld-linux");
+}
+
+static int open_module(struct module *module, const struct target *target, const char *path, int fd)
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+	const struct query query = { .kind = QUERY_OPEN, .skip_dwarf = is_c_library(path) };
+	struct answer answer;
+	int result = find_parser(module->cache, target, &module->parser);
+
+	result = result ?: ask(module, query, fd, &scratch, &answer);
+	result = result
+			 ?: codec_copy(&answer_codec, &answer, &module->cache->arena,
+				       &module->opened);
+	if (!result)
+		find_debug_file(module, target, path);
+	return result;
+}
+
+/* Return: a descriptor or a negative errno. */
+static int copy_vdso(struct target *target, const struct mapping *mapping, struct module_key *key)
+{
+	size_t size = mapping->end - mapping->start;
+	_cleanup_(freep) char *bytes = size <= VDSO_SIZE_MAX ? malloc(size) : NULL;
+	_cleanup_(closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	if (!bytes || fd < 0)
+		return -ENOMEM;
+
+	int result =
+		target_read(target, mapping->start, size, bytes) ?: file_write_all(fd, bytes, size);
+
+	if (result)
+		return result;
+	key->inode = XXH3_64bits(bytes, size);
+	return take_fd(&fd);
+}
+
+static int open_file(struct target *target, const struct mapping *mapping, struct module_key *key)
+{
+	_cleanup_(closep) int fd = target_open_mapping(target, mapping);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status))
+		return fd < 0 ? fd : error_code(-errno);
+	key->device = status.st_dev;
+	key->inode = status.st_ino;
+	key->size = status.st_size;
+	key->changed_ns = status.st_mtim.tv_sec * (uint64_t)NS_PER_S + status.st_mtim.tv_nsec;
+	return take_fd(&fd);
+}
+
+static int place_module(struct module *module, const struct mapping *mapping,
+			struct loaded_module *ret)
+{
+	for_each_item(segment, module->opened.segments, module->opened.segment_count) {
+		if (segment->offset >= mapping->offset + (mapping->end - mapping->start) ||
+		    segment->offset + segment->size <= mapping->offset)
+			continue;
+		*ret = (struct loaded_module){ module, mapping->start - mapping->offset +
+							       segment->offset - segment->address };
+		return 0;
+	}
+	return -ENOEXEC;
+}
+
+int module_load(struct module_cache *cache, struct target *target, const struct mapping *mapping,
+		struct loaded_module *ret)
+{
+	struct module_key key = { .uid = target->uid };
+	_cleanup_(closep) int fd = text_equal(mapping->path, "[vdso]")
+					   ? copy_vdso(target, mapping, &key)
+					   : open_file(target, mapping, &key);
+	struct module *module;
+
+	if (fd < 0)
+		return fd;
+	HASH_FIND(hh, cache->modules, &key, sizeof(key), module);
+	if (module)
+		return place_module(module, mapping, ret);
+	module = arena_new(&cache->arena, struct module, 1);
+	if (!module)
+		return -ENOMEM;
+	*module = (struct module){ .key = key, .cache = cache };
+
+	int result = open_module(module, target, mapping->path, fd);
+
+	if (result)
+		return result;
+	HASH_ADD(hh, cache->modules, key, sizeof(key), module);
+	return module->hh.tbl ? place_module(module, mapping, ret) : -ENOMEM;
+}
+
+int module_load_named(struct module_cache *cache, struct target *target, const char *prefix,
+		      struct loaded_module *ret)
+{
+	const struct mappings *mappings;
+	int result = target_mappings(target, &mappings);
+
+	if (result)
+		return result;
+
+	const struct mapping *mapping = mappings_find_code(mappings, prefix);
+
+	return mapping ? module_load(cache, target, mapping, ret) : -ENOENT;
+}
+
+static int look_up(const struct loaded_module *loaded, enum query_kind kind, const char *name,
+		   struct extent *ret)
+{
+	struct module *module = loaded->module;
+	char key[LOOKUP_KEY_MAX];
+	size_t length = snprintf(key, sizeof(key), "%d %s", kind, name);
+	struct lookup *lookup;
+
+	if (length >= sizeof(key))
+		return -ENOENT;
+	HASH_FIND(hh, module->lookups, key, length, lookup);
+	if (!lookup) {
+		struct arena *arena = &module->cache->arena;
+		struct answer answer = { 0 };
+
+		lookup = arena_alloc(arena, 1, sizeof(*lookup) + length);
+		if (!lookup)
+			return -ENOMEM;
+		lookup->code = ask(module, (struct query){ .kind = kind, .name = name }, -1, arena,
+				   &answer);
+		lookup->extent = (struct extent){ answer.address, answer.size };
+		memcpy(lookup->key, key, length);
+		HASH_ADD(hh, module->lookups, key, length, lookup);
+	}
+	if (!lookup->code)
+		*ret = (struct extent){ lookup->extent.address + loaded->bias,
+					lookup->extent.size };
+	return lookup->code;
+}
+
+int module_find_symbol(const struct loaded_module *loaded, const char *name, enum symbol_kind kind,
+		       struct extent *ret)
+{
+	return look_up(loaded, kind == SYMBOL_OBJECT ? QUERY_OBJECT : QUERY_FUNCTION, name, ret);
+}
+
+int module_find_section(const struct loaded_module *loaded, const char *name, struct extent *ret)
+{
+	return look_up(loaded, QUERY_SECTION, name, ret);
+}
+
+const char *module_build_id(const struct loaded_module *loaded)
+{
+	return loaded->module->opened.build_id;
+}
+
+static struct site *find_site(struct module *module, uint64_t address)
+{
+	struct site *site;
+
+	HASH_FIND(hh, module->sites, &address, sizeof(address), site);
+	if (site)
+		return site;
+	site = arena_new(&module->cache->arena, struct site, 1);
+	if (!site)
+		return NULL;
+	site->address = address;
+	HASH_ADD(hh, module->sites, address, sizeof(address), site);
+	return site->hh.tbl ? site : NULL;
+}
+
+int module_find_rule(struct module *module, uint64_t address, struct unwind_rule *ret)
+{
+	struct site *site = find_site(module, address);
+
+	if (!site)
+		return -ENOMEM;
+	if (!site->asked_for_rule) {
+		_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+		struct query query = { .kind = QUERY_RULE,
+				       .addresses = &address,
+				       .address_count = 1 };
+		struct answer answer;
+
+		site->asked_for_rule = true;
+		site->rule_code = ask(module, query, -1, &scratch, &answer);
+		if (!site->rule_code && answer.rule_size != sizeof(site->rule))
+			site->rule_code = -EBADMSG;
+		if (!site->rule_code)
+			memcpy(&site->rule, answer.rule, sizeof(site->rule));
+	}
+	*ret = site->rule;
+	return site->rule_code;
+}
+
+void module_want(struct module *module, uint64_t address)
+{
+	struct site *site = find_site(module, address);
+
+	if (!site || site->wanted ||
+	    array_reserve(module->wanted, module->wanted_capacity, module->wanted_count + 1))
+		return;
+	site->wanted = true;
+	module->wanted[module->wanted_count++] = address;
+}
+
+static void describe_batch(struct module *module, uint64_t *addresses, uint32_t count)
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+	struct query query = { .kind = QUERY_DESCRIBE,
+			       .addresses = addresses,
+			       .address_count = count };
+	struct answer answer;
+	struct stack kept;
+
+	if (ask(module, query, -1, &scratch, &answer) ||
+	    codec_copy(&stack_codec, &answer.described, &module->cache->arena, &kept))
+		return;
+	for (uint32_t first = 0, i = 0; i < kept.frame_count; i++) {
+		struct site *site;
+
+		kept.frames[i].kind = FRAME_NATIVE;
+		if (kept.frames[i].inlined)
+			continue;
+		HASH_FIND(hh, module->sites, &kept.frames[i].address, sizeof(uint64_t), site);
+		if (site) {
+			site->frames = &kept.frames[first];
+			site->frame_count = i + 1 - first;
+		}
+		first = i + 1;
+	}
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return array_order(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+uint32_t module_describe(struct module *module, uint64_t address, const struct frame **ret)
+{
+	const struct site *site = find_site(module, address);
+
+	if (site && !site->frame_count) {
+		module_want(module, address);
+		array_sort(module->wanted, module->wanted_count, compare_addresses);
+		for (size_t done = 0; done < module->wanted_count; done += QUERY_ADDRESSES_MAX) {
+			size_t left = module->wanted_count - done;
+
+			describe_batch(module, module->wanted + done,
+				       left < QUERY_ADDRESSES_MAX ? left : QUERY_ADDRESSES_MAX);
+		}
+		module->wanted_count = 0;
+	}
+	*ret = site ? site->frames : NULL;
+	return site ? site->frame_count : 0;
+}

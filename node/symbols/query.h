@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/* The questions that are put to ELF files, and the code that answers them. */
+#pragma once
+
+#include "node/symbols/image.h"
+#include "protocol/stack.h"
+
+#define QUERY_ADDRESSES_MAX 512 /* so that their inlined frames fit one stack */
+#define QUERY_IMAGES_MAX 4096
+
+enum query_kind {
+	QUERY_NONE = 0,
+	QUERY_OPEN = 1,	      /* the descriptor -> image, build_id, debug_link, segments */
+	QUERY_DEBUG_FILE = 2, /* the descriptor */
+	QUERY_OBJECT = 3,     /* name -> address, size */
+	QUERY_FUNCTION = 4,   /* name -> address, size */
+	QUERY_SECTION = 5,    /* name -> address, size */
+	QUERY_RULE = 6,	      /* one address -> rule */
+	QUERY_DESCRIBE = 7,   /* sorted addresses -> frames, in the same order */
+};
+
+struct query {
+	const char *name;
+	uint64_t *addresses;
+	uint32_t address_count;
+	uint32_t image;
+	uint8_t kind; /* enum query_kind */
+	bool skip_dwarf;
+};
+
+struct answer {
+	int32_t code; /* 0 or a negative errno */
+	uint32_t image;
+	const char *build_id;
+	const char *debug_link;
+	struct image_segment *segments;
+	uint32_t segment_count;
+	uint64_t address;
+	uint64_t size;
+	uint8_t *rule; /* a struct unwind_rule */
+	uint32_t rule_size;
+	struct stack described;
+};
+
+/** The files that have been opened. Start with zeros. */
+struct query_images {
+	struct image **items;
+	size_t count;
+	size_t capacity;
+};
+
+extern const struct codec_type query_codec;
+extern const struct codec_type answer_codec;
+
+/** Answer @query, with @fd if it takes a descriptor. @ret points into @arena and @images. */
+void query_answer(struct query_images *images, const struct query *query, int fd,
+		  struct arena *arena, struct answer *ret);
+
+void query_images_deinit(struct query_images *images);

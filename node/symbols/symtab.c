@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: MIT
+#include "node/symbols/symtab.h"
+
+#include <errno.h>
+#include <libiberty/demangle.h>
+
+#include "base/array.h"
+#include "base/text.h"
+
+#define TABLES_MAX 4
+#define MANGLED_MAX 4096 /* the demangler recurses, and its output can be far longer */
+#define SHOWN_MAX 1024
+
+struct table {
+	const Elf64_Sym *symbols;
+	size_t count;
+	const char *names; /* ends in a NUL */
+	size_t names_size;
+};
+
+struct match {
+	const Elf64_Sym *symbol;
+	const char *name;
+};
+
+static bool open_table(Elf *elf, const char *name, struct table *ret)
+{
+	GElf_Shdr header;
+	const Elf_Data *symbols = elf_getdata(image_section(elf, name, &header), NULL);
+
+	if (!symbols || !symbols->d_buf || symbols->d_type != ELF_T_SYM)
+		return false;
+
+	const Elf_Data *names = elf_rawdata(elf_getscn(elf, header.sh_link), NULL);
+
+	if (!names || !names->d_buf || !names->d_size)
+		return false;
+	*ret = (struct table){ symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym), names->d_buf,
+			       names->d_size };
+	return ret->names[ret->names_size - 1] == '\0';
+}
+
+static size_t open_tables(struct image *image, struct table ret[TABLES_MAX])
+{
+	size_t count = open_table(image->elf, ".dynsym", ret);
+
+	return count + (open_table(image->elf, ".symtab", &ret[count]) ||
+			open_table(image->debug, ".symtab", &ret[count]) ||
+			open_table(image_mini_debug_info(image), ".symtab", &ret[count]));
+}
+
+static const char *name_of(const struct table *table, const Elf64_Sym *symbol)
+{
+	return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
+}
+
+int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret)
+{
+	struct table tables[TABLES_MAX];
+	size_t count = open_tables(image, tables);
+
+	for_each_item(table, tables, count) {
+		for_each_item(symbol, table->symbols, table->count) {
+			if (ELF64_ST_TYPE(symbol->st_info) == type &&
+			    symbol->st_shndx != SHN_UNDEF &&
+			    text_equal(name_of(table, symbol), name)) {
+				*ret = *symbol;
+				return 0;
+			}
+		}
+	}
+	return -ENOENT;
+}
+
+/* Of nested symbols, the inner; of aliases, the one that a programmer would call. */
+static bool is_better(const struct match *new, const struct match *old)
+{
+	if (!old->symbol || new->symbol->st_value != old->symbol->st_value)
+		return !old->symbol || new->symbol->st_value > old->symbol->st_value;
+
+	bool new_local = ELF64_ST_BIND(new->symbol->st_info) == STB_LOCAL;
+	bool old_local = ELF64_ST_BIND(old->symbol->st_info) == STB_LOCAL;
+	int order = array_order(new_local, old_local)			    ?:
+		    array_order(strspn(new->name, "_"), strspn(old->name, "_")) ?:
+		    array_order(strcspn(new->name, "@"), strcspn(old->name, "@"));
+
+	return order < 0;
+}
+
+static uint32_t first_not_below(const uint64_t *addresses, uint32_t count, uint64_t wanted)
+{
+	uint32_t low = 0;
+
+	/* Written so that it compiles without branches, which would be mispredicted. */
+	for (; count > 1; count -= count / 2)
+		low += addresses[low + count / 2 - 1] < wanted ? count / 2 : 0;
+	return low + (addresses[low] < wanted);
+}
+
+static void scan(const struct table *table, const uint64_t *addresses, uint32_t count,
+		 struct match *matches)
+{
+	for_each_item(symbol, table->symbols, table->count) {
+		uint64_t size = symbol->st_size ?: 1;
+
+		for (uint32_t i = first_not_below(addresses, count, symbol->st_value);
+		     i < count && addresses[i] - symbol->st_value < size; i++) {
+			struct match match = { symbol, name_of(table, symbol) };
+			int type = ELF64_ST_TYPE(symbol->st_info);
+
+			if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
+			    symbol->st_shndx != SHN_UNDEF && is_better(&match, &matches[i]))
+				matches[i] = match;
+		}
+	}
+}
+
+const char **symtab_name_all(struct image *image, const uint64_t *addresses, uint32_t count,
+			     struct arena *arena)
+{
+	struct match *matches = arena_new(arena, struct match, count);
+	const char **names = arena_new(arena, const char *, count);
+	struct table tables[TABLES_MAX];
+	size_t table_count = count ? open_tables(image, tables) : 0;
+
+	if (!matches || !names)
+		return NULL;
+	for_each_item(table, tables, table_count)
+		scan(table, addresses, count, matches);
+	for (uint32_t i = 0; i < count; i++)
+		names[i] = matches[i].name ? symtab_display_name(matches[i].name, arena) : "";
+	return names;
+}
+
+const char *symtab_display_name(const char *name, struct arena *arena)
+{
+	static const char *const suffixes[] = {
+		"@", ".cold", ".isra", ".part.", ".constprop", ".lto_priv", ".localalias", ".llvm."
+	};
+	char bare[MANGLED_MAX];
+
+	snprintf(bare, sizeof(bare), "%s", name);
+	for_each_item(suffix, suffixes, ARRAY_SIZE(suffixes)) {
+		char *found = strstr(bare, *suffix);
+
+		if (found && found != bare)
+			*found = '\0';
+	}
+
+	_cleanup_(freep) char *plain =
+		text_starts_with(bare, "_Z") ? cplus_demangle_v3(bare, 0) : NULL;
+
+	return arena_text(arena, plain ?: bare, strnlen(plain ?: bare, SHOWN_MAX));
+}
