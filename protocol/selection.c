@@ -6,7 +6,8 @@ const struct codec_type found_job_codec = CODEC_TYPE(found_job,
 	CODEC_STRUCT(1, found_job, job, job_codec),
 	CODEC_TEXT(2, found_job, program),
 	CODEC_STRUCT(3, found_job, ranks, rankset_codec),
-	CODEC_UINT(4, found_job, launcher_pid));
+	CODEC_UINT(4, found_job, launcher_pid),
+	CODEC_UINT(5, found_job, liveliness));
 
 /* The kind is a number, not an enum: one that an agent does not know must not turn into another. */
 const struct codec_type selector_codec = CODEC_TYPE(selector,

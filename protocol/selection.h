@@ -13,6 +13,8 @@ struct found_job {
 	const char *program;   /* of its lowest rank */
 	struct rankset ranks;  /* those that are alive here */
 	uint32_t launcher_pid; /* 0 if it is gone or unknown */
+	/* Of several jobs with one ID, the highest is meant: others are tools or leftovers. */
+	uint8_t liveliness;
 };
 
 enum selector_kind {

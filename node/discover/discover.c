@@ -59,6 +59,12 @@ static const char *program_of(const struct proc *proc)
 	return proc->traits->program[0] ? proc->traits->program : proc->name;
 }
 
+/* One ID may also cover a monitoring step, or what an earlier run left behind. */
+static int liveliness(const struct local_job *job)
+{
+	return 2 * job->launcher_alive + job->communicates;
+}
+
 int discover_jobs(const struct discover_options *options, struct arena *arena, struct error *err,
 		  struct found_job **ret, uint32_t *ret_count)
 {
@@ -77,6 +83,7 @@ int discover_jobs(const struct discover_options *options, struct arena *arena, s
 
 		codec_copy(&job_codec, &job->job, arena, &found[i].job);
 		found[i].program = copy_text(&search, program_of(job->ranks[0]->main));
+		found[i].liveliness = liveliness(job);
 		found[i].launcher_pid = job->launcher ? job->launcher->pid : 0;
 		for_each_item(rank, job->ranks, job->rank_count)
 			rankset_append(&found[i].ranks, arena, (*rank)->claim.rank);
@@ -183,12 +190,6 @@ static const char *list_jobs(struct search *search, struct local_job **jobs, uin
 				    text_basename(program_of(jobs[i]->ranks[0]->main)));
 	}
 	return text;
-}
-
-/* One ID may also cover a monitoring step, or what an earlier run left behind. */
-static int liveliness(const struct local_job *job)
-{
-	return 2 * job->launcher_alive + job->communicates;
 }
 
 static int select_one(struct search *search, struct local_job **fitting, uint32_t count,

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/via/rows.h"
+
+#include <fcntl.h>
+#include <iconv.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define DELIMITERS ",;\t|"
+#define UTF8_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+const char *const rows_host_headings[] = { "host",	"hosts",     "hostname", "hostnames",
+					   "host name", "host_name", "node",	 "nodes",
+					   "nodename",	"node name", "nodelist", "pod",
+					   NULL };
+
+static int convert_utf16(char *bytes, size_t size, struct arena *arena, char **ret)
+{
+	size_t room = 2 * size;
+	char *to = *ret = arena_alloc(arena, room + 1, 1);
+	iconv_t converter = to ? iconv_open("UTF-8", "UTF-16") : (iconv_t)-1;
+
+	if (converter == (iconv_t)-1)
+		return -ENOMEM;
+	iconv(converter, &bytes, &size, &to, &room);
+	iconv_close(converter);
+	return size || strlen(*ret) != (size_t)(to - *ret) ? -EILSEQ : 0;
+}
+
+static int decode(char *bytes, size_t size, struct arena *arena, char **ret)
+{
+	if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff"))
+		return convert_utf16(bytes, size, arena, ret);
+	if (strlen(bytes) != size)
+		return -EILSEQ;
+	*ret = arena_alloc(arena, size + 1, 1);
+	if (!*ret)
+		return -ENOMEM;
+	memcpy(*ret, bytes, size);
+	return 0;
+}
+
+static void blank_out(char *text, const char *part)
+{
+	while ((text = strstr(text, part)))
+		memset(text, ' ', strlen(part));
+}
+
+size_t rows_span(const char *text, const char *separators)
+{
+	static const char openers[] = "[{\"", closers[] = "]}\"";
+	const char *at = text;
+
+	while (*at && !strchr(separators, *at)) {
+		const char *opener = strchr(openers, *at);
+
+		if (opener)
+			at = strchrnul(at + 1, closers[opener - openers]);
+		at += *at != '\0';
+	}
+	return at - text;
+}
+
+static char *trim(char *text)
+{
+	size_t length;
+
+	text += strspn(text, " \t");
+	for (length = strlen(text); length && strchr(" \t", text[length - 1]);)
+		text[--length] = '\0';
+	return text;
+}
+
+static char *unquote(char *text)
+{
+	size_t length = strlen(text);
+
+	if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+		return text;
+	text[length - 1] = '\0';
+	return trim(text + 1);
+}
+
+/* Return: false if every cell is empty. */
+static bool split(char *line, struct arena *arena, struct row *row)
+{
+	bool is_delimited = line[rows_span(line, DELIMITERS)], has_text = false;
+
+	for (bool more = true; more;) {
+		size_t length = rows_span(line, is_delimited ? DELIMITERS : " ");
+		char **cell = arena_append(arena, row->cells, row->cell_count);
+
+		if (!cell)
+			return false;
+		more = line[length];
+		/* Tabs line columns up, so several count as one. */
+		size_t skip = line[length] == '\t' ? strspn(line + length, "\t") : more;
+
+		line[length] = '\0';
+		*cell = unquote(trim(line));
+		has_text |= **cell != '\0';
+		line += length + skip;
+		line += strspn(line, " ");
+	}
+	return has_text;
+}
+
+int rows_read(const char *path, struct arena *arena, struct error *err, struct rows *ret)
+{
+	_cleanup_(freep) char *bytes = NULL;
+	char *text = NULL;
+	size_t size;
+	int result = file_read(AT_FDCWD, text_equal(path, "-") ? "/dev/stdin" : path,
+			       ROWS_BYTES_MAX, &bytes, &size);
+
+	result = result ?: decode(bytes, size, arena, &text);
+	if (result == -EILSEQ)
+		return error_say(err, -EINVAL, "%s is not text in UTF-8 or UTF-16", path);
+	if (result)
+		return error_set(err, result, "cannot read %s", path);
+	blank_out(text, UTF8_MARK);
+	blank_out(text, NO_BREAK_SPACE);
+
+	*ret = (struct rows){ 0 };
+	for (uint32_t number = 1; *text; number++) {
+		struct row row = { .line = number }, *added;
+		char *line = text, *end = text + strcspn(text, "\r\n");
+
+		text = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
+		*end = '\0';
+		line[rows_span(line, "#")] = '\0';
+		line = trim(line);
+		/* Excel's note of its delimiter is no row. */
+		if (*line && !text_starts_with(line, "sep=") && split(line, arena, &row) &&
+		    (added = arena_append(arena, ret->items, ret->count)))
+			*added = row;
+	}
+	return arena->failed ? error_set(err, -ENOMEM, "cannot read %s", path) : 0;
+}
+
+int row_find_column(const struct row *row, const char *const *names)
+{
+	for (; *names; names++)
+		for (uint32_t i = 0; i < row->cell_count; i++)
+			if (!strcasecmp(row->cells[i], *names))
+				return i;
+	return -1;
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/via/via.h"
+
+#include "base/text.h"
+#include "coordinator/via/engine.h"
+
+static const struct engine {
+	const char *name;
+	int (*plan)(struct plan *plan);
+	bool finds_hosts; /* given the job */
+	bool has_pods;
+} engines[] = {
+	{ "slurm", slurm_plan, .finds_hosts = true },
+	{ "ssh", ssh_plan, .finds_hosts = false },
+	{ "kubectl", kubectl_plan, .finds_hosts = true, .has_pods = true },
+};
+
+/* @ret_job is what follows the colon in "slurm:81234", or NULL. */
+static const struct engine *find_engine(const char *text, const char **ret_job)
+{
+	for_each_item(engine, engines, ARRAY_SIZE(engines)) {
+		if (!text_starts_with(text, engine->name))
+			continue;
+
+		const char *rest = text + strlen(engine->name);
+
+		*ret_job = *rest ? rest + 1 : NULL;
+		if (!*rest || (*rest == ':' && rest[1] && engine->finds_hosts))
+			return engine;
+	}
+	return NULL;
+}
+
+int via_parse_engine(const char *text, struct error *err, void *value)
+{
+	const char *job;
+
+	if (!find_engine(text, &job))
+		return error_say(err, -EINVAL,
+				 "expected slurm, ssh, kubectl, slurm:JOB or kubectl:JOB");
+	*(const char **)value = text;
+	return 0;
+}
+
+int via_parse_argument(const char *text, struct error *err, void *value)
+{
+	struct via_arguments *arguments = value;
+
+	if (arguments->count == VIA_ARGUMENTS_MAX)
+		return error_say(err, -E2BIG, "expected at most %d of these", VIA_ARGUMENTS_MAX);
+	arguments->items[arguments->count++] = text;
+	return 0;
+}
+
+int via_check(const struct via_options *options, struct error *err)
+{
+	const char *job = NULL;
+	const struct engine *engine = options->via ? find_engine(options->via, &job) : NULL;
+	bool has_hosts = options->hosts || options->host_file;
+
+	if ((options->pod_namespace || options->container) && !(engine && engine->has_pods))
+		return error_say(err, -EINVAL, "--namespace and --container need --via kubectl");
+	if (!engine && (has_hosts || options->arguments.count))
+		return error_say(
+			err, -EINVAL,
+			"--hosts, --hostfile and --via-option need --via, as in --via ssh");
+	if (!engine)
+		return 0;
+	if (!has_hosts && !engine->finds_hosts)
+		return error_say(err, -EINVAL, "--via %s needs --hosts or --hostfile",
+				 engine->name);
+	if (!has_hosts && engine->has_pods && !job && !options->job)
+		return error_say(err, -EINVAL,
+				 "--via %s needs a job's name, or the pods in --hosts",
+				 engine->name);
+	if (options->remote_path && options->remote_path[0] == '-')
+		return error_say(err, -EINVAL, "--remote-path must not start with a dash");
+	return 0;
+}
+
+int via_plan(const struct via_options *options, struct arena *arena, struct error *err,
+	     struct launch **ret, uint32_t *ret_count)
+{
+	struct plan plan = { .options = options, .arena = arena, .err = err };
+	const struct engine *engine = find_engine(options->via, &plan.job);
+	int result =
+		engine ? via_check(options, err) : via_parse_engine(options->via, err, &plan.job);
+
+	if (!result && options->hosts)
+		result = hostlist_add_text(&plan.hosts, options->hosts, arena, err);
+	if (!result && options->host_file)
+		result = hostlist_add_file(&plan.hosts, options->host_file, arena, err);
+	if (result || !engine)
+		return error_code(result);
+
+	plan.job_is_explicit = plan.job;
+	plan.job = plan.job ?: options->job;
+	result = engine->plan(&plan);
+	*ret = plan.launches;
+	*ret_count = plan.launch_count;
+	return result;
+}

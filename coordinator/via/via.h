@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Reach a job's hosts without services: plan the srun, ssh or kubectl commands that start a
+ * short-lived agent on each, speaking on its standard streams.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/flags.h"
+#include "coordinator/hub/launch.h"
+
+#define VIA_ARGUMENTS_MAX 32
+
+struct via_arguments {
+	const char *items[VIA_ARGUMENTS_MAX];
+	uint32_t count;
+};
+
+/** Starts zeroed. Text is NULL if it was not given. */
+struct via_options {
+	const char *via; /* "slurm", "ssh" or "kubectl", and perhaps ":" and the job's ID there */
+	const char *hosts;
+	const char *host_file;
+	const char *remote_path;
+	const char *pod_namespace;
+	const char *container;
+	struct via_arguments arguments;
+
+	/* The command fills these in. */
+	const char *job;
+	int64_t timeout_ns; /* for a question to squeue or kubectl */
+};
+
+/** Check the flags against each other, with or without --via. Return: 0, or -EINVAL for wrong
+ * usage. */
+int via_check(const struct via_options *options, struct error *err);
+
+/**
+ * Plan the launches for @options, which have @via and have passed via_check().
+ *
+ * May run squeue or kubectl, and waits for it. Each argv is for execvp(), never for a shell.
+ */
+int via_plan(const struct via_options *options, struct arena *arena, struct error *err,
+	     struct launch **ret, uint32_t *ret_count);
+
+int via_parse_engine(const char *text, struct error *err, void *value);
+int via_parse_argument(const char *text, struct error *err, void *value);
+
+/* clang-format off */
+/** Rows for a command's flags. */
+#define OPTIONS_VIA(options) \
+	{ "via", 0, "slurm|ssh|kubectl", "Reach the job's hosts through this program, with no " \
+	  "services", via_parse_engine, &(options).via, "HANGDX_VIA" }, \
+	{ "hosts", 0, "LIST", "With --via: the hosts or pods, as in 'gpu[001-064]'", flag_text, \
+	  &(options).hosts, NULL }, \
+	{ "hostfile", 0, "FILE", "With --via: a file of hosts, as for mpirun or DeepSpeed", \
+	  flag_text, &(options).host_file, NULL }, \
+	{ "remote-path", 0, "PATH", "With --via: where hangdx is on the hosts (default: where it " \
+	  "is here; in a pod, on the PATH)", flag_text, &(options).remote_path, \
+	  "HANGDX_REMOTE_PATH" }, \
+	{ "via-option", 0, "ARGUMENT", "With --via: one more argument for srun, ssh or kubectl; " \
+	  "may be repeated", via_parse_argument, &(options).arguments, NULL }, \
+	{ "namespace", 0, "NAME", "With --via kubectl: the pods' namespace", flag_text, \
+	  &(options).pod_namespace, NULL }, \
+	{ "container", 0, "NAME", "With --via kubectl: the job's container in each pod", \
+	  flag_text, &(options).container, NULL }
+/* clang-format on */
