@@ -65,7 +65,7 @@ TEST(test_a_stack_keeps_its_id_however_its_text_is_escaped_and_cut)
 	for (size_t shift = 1; shift < 8; shift++) {
 		memcpy(name, "\nabcdefg", shift);
 		for (size_t at = shift; at < CODEC_TEXT_MAX + 8; at += 4)
-			strcpy(name + at, "🙂");
+			memcpy(name + at, "🙂", sizeof("🙂"));
 
 		const struct stack *stack = add((struct frame){ .function = name });
 		struct stack copy;
