@@ -11,7 +11,7 @@ struct plan {
 	const struct via_options *options;
 	struct arena *arena;
 	struct error *err;
-	const char *job;       /* as the engine knows it, or NULL */
+	const char *job;       /* as the engine knows it, or NULL; it may correct this */
 	bool job_is_explicit;  /* it came from --via ENGINE:JOB, not from --job */
 	struct hostlist hosts; /* those that the user named */
 	struct launch *launches;

@@ -244,7 +244,8 @@ static int add_cells(struct reading *reading, char **cells, uint32_t count)
 			/* The dash of a list in YAML or Markdown. */
 			if (!first && text_equal(word, "-"))
 				continue;
-			if (first && (strchr(word, '=') || is_number(word)))
+			if (first &&
+			    (strchr(word, '=') || is_number(word) || text_equal(word, "slots")))
 				return 0;
 			/* As in /etc/hosts, names after an address are that host's. */
 			if (first && is_address(first, AF_INET) != is_address(word, AF_INET))

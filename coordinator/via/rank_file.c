@@ -146,7 +146,8 @@ static int read_row(struct loading *loading, const struct row *row)
 	if (result)
 		return result;
 	line.entry.host = fields[FIELD_HOST] ?: "";
-	if (line.entry.host[0] && !hostlist_is_name(line.entry.host))
+	if (line.entry.host[0] && (!hostlist_is_name(line.entry.host) ||
+				   !line.entry.host[strspn(line.entry.host, "0123456789")]))
 		return refuse(loading, row->line, "'%.*s' is not a host name", ROWS_SHOWN_MAX,
 			      line.entry.host);
 	if (loading->line_count && !line.entry.host[0] != !loading->lines[0].entry.host[0])

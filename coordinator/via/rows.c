@@ -11,9 +11,10 @@
 #define UTF8_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-const char *const rows_host_headings[] = { "host",	"hosts",     "hostname", "hostnames",
-					   "host name", "host_name", "node",	 "nodes",
-					   "nodename",	"node name", "nodelist", "pod",
+/* The likeliest first: beside sinfo's NODELIST, NODES is a count. */
+const char *const rows_host_headings[] = { "hostname",	"host",	     "nodename",  "nodelist",
+					   "node",	"pod",	     "host name", "host_name",
+					   "node name", "hostnames", "hosts",	  "nodes",
 					   NULL };
 
 static int convert_utf16(char *bytes, size_t size, struct arena *arena, char **ret)
@@ -83,7 +84,7 @@ static char *unquote(char *text)
 	return trim(text + 1);
 }
 
-/* Return: false if every cell is empty. */
+/* Return: false if every cell is empty, or part of a rule under headings. */
 static bool split(char *line, struct arena *arena, struct row *row)
 {
 	bool is_delimited = line[rows_span(line, DELIMITERS)], has_text = false;
@@ -100,7 +101,7 @@ static bool split(char *line, struct arena *arena, struct row *row)
 
 		line[length] = '\0';
 		*cell = unquote(trim(line));
-		has_text |= **cell != '\0';
+		has_text |= (*cell)[strspn(*cell, "-:=")] != '\0';
 		line += length + skip;
 		line += strspn(line, " ");
 	}

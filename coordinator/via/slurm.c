@@ -101,6 +101,10 @@ static int find_allocation(struct plan *plan, struct allocation *ret)
 	if (!text_equal(found->state, "RUNNING"))
 		return error_say(plan->err, -ENOENT, "Slurm job %s is %s, not running",
 				 found->shown, found->state);
+	/* A node may run several of the user's jobs, and its tasks know no "81234+1". */
+	if (job || !plan->job)
+		plan->job = arena_printf(plan->arena, "%s%s", found->id,
+					 job ? plan->job + strlen(job) : "");
 	*ret = *found;
 	return 0;
 }

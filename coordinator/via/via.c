@@ -78,7 +78,7 @@ int via_check(const struct via_options *options, struct error *err)
 	return 0;
 }
 
-int via_plan(const struct via_options *options, struct arena *arena, struct error *err,
+int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct launch **ret, uint32_t *ret_count)
 {
 	struct plan plan = { .options = options, .arena = arena, .err = err };
@@ -96,6 +96,8 @@ int via_plan(const struct via_options *options, struct arena *arena, struct erro
 	plan.job_is_explicit = plan.job;
 	plan.job = plan.job ?: options->job;
 	result = engine->plan(&plan);
+	if (!plan.job_is_explicit || !options->job)
+		options->job = plan.job;
 	*ret = plan.launches;
 	*ret_count = plan.launch_count;
 	return result;

@@ -38,9 +38,10 @@ int via_check(const struct via_options *options, struct error *err);
 /**
  * Plan the launches for @options, which have @via and have passed via_check().
  *
+ * Sets @options->job to what the agents must be asked for, where the engine knows better.
  * May run squeue or kubectl, and waits for it. Each argv is for execvp(), never for a shell.
  */
-int via_plan(const struct via_options *options, struct arena *arena, struct error *err,
+int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct launch **ret, uint32_t *ret_count);
 
 int via_parse_engine(const char *text, struct error *err, void *value);

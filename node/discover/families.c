@@ -73,7 +73,8 @@ static void set_claim(struct table *table, struct proc *proc, struct claim claim
 static void number_server(struct table *table, const struct server *server, struct proc *head)
 {
 	bool taken[AXIS_SIZE_MAX][AXIS_SIZE_MAX] = { 0 }, has_replicas = false;
-	uint32_t sizes[AXIS_COUNT] = { 0 };
+	uint32_t sizes[AXIS_COUNT] = { [AXIS_TP] =
+					       MIN(head->traits->tensor_parallel, AXIS_SIZE_MAX) };
 
 	for_each_worker(proc, server, head) {
 		bool *place = &taken[coordinate(proc, AXIS_PP)][coordinate(proc, AXIS_TP)];
@@ -111,19 +112,21 @@ static bool is_python_worker(const struct proc *child)
 static void number_spawned(struct table *table, struct proc *parent)
 {
 	bool is_distributed = false;
-	uint32_t rank = 0;
+	uint32_t count = 0, rank = 0;
 
-	if (parent->traits->communicates || !parent->traits->title[0] || launchers_include(parent))
+	if (parent->traits->communicates || !parent->traits->title[0] ||
+	    launchers_include(parent) || parent->traits->variables.values[VAR_TORCHELASTIC_RUN_ID])
 		return;
 	for_each_child(child, parent) {
 		if (!is_python_worker(child))
 			continue;
 		if (child->family_claim || has_own_rank(child))
 			return;
+		count++;
 		is_distributed |= child->traits->communicates || child->traits->serves_store;
 	}
 	for_each_child(child, parent)
-		if (is_distributed && is_python_worker(child))
+		if (is_distributed && count > 1 && is_python_worker(child))
 			set_claim(table, child,
 				  (struct claim){ .launcher = &spawn,
 						  .rank = rank++,

@@ -11,13 +11,6 @@
 #define LOCAL_RANKS_MAX DISCOVER_SELECTED_MAX
 #define SLURM_FIRST_SPECIAL_STEP 0xfffffff0 /* the batch, extern and interactive steps */
 
-static bool is_loopback(const char *address)
-{
-	return address && (text_starts_with(address, "localhost") ||
-			   text_starts_with(address, "127.") || text_equal(address, "0.0.0.0") ||
-			   text_equal(address, "::1") || text_starts_with(address, "[::1]"));
-}
-
 static void place_range(const struct claim *claim, uint32_t first, uint32_t count,
 			struct arena *arena, struct rankset *ret)
 {
@@ -46,7 +39,7 @@ static void place_block(const struct claim *claim, const struct variables *varia
 static void place_if_loopback(const struct claim *claim, const struct variables *variables,
 			      struct arena *arena, struct rankset *ret)
 {
-	if (is_loopback(variables->values[VAR_MASTER_ADDR]) &&
+	if (variables_is_loopback(variables->values[VAR_MASTER_ADDR]) &&
 	    !variables->values[claim->launcher->local_size])
 		place_range(claim, 0, claim->size, arena, ret);
 }
@@ -201,7 +194,7 @@ static uint64_t key_from_variables(const struct launcher *launcher, const struct
 		if (!value)
 			continue;
 		key = mix_text(key, value);
-		if (is_loopback(value))
+		if (variables_is_loopback(value))
 			key = mix_number(mix_host(key), traits->network);
 	}
 	return key ? mix_number(key, traits->pod_namespace) : 0;
@@ -212,8 +205,8 @@ uint64_t claim_key(const struct claim *claim, const struct proc *top)
 	const struct proc *starter = claim->family_head ?: top->parent;
 	uint64_t key = claim->key;
 
-	if (!key && starter && starter->traits->control_port[0])
-		key = mix_text(key, starter->traits->control_port);
+	if (!key && starter)
+		key = starter->traits->rendezvous;
 	if (!key)
 		key = mix_number(mix_host(starter ? starter->pid : top->parent_pid),
 				 starter ? starter->start_ticks : 0);

@@ -17,11 +17,12 @@
 #define THREADS_NAMED_MAX 1024
 #define GROUP_THREADS "pt_gloo_runloop gloo_tcp_loop pt_nccl_watchdg pt_nccl_heartbt"
 #define STORE_THREADS "pt_tcpstore_uv pt_tcpstore"
+/* Those of Hydra's proxy, SGLang and vLLM. */
+#define RENDEZVOUS_OPTIONS "--control-port --dist-init-addr --nccl-init-addr --master-addr"
+#define TENSOR_PARALLEL_OPTIONS "--tensor-parallel-size -tp --tp-size --tp"
 #define POD_NAMESPACE_FILE "var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
-static const struct traits unread = {
-	.executable = "", .program = "", .title = "", .control_port = ""
-};
+static const struct traits unread = { .executable = "", .program = "", .title = "" };
 
 static bool is_one_of(const char *word, const char *words)
 {
@@ -125,6 +126,21 @@ static const char *python_script(const char *argument, const char *end)
 	return NULL;
 }
 
+static void read_option(const char *argument, const char *next, struct traits *traits)
+{
+	const char *equals = strchrnul(argument, '='), *value = *equals ? equals + 1 : next;
+	char name[32];
+	uint64_t number;
+
+	if (argument[0] != '-' || !value)
+		return;
+	snprintf(name, sizeof(name), "%.*s", (int)(equals - argument), argument);
+	if (is_one_of(name, RENDEZVOUS_OPTIONS) && !variables_is_loopback(value))
+		traits->rendezvous = XXH3_64bits(value, strlen(value)) | 1;
+	if (is_one_of(name, TENSOR_PARALLEL_OPTIONS) && !text_to_number(value, RANKS_MAX, &number))
+		traits->tensor_parallel = number;
+}
+
 static void read_arguments(int dir_fd, bool is_python, struct arena *arena, struct traits *traits)
 {
 	char text[ARGUMENT_BYTES_MAX];
@@ -141,8 +157,7 @@ static void read_arguments(int dir_fd, bool is_python, struct arena *arena, stru
 	for (const char *argument = text, *next; argument; argument = next) {
 		next = next_argument(argument, end);
 		traits->spawned |= text_equal(argument, "--multiprocessing-fork");
-		if (!is_python && next && text_equal(argument, "--control-port"))
-			traits->control_port = arena_text(arena, next, strlen(next));
+		read_option(argument, next, traits);
 	}
 }
 

@@ -8,10 +8,11 @@
 
 struct traits {
 	struct variables variables;
-	const char *executable;	  /* "" if unknown, as is the other text */
-	const char *program;	  /* Python's script or module, else the executable */
-	const char *title;	  /* of a Python process: its first argument */
-	const char *control_port; /* of Hydra's proxy: the address of its mpiexec */
+	const char *executable; /* "" if unknown, as is the other text */
+	const char *program;	/* Python's script or module, else the executable */
+	const char *title;	/* of a Python process: its first argument */
+	uint64_t rendezvous; /* a hash of the arguments that say where its job's hosts meet, or 0 */
+	uint32_t tensor_parallel; /* from a server's arguments, or 0 */
 	uint64_t network;	  /* its namespace's inode, if it has MASTER_ADDR or the like */
 	uint64_t pod_namespace;	  /* a hash of its Kubernetes namespace, or 0 */
 	bool readable;		  /* its variables are known */

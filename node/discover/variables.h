@@ -43,3 +43,6 @@ void variables_add(struct variables *variables, struct arena *arena, const char 
 
 /** True if @name holds a number that a rank or a count of ranks can be. */
 bool variables_number(const struct variables *variables, enum variable_name name, uint32_t *ret);
+
+/** True if @address, which may be NULL or have a port, names whichever host it is used on. */
+bool variables_is_loopback(const char *address);

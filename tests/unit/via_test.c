@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: MIT
+/* Host lists, rank maps, and the commands that --via plans. Nothing here reaches a host. */
+#include "coordinator/via/via.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "coordinator/via/hostlist.h"
+#include "coordinator/via/rank_file.h"
+#include "tests/unit/unit.h"
+
+static struct arena arena;
+static struct error err;
+static char folder[] = "/tmp/hangdx-via-XXXXXX";
+static struct launch *launches;
+static uint32_t launch_count;
+
+static const char *in_folder(const char *name)
+{
+	return arena_printf(&arena, "%s/%s", folder, name);
+}
+
+static int set_up(void **state _unused_)
+{
+	arena = ARENA_INIT(1 << 28);
+	return !mkdtemp(folder) || setenv("PATH", folder, 1);
+}
+
+static int tear_down(void **state _unused_)
+{
+	unlink(in_folder("file"));
+	unlink(in_folder("squeue"));
+	arena_deinit(&arena);
+	return rmdir(folder);
+}
+
+static const char *write_file(const char *name, const char *bytes, size_t size)
+{
+	require(file_replace(in_folder(name), bytes, size, 0755, NULL) == 0);
+	return in_folder(name);
+}
+
+static const char *joined(const char *const *words, uint32_t count)
+{
+	const char *text = "";
+
+	for (uint32_t i = 0; i < count && words[i]; i++)
+		text = arena_printf(&arena, "%s%s%s", text, i ? " " : "", words[i]);
+	return text;
+}
+
+/* These give what was read, or the error. */
+
+static const char *hosts_of(const char *text)
+{
+	struct hostlist list = { 0 };
+
+	return hostlist_add_text(&list, text, &arena, &err) ? err.message
+							    : joined(list.names, list.count);
+}
+
+static const char *hosts_in_bytes(const char *bytes, size_t size)
+{
+	struct hostlist list = { 0 };
+
+	return hostlist_add_file(&list, write_file("file", bytes, size), &arena, &err)
+		       ? err.message
+		       : joined(list.names, list.count);
+}
+
+static const char *hosts_in(const char *text)
+{
+	return hosts_in_bytes(text, strlen(text));
+}
+
+static const char *ranks_in(const char *text)
+{
+	struct rank_map map;
+
+	if (rank_file_load(write_file("file", text, strlen(text)), &arena, &err, &map))
+		return err.message;
+	text = arena_printf(&arena, "%u:", map.world_size);
+	for_each_item(entry, map.entries, map.entry_count)
+		text = arena_printf(&arena, "%s %u=%s/%u", text, entry->rank, entry->host,
+				    entry->pid);
+	return text;
+}
+
+static const char *first_command(struct via_options *options)
+{
+	options->remote_path = options->remote_path ?: "/opt/hangdx";
+	if (via_plan(options, &arena, &err, &launches, &launch_count))
+		return err.message;
+	return joined((const char *const *)launches[0].argv, UINT32_MAX);
+}
+
+#define PLAN(...) first_command(&(struct via_options){ __VA_ARGS__ })
+
+static void set_squeue(const char *commands)
+{
+	const char *script = arena_printf(&arena, "#!/bin/sh\n%s\n", commands);
+
+	write_file("squeue", script, strlen(script));
+}
+
+TEST(test_ranges_expand_as_in_slurm_ansible_and_the_shell)
+{
+	assert_string_equal(hosts_of("gpu[008-010,7],login"), "gpu008 gpu009 gpu010 gpu7 login");
+	assert_string_equal(hosts_of("r[1-2]n[9-10].ib"), "r1n9.ib r1n10.ib r2n9.ib r2n10.ib");
+	assert_string_equal(hosts_of(" a{01..02}; b[1:2, 5] ,"), "a01 a02 b1 b2 b5");
+	assert_string_equal(hosts_of("a:8,A:8 me@10.0.0.[1-2] fd00::1"),
+			    "a me@10.0.0.1 me@10.0.0.2 fd00::1");
+}
+
+TEST(test_a_bad_list_is_refused_with_the_cause)
+{
+	assert_contains(hosts_of("gpu[1-4"), "not closed");
+	assert_contains(hosts_of("gpu[4-1]"), "backwards");
+	assert_contains(hosts_of("gpu[a-c]"), "other than numbers");
+	assert_contains(hosts_of("gpu[]"), "other than numbers");
+	assert_contains(hosts_of("gpu1,2"), "'2' is not a host name");
+	assert_contains(hosts_of(" , "), "empty");
+	assert_contains(hosts_of("n[1-70000]"), "more than 65536");
+	assert_contains(hosts_of("n[1-999999999][1-999999999]"), "too many");
+	assert_contains(hosts_of(arena_printf(&arena, "n%0300d", 1)), "too long");
+	hosts_of("./hosts");
+	assert_contains(err.remedy, "--hostfile");
+}
+
+TEST(test_no_name_can_be_an_option_or_mean_something_to_a_shell)
+{
+	static const char *const names[] = { "-oProxyCommand=x",
+					     "-v",
+					     "me@-v",
+					     "-l@a",
+					     "$(x)",
+					     "`x`",
+					     "a|b",
+					     "a&",
+					     "a'b",
+					     "a>b",
+					     "a*",
+					     "~",
+					     "a\\b",
+					     "a@b@c",
+					     "a\033" };
+
+	for_each_item(name, names, ARRAY_SIZE(names))
+		assert_contains(PLAN(.via = "ssh", .hosts = *name), "is not a host name");
+}
+
+TEST(test_host_files_are_read_as_each_tool_writes_them)
+{
+	static const char *const files[] = {
+		"a1\na2",
+		"\xef\xbb\xbf# ours\r\n\r\n  a1  # first\r\na2\r\n",
+		"a1 slots=8 max_slots=8\na2 slots = 8\n",
+		"a1:8\ra2:8 ifhn=x\r",
+		"a1\na1\na2\na2\n",
+		"a1 8\na2\t8\n",
+		"a1, a2\n",
+		"a[1-2]\n",
+		"- a1\n- a2\n",
+		"[gpu]\na[1:2] ansible_user=x\n[gpu:vars]\nx=y\n",
+		"Our cluster\nrack;Host\n7;\"a1\"\n;\n7;a2\n",
+		"NODELIST NODES STATE\na[1,2] 2 idle\n",
+	};
+	static const char utf16[] = "\xff\xfe"
+				    "a\0"
+				    "1\0"
+				    "\n\0"
+				    "a\0"
+				    "2";
+
+	for_each_item(file, files, ARRAY_SIZE(files))
+		assert_string_equal(hosts_in(*file), "a1 a2");
+	assert_string_equal(hosts_in_bytes(utf16, sizeof(utf16)), "a1 a2");
+	assert_string_equal(hosts_in("10.0.0.1 a1 a1.example\n"), "10.0.0.1");
+	assert_contains(hosts_in("a1\n\na$2\n"), "line 3: 'a$2' is not a host name");
+	assert_contains(hosts_in("# none\n"), "names no host");
+	assert_contains(hosts_in_bytes("a\0b", 3), "not text");
+}
+
+TEST(test_rank_maps_are_read_by_position_heading_or_key)
+{
+	static const char *const files[] = {
+		"2 b 30\n0 a 10\n",
+		"0,a,10,\r\n2,b,30,\r\n0,a,10,\r\n",
+		"0 a:10 # first\n2 b:30\n",
+		"Job 7\nPID;local_rank;Node;Rank\n10.0;0;a;0\n\"30\";0;b;2\n",
+		"| rank | host | pid |\n|---|---|---|\n| 0 | a | 10 |\n| 2 | b | 30 |\n",
+		"INFO pid=10 rank=0 host=a\nINFO local_rank=0 rank=2 pid=30 host=b\n",
+	};
+
+	for_each_item(file, files, ARRAY_SIZE(files))
+		assert_string_equal(ranks_in(*file), "3: 0=a/10 2=b/30");
+	assert_string_equal(ranks_in("0 10\n1 11\n"), "2: 0=/10 1=/11");
+}
+
+TEST(test_a_doubtful_rank_map_is_refused_with_its_line)
+{
+	assert_contains(ranks_in("0 a 10\n0 a 11\n"),
+			"line 2: rank 0 is already process 10, on line 1");
+	assert_contains(ranks_in("0 a 10\n1 a 10\n"), "line 2: process 10 is already rank 0");
+	assert_contains(ranks_in("4242 0\n"), "'0' is not a PID");
+	assert_contains(ranks_in("a 0 10\n"), "'a' is not a rank");
+	assert_contains(ranks_in("0 a 10\n1 11\n"), "has a host");
+	assert_contains(ranks_in("0,14,603\n"), "'14' is not a host name");
+	assert_contains(ranks_in("rank,pid\n0,14,603\n"), "more values than headings");
+	assert_contains(ranks_in("rank,host,pid\n0,a\n"), "there is no PID");
+	assert_contains(ranks_in("rank pid\n"), "names no rank");
+}
+
+TEST(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word)
+{
+	assert_contains(PLAN(.via = "ssh", .hosts = "me@a[1-3]", .remote_path = "/it's $here"),
+			" -- me@a1 exec '/it'\\''s $here' agent --stdio --name a1");
+	assert_int_equal(launch_count, 3);
+	assert_string_equal(launches[2].hosts[0], "a3");
+	assert_contains(PLAN(.via = "ssh", .hosts = "a[1-3000]"), "at most 2048 hosts");
+}
+
+TEST(test_slurm_covers_every_node_of_the_job_in_a_few_steps)
+{
+	struct via_options options = { .via = "slurm", .job = "80_4.2" };
+	uint32_t nodes = 0;
+
+	set_squeue("case $* in *--jobs=80_4) echo '85|80_4|RUNNING|n[001-100]'; esac");
+	setenv("SLURM_CPUS_PER_TASK", "64", 1);
+	assert_contains(first_command(&options), "-u SLURM_CPUS_PER_TASK srun --jobid=85 --overlap "
+						 "--nodelist=n001,n002,n003,n004 --nodes=4");
+	assert_string_equal(options.job, "85.2");
+	for_each_item(launch, launches, launch_count)
+		nodes += launch->host_count;
+	assert_int_equal(nodes, 100);
+	assert_int_equal(launch_count, 25);
+}
+
+TEST(test_slurm_says_why_there_is_no_one_job)
+{
+	set_squeue("echo '1|1|RUNNING|a'; echo '2|2|RUNNING|b'");
+	assert_contains(PLAN(.via = "slurm"), "2 Slurm jobs fit: 1, 2");
+	assert_contains(PLAN(.via = "slurm:--help"), "not a Slurm job ID");
+	set_squeue("echo '1|1|PENDING|'");
+	assert_contains(PLAN(.via = "slurm", .job = "1"), "is PENDING");
+	set_squeue("echo 'Invalid job id specified' >&2; exit 1");
+	assert_contains(PLAN(.via = "slurm", .job = "1"), "squeue failed: Invalid job id");
+	set_squeue("exec /bin/sleep 600");
+	assert_contains(PLAN(.via = "slurm", .timeout_ns = 20 * NS_PER_MS),
+			"did not answer in time");
+}
+
+TEST(test_flags_that_do_not_go_together_are_refused)
+{
+	assert_contains(PLAN(.via = "ssh"), "needs --hosts");
+	assert_contains(PLAN(.via = "rsh"), "expected slurm");
+	assert_contains(PLAN(.via = "slurm", .container = "a"), "need --via kubectl");
+	assert_contains(PLAN(.via = "kubectl", .job = "a,b!=c"),
+			"not the name of a Kubernetes job");
+	assert_contains(PLAN(.via = "kubectl", .job = "a"), "cannot run kubectl");
+	assert_int_equal(via_check(&(struct via_options){ .hosts = "a" }, &err), -EINVAL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_ranges_expand_as_in_slurm_ansible_and_the_shell),
+		cmocka_unit_test(test_a_bad_list_is_refused_with_the_cause),
+		cmocka_unit_test(test_no_name_can_be_an_option_or_mean_something_to_a_shell),
+		cmocka_unit_test(test_host_files_are_read_as_each_tool_writes_them),
+		cmocka_unit_test(test_rank_maps_are_read_by_position_heading_or_key),
+		cmocka_unit_test(test_a_doubtful_rank_map_is_refused_with_its_line),
+		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
+		cmocka_unit_test(test_slurm_covers_every_node_of_the_job_in_a_few_steps),
+		cmocka_unit_test(test_slurm_says_why_there_is_no_one_job),
+		cmocka_unit_test(test_flags_that_do_not_go_together_are_refused),
+	};
+
+	return cmocka_run_group_tests(tests, set_up, tear_down);
+}
