@@ -77,7 +77,7 @@ struct flight_log {
 	uint64_t issued;
 	bool pending_only;
 
-	/* Fill @ret, which is zeroed. Its text must last until flight_summarise() returns. */
+	/* Fill @ret, which is zeroed. Its text must last until the next call. */
 	void (*describe)(void *context, uint32_t entry_index, struct flight_details *ret);
 	void *context;
 };

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+#include "node/collectives/collectives.h"
+
+#include "base/clock.h"
+#include "node/collectives/locate.h"
+#include "node/collectives/ring.h"
+
+#define ATTEMPTS_MAX 4 /* a running job can change its recorder under a read */
+#define RELIST_INTERVAL_NS (2 * NS_PER_S)
+#define TURN_ON "start the job with TORCH_FR_BUFFER_SIZE=2000"
+
+static const struct gap gap_off = { "collectives: the Flight Recorder is off", TURN_ON };
+static const struct gap gap_absent = {
+	"collectives: no Flight Recorder yet: it is off, or no process group has been made",
+	"if the job has a process group, " TURN_ON,
+};
+static const struct gap gap_not_found = {
+	"collectives: no Flight Recorder of a known layout was found in this PyTorch",
+	TURN_ON " and PyTorch 2.8 or later, or run `hangdx show` on its dump files",
+};
+static const struct gap gap_unknown = {
+	"collectives: this PyTorch's Flight Recorder has an unknown layout, or kept changing",
+	"run `hangdx show` on its dump files (TORCH_FR_DUMP_TEMP_FILE), or add the release with "
+	"scripts/flight_layout.py",
+};
+
+struct memo {
+	struct locator locator;
+	int64_t missed_ns; /* since when none has been found in the mappings as last listed */
+	struct ring *rings[FLIGHT_LOGS_MAX]; /* in the order of the places */
+};
+
+static void forget(_unused_ void *state, void *note)
+{
+	struct memo *memo = note;
+
+	for_each_item(ring, memo->rings, FLIGHT_LOGS_MAX)
+		ring_destroy(*ring);
+	free(memo);
+}
+
+static int ring_at(struct target *target, uint64_t address, struct ring **ring)
+{
+	if (*ring && ring_address(*ring) == address)
+		return 0;
+	ring_destroy(take_ptr(*ring));
+	return ring_create(target, address, ring);
+}
+
+/* All of a process's recorders or none: a part would show a waiting rank as an idle one. */
+static int read_recorder(const struct evidence_context *context, struct memo *memo,
+			 const struct recorder_places *places, struct recorder *ret)
+{
+	struct flight_log logs[FLIGHT_LOGS_MAX];
+	size_t count = 0;
+	int result;
+
+	for (size_t i = 0; i < places->count; i++) {
+		result = ring_at(context->target, places->items[i].address, &memo->rings[i])
+				 ?: ring_read(memo->rings[i], &logs[count]);
+		if (result == -ENODATA)
+			continue;
+		if (result)
+			return result;
+		logs[count++].backend = places->items[i].backend;
+	}
+	if (!count)
+		return -ENODATA;
+
+	result = flight_summarise(logs, count, context->arena, context->dictionary, ret);
+	for_each_item(log, logs, count)
+		if (ring_describe_error(log->context))
+			return ring_describe_error(log->context);
+	if (result != -E2BIG)
+		return result;
+	sample_add_gap(context->sample, context->arena, FLIGHT_GROUPS_GAP, NULL);
+	return 0;
+}
+
+/* The process may have been sampled before it imported PyTorch. */
+static int locate(const struct evidence_context *context, struct memo *memo,
+		  struct recorder_places *ret)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	int result = 0;
+
+	if (memo->missed_ns && now_ns - memo->missed_ns > RELIST_INTERVAL_NS) {
+		memo->missed_ns = 0;
+		result = target_refresh_mappings(context->target);
+	}
+	result = result ?: locate_recorders(&memo->locator, context->modules, context->target, ret);
+	memo->missed_ns = !result && ret->count ? 0 : memo->missed_ns ?: now_ns;
+	return result;
+}
+
+static int add_gap(const struct evidence_context *context, const struct gap *gap)
+{
+	sample_add_gap(context->sample, context->arena, gap->what, gap->remedy);
+	return 0;
+}
+
+static int gather(_unused_ void *state, const struct evidence_context *context, struct error *err)
+{
+	struct recorder_places places;
+	struct recorder recorder;
+
+	if (!*context->memo)
+		*context->memo = calloc(1, sizeof(struct memo));
+
+	struct memo *memo = *context->memo;
+	int result = memo ? locate(context, memo, &places) : -ENOMEM;
+	if (result == -ENOENT)
+		return 0;
+	if (result)
+		return error_set(err, result, "collectives: cannot find the Flight Recorder");
+	if (!places.count)
+		return add_gap(context, places.searched ? &gap_not_found : &gap_absent);
+
+	for (int attempt = 1;; attempt++) {
+		result = read_recorder(context, memo, &places, &recorder);
+		if (result != -EBADMSG && result != -EFAULT)
+			break;
+		if (attempt == ATTEMPTS_MAX)
+			return add_gap(context, &gap_unknown);
+	}
+	if (result == -ENODATA)
+		return add_gap(context, &gap_off);
+	if (result)
+		return error_set(err, result, "collectives: cannot read the Flight Recorder");
+
+	context->sample->recorder = arena_new(context->arena, struct recorder, 1);
+	if (!context->sample->recorder)
+		return error_set(err, -ENOMEM, "collectives: cannot read the Flight Recorder");
+	*context->sample->recorder = recorder;
+	return 0;
+}
+
+const struct evidence_source collectives_source = {
+	.name = "collectives",
+	.may_block = true,
+	.gather = gather,
+	.forget = forget,
+};
