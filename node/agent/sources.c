@@ -2,9 +2,14 @@
 #include "node/agent/sources.h"
 
 #include "node/agent/threads.h"
+#include "node/collectives/collectives.h"
+#include "node/waits/waits.h"
 
 const struct evidence_source *const sources[] = {
-	&threads_source, /* first, since the others add to its threads */
+	&threads_source,     /* first, since the others add to its threads */
+	&early_waits_source, /* all that is known if reading memory blocks */
+	&collectives_source, /* the Flight Recorder */
+	&waits_source,	     /* after the stacks, which say who waits for the GIL */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* The open descriptors of processes, from /proc. Nothing here touches the files behind them. */
+#pragma once
+
+#include <limits.h>
+
+#include "node/evidence/evidence.h"
+
+#define DESCRIPTORS_MAX 65536 /* looked at in one process */
+
+struct descriptor {
+	uint32_t pid;
+	int proc_fd;
+	int number;
+	char link[PATH_MAX]; /* a path, "pipe:[7]", "socket:[7]" and so on */
+};
+
+/** Read descriptor @number of the target; AT_FDCWD is its working folder. False if there is none.
+ */
+bool descriptor_read(const struct target *target, int number, struct descriptor *ret);
+
+/** True if @descriptor is like "@type:[7]", and then @ret is the 7. */
+bool descriptor_inode(const struct descriptor *descriptor, const char *type, uint64_t *ret);
+
+/** The type and inode of the file, as the kernel remembers them. Lustre may still block. */
+bool descriptor_stat(const struct descriptor *descriptor, mode_t *ret_mode, uint64_t *ret_inode);
+
+/** Read the start of its `fdinfo`. */
+bool descriptor_info(const struct descriptor *descriptor, char *text, size_t size);
+
+/** S_IRUSR and S_IWUSR, for how it was opened. */
+mode_t descriptor_access(const struct descriptor *descriptor);
+
+/** Call @visit for each descriptor of the target and of its job, until it returns false. */
+void descriptors_visit(const struct evidence_context *context,
+		       bool (*visit)(void *data, const struct descriptor *descriptor), void *data);

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+#include "node/waits/socket.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
+#include <sys/xattr.h>
+
+#include "base/reader.h"
+#include "base/text.h"
+
+#define TABLE_LINES_MAX (1 << 20)
+#define WORD_DIGITS 8
+
+/* The columns of /proc/net/tcp and its like. */
+enum {
+	COLUMN_LOCAL = 1,
+	COLUMN_REMOTE = 2,
+	COLUMN_INODE = 9
+};
+
+/* @field is like "0100007F:733C": words in the CPU's byte order, then a port. */
+static bool format_address(const char *field, char text[SOCKET_TEXT_MAX])
+{
+	size_t count = strcspn(field, ":") / WORD_DIGITS;
+	char host[INET6_ADDRSTRLEN];
+	struct in6_addr address = { 0 };
+
+	if ((count != 1 && count != 4) || field[count * WORD_DIGITS] != ':')
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		char digits[WORD_DIGITS + 1] = "";
+
+		memcpy(digits, field + i * WORD_DIGITS, WORD_DIGITS);
+		address.s6_addr32[i] = strtoul(digits, NULL, 16);
+	}
+
+	unsigned long port = strtoul(field + count * WORD_DIGITS + 1, NULL, 16);
+	bool is_v4 = count == 1 || IN6_IS_ADDR_V4MAPPED(&address);
+	inet_ntop(is_v4 ? AF_INET : AF_INET6, &address.s6_addr32[is_v4 ? count - 1 : 0], host,
+		  sizeof(host));
+	snprintf(text, SOCKET_TEXT_MAX, is_v4 ? "%s:%lu" : "[%s]:%lu", host, port);
+	return port;
+}
+
+static void find_in_table(int proc_fd, const char *table, struct socket_peer *peer)
+{
+	_cleanup_(closep) int fd = openat(proc_fd, table, O_RDONLY | O_CLOEXEC);
+	_cleanup_(fclosep) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	char line[256];
+
+	if (file)
+		take_fd(&fd);
+	for (size_t i = 0; file && i < TABLE_LINES_MAX && fgets(line, sizeof(line), file); i++) {
+		const char *columns[COLUMN_INODE + 1];
+		char *rest = NULL;
+		uint64_t inode;
+
+		for (size_t j = 0; j <= COLUMN_INODE; j++)
+			columns[j] = strtok_r(j ? NULL : line, " ", &rest) ?: "";
+		if (text_to_number(columns[COLUMN_INODE], UINT64_MAX, &inode) ||
+		    inode != peer->inode)
+			continue;
+		if (!format_address(columns[COLUMN_REMOTE], peer->text))
+			format_address(columns[COLUMN_LOCAL], peer->text);
+		return;
+	}
+}
+
+static void parse_unix_reply(struct reader *reply, struct socket_peer *peer, uint64_t *ret_other)
+{
+	if (reader_le_at(reply, offsetof(struct nlmsghdr, nlmsg_type), 2) != SOCK_DIAG_BY_FAMILY)
+		return;
+	reader_seek(reply, NLMSG_SPACE(sizeof(struct unix_diag_msg)));
+	while (!reply->failed && reader_left(reply)) {
+		size_t size = reader_le(reply, 2) - sizeof(struct rtattr);
+		uint64_t type = reader_le(reply, 2);
+		const char *data = size <= UINT16_MAX ? reader_take(reply, RTA_ALIGN(size)) : NULL;
+
+		if (!data)
+			return;
+		if (type == UNIX_DIAG_PEER)
+			*ret_other = reader_le(&READER_INIT(data, size), 4);
+		if (type == UNIX_DIAG_NAME && size) /* an abstract name starts with a NUL */
+			snprintf(peer->text, sizeof(peer->text), "%c%.*s", data[0] ?: '@',
+				 (int)size - 1, data + 1);
+	}
+}
+
+/* Take the name of the Unix socket @inode, if it has one. Return: its peer's inode, or 0. */
+static uint64_t ask_about_unix(uint64_t inode, struct socket_peer *peer)
+{
+	_cleanup_(closep) int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+	struct {
+		struct nlmsghdr header;
+		struct unix_diag_req body;
+	} request = {
+		{ .nlmsg_len = sizeof(request),
+		  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+		  .nlmsg_flags = NLM_F_REQUEST },
+		{ .sdiag_family = AF_UNIX,
+		  .udiag_ino = inode,
+		  .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER,
+		  .udiag_cookie = { UINT32_MAX, UINT32_MAX } },
+	};
+	uint8_t reply[1024];
+	uint64_t other = 0;
+
+	if (fd < 0 || send(fd, &request, sizeof(request), 0) < 0)
+		return 0;
+
+	ssize_t size = recv(fd, reply, sizeof(reply), MSG_DONTWAIT);
+	if (size > 0)
+		parse_unix_reply(&READER_INIT(reply, size), peer, &other);
+	return other;
+}
+
+static void describe(const struct descriptor *descriptor, struct socket_peer *peer)
+{
+	static const struct {
+		const char *protocol;
+		const char *table;
+	} tables[] = {
+		{ "TCP", "net/tcp" },
+		{ "TCPv6", "net/tcp6" },
+		{ "UDP", "net/udp" },
+		{ "UDPv6", "net/udp6" },
+	};
+	char path[64], protocol[32] = "";
+
+	snprintf(path, sizeof(path), "/proc/%u/fd/%d", descriptor->pid, descriptor->number);
+	getxattr(path, "system.sockprotoname", protocol, sizeof(protocol) - 1);
+	snprintf(peer->text, sizeof(peer->text), "%s%ssocket", protocol, *protocol ? " " : "");
+	for_each_item(row, tables, ARRAY_SIZE(tables))
+		if (text_equal(protocol, row->protocol))
+			find_in_table(descriptor->proc_fd, row->table, peer);
+
+	/* The kernel answers only for sockets in the agent's own network namespace. */
+	if (text_starts_with(protocol, "UNIX"))
+		peer->other_inode = ask_about_unix(peer->inode, peer);
+	if (peer->other_inode)
+		ask_about_unix(peer->other_inode, peer);
+}
+
+const struct socket_peer *socket_peer(struct socket_peers *peers,
+				      const struct descriptor *descriptor, uint64_t inode)
+{
+	for_each_item(known, peers->items, SOCKETS_REMEMBERED)
+		if (known->inode == inode)
+			return known;
+
+	struct socket_peer *peer = &peers->items[peers->next++ % SOCKETS_REMEMBERED];
+	*peer = (struct socket_peer){ .inode = inode };
+	describe(descriptor, peer);
+	return peer;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* The peer of another process's socket, from the kernel's tables. The socket is not touched. */
+#pragma once
+
+#include "node/waits/descriptors.h"
+
+#define SOCKET_TEXT_MAX 128
+#define SOCKETS_REMEMBERED 16
+
+struct socket_peer {
+	uint64_t inode;		    /* of the socket itself */
+	uint64_t other_inode;	    /* of a Unix socket's peer; else 0 */
+	char text[SOCKET_TEXT_MAX]; /* "10.0.0.7:29500" or a path; a listener's is its own */
+};
+
+/** A host's table of TCP sockets takes milliseconds to read, so answers are kept. Start zeroed. */
+struct socket_peers {
+	struct socket_peer items[SOCKETS_REMEMBERED];
+	size_t next;
+};
+
+/** Describe the socket @descriptor, whose inode is @inode. The result lasts until the next call. */
+const struct socket_peer *socket_peer(struct socket_peers *peers,
+				      const struct descriptor *descriptor, uint64_t inode);

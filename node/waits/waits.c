@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: MIT
+#include "node/waits/waits.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/text.h"
+#include "node/waits/call.h"
+#include "node/waits/child.h"
+#include "node/waits/ends.h"
+#include "node/waits/file_lock.h"
+#include "node/waits/futex.h"
+#include "node/waits/socket.h"
+
+#define WAITID_PIDFD 3
+
+/* One blocked thread. */
+struct inquiry {
+	const struct evidence_context *context;
+	const struct thread *thread;
+	struct ends *ends; /* NULL in the early pass, which must not block */
+	struct socket_peers *peers;
+	struct call call;
+	struct thread_wait wait;
+};
+
+static bool may_block(const struct inquiry *inquiry)
+{
+	return inquiry->ends;
+}
+
+static void set_object(struct inquiry *inquiry, enum wait_kind kind, const char *object)
+{
+	inquiry->wait.kind = kind;
+	inquiry->wait.object = arena_text(inquiry->context->arena, object, strlen(object));
+}
+
+static void explain_socket(struct inquiry *inquiry, const struct descriptor *descriptor,
+			   uint64_t inode)
+{
+	char link[32];
+
+	if (!may_block(inquiry)) {
+		set_object(inquiry, WAIT_SOCKET, "socket");
+		return;
+	}
+
+	const struct socket_peer *peer = socket_peer(inquiry->peers, descriptor, inode);
+	set_object(inquiry, WAIT_SOCKET, peer->text);
+	snprintf(link, sizeof(link), "socket:[%" PRIu64 "]", peer->other_inode);
+	if (peer->other_inode)
+		inquiry->wait.holder_pid =
+			ends_find(inquiry->ends, inquiry->context, link, S_IRUSR | S_IWUSR);
+}
+
+static bool is_pipe(const struct inquiry *inquiry, const struct descriptor *descriptor)
+{
+	uint64_t inode;
+	mode_t mode;
+
+	if (descriptor->link[0] != '/')
+		return descriptor_inode(descriptor, "pipe", &inode);
+	/* A thread in D state is on a disk or a mount, which is best left alone. */
+	return may_block(inquiry) && inquiry->thread->state != THREAD_BLOCKED &&
+	       descriptor_stat(descriptor, &mode, &inode) && S_ISFIFO(mode);
+}
+
+static void explain_descriptor(struct inquiry *inquiry, int number)
+{
+	struct thread_wait *wait = &inquiry->wait;
+	struct descriptor descriptor;
+	uint64_t inode;
+
+	if (!descriptor_read(inquiry->context->target, number, &descriptor))
+		return;
+	if (descriptor_inode(&descriptor, "socket", &inode)) {
+		explain_socket(inquiry, &descriptor, inode);
+	} else if (is_pipe(inquiry, &descriptor)) {
+		set_object(inquiry, WAIT_PIPE, descriptor.link);
+		if (may_block(inquiry))
+			wait->holder_pid =
+				ends_find(inquiry->ends, inquiry->context, descriptor.link,
+					  text_equal(wait->verb, "reading") ? S_IWUSR : S_IRUSR);
+	} else if (descriptor.link[0] == '/') {
+		set_object(inquiry, WAIT_FILE, descriptor.link);
+	} else {
+		wait->holder_pid = child_of_descriptor(&descriptor);
+		wait->kind = wait->holder_pid ? WAIT_CHILD : WAIT_POLL;
+		wait->verb = "";
+	}
+}
+
+static void explain_path(struct inquiry *inquiry, int folder_number, uint64_t address)
+{
+	struct target *target = inquiry->context->target;
+	struct descriptor folder;
+	char path[PATH_MAX];
+
+	inquiry->wait.kind = WAIT_FILE;
+	if (!may_block(inquiry) || target_read_string(target, address, sizeof(path), path) ||
+	    !call_continues(target, inquiry->thread->tid, &inquiry->call))
+		return;
+	if (path[0] == '/' || !descriptor_read(target, folder_number, &folder))
+		set_object(inquiry, WAIT_FILE, path);
+	else
+		set_object(inquiry, WAIT_FILE,
+			   arena_printf(inquiry->context->arena, "%s%s%s", folder.link,
+					*path && !text_equal(folder.link, "/") ? "/" : "", path));
+}
+
+static void explain_polled(struct inquiry *inquiry, int number, bool for_writing)
+{
+	if (!call_continues(inquiry->context->target, inquiry->thread->tid, &inquiry->call))
+		return;
+	inquiry->wait.verb = for_writing ? "writing" : "reading";
+	explain_descriptor(inquiry, number);
+}
+
+static void explain_poll(struct inquiry *inquiry)
+{
+	const uint64_t *arguments = inquiry->call.arguments;
+	struct pollfd polled;
+
+	inquiry->wait.kind = (unsigned int)arguments[1] ? WAIT_POLL : WAIT_SLEEP;
+	if ((unsigned int)arguments[1] == 1 && may_block(inquiry) &&
+	    !target_read(inquiry->context->target, arguments[0], sizeof(polled), &polled) &&
+	    polled.fd >= 0)
+		explain_polled(inquiry, polled.fd,
+			       !(polled.events & POLLIN) && polled.events & POLLOUT);
+}
+
+static void explain_select(struct inquiry *inquiry)
+{
+	const uint64_t *arguments = inquiry->call.arguments;
+	unsigned int limit = arguments[0], count = 0, found = 0, found_set = 0;
+	uint8_t bits[FD_SETSIZE / NBBY];
+
+	inquiry->wait.kind = limit ? WAIT_POLL : WAIT_SLEEP;
+	if (!limit || limit > FD_SETSIZE || !may_block(inquiry))
+		return;
+	/* The sets are for reading, for writing and for exceptions. */
+	for (unsigned int set = 0; set < 3; set++) {
+		if (!arguments[1 + set])
+			continue;
+		if (target_read(inquiry->context->target, arguments[1 + set], howmany(limit, NBBY),
+				bits))
+			return;
+		for (unsigned int number = 0; number < limit; number++) {
+			if (isclr(bits, number) || (count && number == found))
+				continue;
+			found = number;
+			found_set = set;
+			count++;
+		}
+	}
+	if (count == 1)
+		explain_polled(inquiry, (int)found, found_set == 1);
+}
+
+static void explain_lock(struct inquiry *inquiry)
+{
+	struct descriptor descriptor;
+
+	if (!descriptor_read(inquiry->context->target, (int)inquiry->call.arguments[0],
+			     &descriptor))
+		return;
+	set_object(inquiry, WAIT_FILE_LOCK, descriptor.link);
+	if (may_block(inquiry))
+		inquiry->wait.holder_pid = file_lock_holder(inquiry->context, &descriptor);
+}
+
+static void explain_child(struct inquiry *inquiry, int inner_pid)
+{
+	inquiry->wait.kind = WAIT_CHILD;
+	if (may_block(inquiry))
+		inquiry->wait.holder_pid = child_find(inquiry->context, inner_pid);
+}
+
+static void explain_waitid(struct inquiry *inquiry)
+{
+	int type = (int)inquiry->call.arguments[0], id = (int)inquiry->call.arguments[1];
+
+	if (type == WAITID_PIDFD)
+		explain_descriptor(inquiry, id);
+	else
+		explain_child(inquiry, type == P_PID ? id : 0);
+}
+
+static void explain_call(struct inquiry *inquiry)
+{
+	const uint64_t *arguments = inquiry->call.arguments;
+	struct thread_wait *wait = &inquiry->wait;
+
+	switch (inquiry->call.class) {
+	case CALL_OTHER:
+		wait->kind = inquiry->call.number == CALL_NONE ? WAIT_PAGE_FAULT : WAIT_NONE;
+		break;
+	case CALL_SLEEP:
+		wait->kind = WAIT_SLEEP;
+		break;
+	case CALL_SEMAPHORE:
+		wait->kind = WAIT_FUTEX;
+		break;
+	case CALL_FUTEX:
+		wait->kind = WAIT_FUTEX;
+		wait->address = arguments[0];
+		if (may_block(inquiry))
+			futex_explain(inquiry->context, &inquiry->call, wait);
+		break;
+	case CALL_DESCRIPTOR:
+		explain_descriptor(inquiry, (int)arguments[0]);
+		break;
+	case CALL_PATH:
+		explain_path(inquiry, AT_FDCWD, arguments[0]);
+		break;
+	case CALL_PATH_AT:
+		explain_path(inquiry, (int)arguments[0], arguments[1]);
+		break;
+	case CALL_POLL:
+		explain_poll(inquiry);
+		break;
+	case CALL_SELECT:
+		explain_select(inquiry);
+		break;
+	case CALL_EVENTS:
+		wait->kind = WAIT_POLL;
+		break;
+	case CALL_FCNTL:
+	case CALL_FLOCK:
+		if (inquiry->call.class == CALL_FLOCK || (int)arguments[1] == F_SETLKW ||
+		    (int)arguments[1] == F_OFD_SETLKW)
+			explain_lock(inquiry);
+		break;
+	case CALL_WAIT4:
+		explain_child(inquiry, (int)arguments[0]);
+		break;
+	case CALL_WAITID:
+		explain_waitid(inquiry);
+		break;
+	case CALL_VFORK:
+		explain_child(inquiry, 0);
+		break;
+	}
+}
+
+/* A stopped or frozen thread shows the call that was interrupted, but waits for nothing in it. */
+static bool is_waiting(const struct thread *thread)
+{
+	return thread->state == THREAD_SLEEPING || thread->state == THREAD_BLOCKED;
+}
+
+/* Return: as call_read(). */
+static int explain_thread(struct inquiry *inquiry, const struct thread *thread)
+{
+	struct thread_wait *wait = &thread->activity->wait;
+
+	/* These come from the interpreter, which knows more than the kernel. */
+	if (!is_waiting(thread) || wait->kind == WAIT_GIL || wait->kind == WAIT_THREAD)
+		return 0;
+
+	int result = call_read(inquiry->context->target, thread->tid, &inquiry->call);
+	inquiry->thread = thread;
+	inquiry->wait = (struct thread_wait){ .verb = "", .object = "" };
+	if (!result) {
+		inquiry->wait.verb = inquiry->call.verb;
+		inquiry->wait.timed = inquiry->call.timed;
+		explain_call(inquiry);
+	}
+	*wait = inquiry->wait.kind ? inquiry->wait
+				   : (struct thread_wait){ .verb = "", .object = "" };
+	return result;
+}
+
+static int gather_early(_unused_ void *state, const struct evidence_context *context,
+			_unused_ struct error *err)
+{
+	struct inquiry inquiry = { .context = context };
+
+	for_each_item(thread, context->sample->threads, context->sample->thread_count)
+		if (thread->tid == context->target->pid || thread->state == THREAD_BLOCKED)
+			explain_thread(&inquiry, thread);
+	return 0;
+}
+
+const struct evidence_source early_waits_source = { .name = "waits", .gather = gather_early };
+
+static int create(struct error *err, void **ret)
+{
+	*ret = calloc(1, sizeof(struct ends));
+	return *ret ? 0 : error_set(err, -ENOMEM, "waits");
+}
+
+static void destroy(void *state)
+{
+	ends_deinit(state);
+	free(state);
+}
+
+static void forget(_unused_ void *state, void *memo)
+{
+	free(memo);
+}
+
+static int gather(void *state, const struct evidence_context *context, struct error *err)
+{
+	if (!*context->memo)
+		*context->memo = calloc(1, sizeof(struct socket_peers));
+	if (!*context->memo)
+		return error_set(err, -ENOMEM, "waits");
+
+	struct inquiry inquiry = { .context = context, .ends = state, .peers = *context->memo };
+	for_each_item(thread, context->sample->threads, context->sample->thread_count) {
+		if (explain_thread(&inquiry, thread) != -EPERM)
+			continue;
+		sample_add_gap(context->sample, context->arena,
+			       "what threads wait for: their system calls may not be read",
+			       "give the agent CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
+		break;
+	}
+	return 0;
+}
+
+const struct evidence_source waits_source = {
+	.name = "waits",
+	.may_block = true,
+	.create = create,
+	.destroy = destroy,
+	.gather = gather,
+	.forget = forget,
+};
