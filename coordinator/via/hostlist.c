@@ -248,8 +248,13 @@ static int add_cells(struct reading *reading, char **cells, uint32_t count)
 			    (strchr(word, '=') || is_number(word) || text_equal(word, "slots")))
 				return 0;
 			/* As in /etc/hosts, names after an address are that host's. */
-			if (first && is_address(first, AF_INET) != is_address(word, AF_INET))
+			if (first && is_address(first, AF_INET) && !is_address(word, AF_INET))
 				return 0;
+			reading->word = word;
+			if (first && !is_address(first, AF_INET) && is_address(word, AF_INET))
+				return refuse(
+					reading,
+					"may be another host or the same one; give each a line");
 			first = first ?: word;
 
 			int result = add_word(reading, word);
@@ -291,6 +296,8 @@ static int add_rows(struct reading *reading, const char *path, const struct rows
 		if (start[0] == '[' && isalpha((unsigned char)start[1]) &&
 		    text_ends_with(start, "]"))
 			has_hosts = !strchr(start, ':');
+		else if (column >= 0 && i == rows->count - 1 && !strcasecmp(start, "total"))
+			break;
 		else if (has_hosts && column < 0)
 			result = add_cells(reading, row->cells, row->cell_count);
 		else if (has_hosts && (uint32_t)column < row->cell_count && row->cells[column][0])

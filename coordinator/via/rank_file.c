@@ -145,6 +145,8 @@ static int read_row(struct loading *loading, const struct row *row)
 					&line.entry.pid);
 	if (result)
 		return result;
+	if (fields[FIELD_HOST] && !fields[FIELD_HOST][0])
+		return refuse(loading, row->line, "there is no host");
 	line.entry.host = fields[FIELD_HOST] ?: "";
 	if (line.entry.host[0] && (!hostlist_is_name(line.entry.host) ||
 				   !line.entry.host[strspn(line.entry.host, "0123456789")]))

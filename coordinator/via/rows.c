@@ -108,6 +108,18 @@ static bool split(char *line, struct arena *arena, struct row *row)
 	return has_text;
 }
 
+/* A spreadsheet's error, such as #N/A or #REF!, stays, so that its row is refused and not lost. */
+static void cut_comment(char *line)
+{
+	char *mark = line + rows_span(line, "#");
+	size_t word = *mark ? strspn(mark + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0") : 0;
+
+	if (!text_starts_with(mark, "#N/A") &&
+	    !(word && (mark[1 + word] == '!' || mark[1 + word] == '?') &&
+	      strchr(DELIMITERS, mark[2 + word])))
+		*mark = '\0';
+}
+
 int rows_read(const char *path, struct arena *arena, struct error *err, struct rows *ret)
 {
 	_cleanup_(freep) char *bytes = NULL;
@@ -131,7 +143,7 @@ int rows_read(const char *path, struct arena *arena, struct error *err, struct r
 
 		text = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
 		*end = '\0';
-		line[rows_span(line, "#")] = '\0';
+		cut_comment(line);
 		line = trim(line);
 		/* Excel's note of its delimiter is no row. */
 		if (*line && !text_starts_with(line, "sep=") && split(line, arena, &row) &&

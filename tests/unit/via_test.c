@@ -163,6 +163,7 @@ TEST(test_host_files_are_read_as_each_tool_writes_them)
 		"- a1\n- a2\n",
 		"[gpu]\na[1:2] ansible_user=x\n[gpu:vars]\nx=y\n",
 		"Our cluster\nrack;Host\n7;\"a1\"\n;\n7;a2\n",
+		"host,slots\na1,8\na2,8\nTotal,16\n",
 		"NODELIST NODES STATE\na[1,2] 2 idle\n",
 	};
 	static const char utf16[] = "\xff\xfe"
@@ -177,6 +178,7 @@ TEST(test_host_files_are_read_as_each_tool_writes_them)
 	assert_string_equal(hosts_in_bytes(utf16, sizeof(utf16)), "a1 a2");
 	assert_string_equal(hosts_in("10.0.0.1 a1 a1.example\n"), "10.0.0.1");
 	assert_contains(hosts_in("a1\n\na$2\n"), "line 3: 'a$2' is not a host name");
+	assert_contains(hosts_in("a1 10.0.0.1\n"), "give each a line");
 	assert_contains(hosts_in("# none\n"), "names no host");
 	assert_contains(hosts_in_bytes("a\0b", 3), "not text");
 }
@@ -208,6 +210,8 @@ TEST(test_a_doubtful_rank_map_is_refused_with_its_line)
 	assert_contains(ranks_in("0,14,603\n"), "'14' is not a host name");
 	assert_contains(ranks_in("rank,pid\n0,14,603\n"), "more values than headings");
 	assert_contains(ranks_in("rank,host,pid\n0,a\n"), "there is no PID");
+	assert_contains(ranks_in("#REF!,a,10\n"), "'#REF!' is not a rank");
+	assert_contains(ranks_in("0,,10\n"), "there is no host");
 	assert_contains(ranks_in("rank pid\n"), "names no rank");
 }
 
