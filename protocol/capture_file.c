@@ -239,7 +239,7 @@ static int read_header(struct reader *reader, const char *name, struct error *er
 	if (!reader->size)
 		return error_say(err, -ENODATA, "%s is empty", name);
 	if (memcmp(reader->bytes, MAGIC, reader->size < MAGIC_SIZE ? reader->size : MAGIC_SIZE))
-		return error_say(err, -EBADMSG, "%s is not a hangdx capture", name);
+		return error_say(err, -ENOMSG, "%s is not a hangdx capture", name);
 
 	uint32_t version = reader_le_at(reader, MAGIC_SIZE, sizeof(version));
 	if (reader->failed)

@@ -11,7 +11,7 @@
 /** Append the bytes of the file to @out. Return: 0, -ENOMEM, or -E2BIG for an oversized record. */
 int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out);
 
-/** Decode untrusted bytes. @name stands for them in messages. */
+/** Decode untrusted bytes, called @name in messages. -ENOMSG says that they are something else. */
 int capture_file_decode(const void *bytes, size_t size, const char *name, struct error *err,
 			struct capture **ret);
 

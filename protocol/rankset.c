@@ -51,6 +51,21 @@ struct rankset rankset_of(struct arena *arena, const uint32_t *ranks, size_t cou
 	return set;
 }
 
+struct rankset rankset_of_ranges(struct arena *arena, struct rank_range *ranges, size_t count)
+{
+	struct rankset set = { 0 };
+
+	/* A range starts with its first rank. */
+	array_sort(ranges, count, compare_ranks);
+	for_each_item(range, ranges, count) {
+		rankset_append(&set, arena, range->first);
+		if (set.range_count)
+			set.ranges[set.range_count - 1].last =
+				MAX(set.ranges[set.range_count - 1].last, range->last);
+	}
+	return set;
+}
+
 bool rankset_is_valid(const struct rankset *set)
 {
 	for (uint32_t i = 0; i < set->range_count; i++) {

@@ -34,3 +34,6 @@ uint32_t rankset_size(const struct rankset *set);
 
 /** As in "0-135,144-511". What does not fit @width columns is counted: "0,8,16,+61 more". */
 const char *rankset_text(const struct rankset *set, struct arena *arena, size_t width);
+
+/** The set of the ranks in @count ranges that are in any order and may overlap. Sorts @ranges. */
+struct rankset rankset_of_ranges(struct arena *arena, struct rank_range *ranges, size_t count);

@@ -188,7 +188,7 @@ TEST(test_a_newer_format_asks_for_a_newer_hangdx)
 
 TEST(test_another_kind_of_file_is_called_one)
 {
-	assert_int_equal(decode("{}", 2), -EBADMSG);
+	assert_int_equal(decode("{}", 2), -ENOMSG);
 	assert_contains(err.message, "a.hdx is not a hangdx capture");
 }
 

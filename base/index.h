@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Numbers for 64-bit keys, from 0 in the order of their first use: for grouping equal things. */
+#pragma once
+
+#include "base/arena.h"
+
+#define INDEX_NONE UINT32_MAX
+
+struct index {
+	struct index_entry *table;
+	uint32_t count;
+};
+
+/**
+ * The number of @key, which is the count before the call if @key is new.
+ *
+ * Return: the number, or INDEX_NONE with @arena->failed set.
+ */
+uint32_t index_add(struct index *index, struct arena *arena, uint64_t key);
+
+/** The number of @key, or INDEX_NONE. */
+uint32_t index_find(const struct index *index, uint64_t key);
+
+/** Call this before the arena is freed. */
+void index_deinit(struct index *index);

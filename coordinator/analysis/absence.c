@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/absence.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+
+struct gap_list {
+	struct arena *arena;
+	struct index index;
+	struct gap *gaps;
+	uint32_t count;
+};
+
+const char *absence_reason(enum presence presence)
+{
+	static const char *const reasons[PRESENCE_COUNT] = {
+		[PRESENCE_SEEN] = "no stack could be read",
+		[PRESENCE_EXITED] = "has exited: the launcher lives, and the process is gone",
+		[PRESENCE_VANISHED] = "exited during the capture",
+		[PRESENCE_DENIED] = "may not be read",
+		[PRESENCE_BLOCKED] = "reading the process did not return in time",
+		[PRESENCE_FAILED] = "could not be read",
+		[PRESENCE_HOST_SILENT] = "the host did not answer",
+		[PRESENCE_NOT_FOUND] = "no process found, and no proof that it has exited",
+		[PRESENCE_NO_HOST] = "not on any host that was looked at",
+	};
+
+	return reasons[presence];
+}
+
+static void add_gaps(struct gap_list *list, const struct gap *gaps, uint32_t count)
+{
+	for_each_item(gap, gaps, count) {
+		if (list->count == VERDICT_GAPS_MAX ||
+		    index_add(&list->index, list->arena, hash_text(0, gap->what)) != list->count)
+			continue;
+		if (arena_append(list->arena, list->gaps, list->count))
+			list->gaps[list->count - 1] = *gap;
+	}
+}
+
+uint32_t capture_distinct_gaps(const struct capture *capture, struct arena *arena, struct gap **ret)
+{
+	struct gap_list list = { .arena = arena };
+
+	add_gaps(&list, capture->info.gaps, capture->info.gap_count);
+	for_each_item(host, capture->hosts, capture->host_count)
+		add_gaps(&list, host->gaps, host->gap_count);
+	for_each_item(process, capture->processes, capture->process_count)
+		if (process->sample_count)
+			add_gaps(&list, process->samples[process->sample_count - 1].gaps,
+				 process->samples[process->sample_count - 1].gap_count);
+	index_deinit(&list.index);
+	*ret = list.gaps;
+	return list.count;
+}
+
+static void measure_rounds(const struct roll *roll, struct verdict *verdict)
+{
+	int64_t earliest_ns = INT64_MAX, latest_ns = INT64_MIN;
+	uint32_t last_round = 0;
+
+	for_each_item(attendee, roll->ranks, roll->rank_count) {
+		if (!attendee->last)
+			continue;
+		last_round = MAX(last_round, attendee->last->round);
+		verdict->round_count = MAX(verdict->round_count, attendee->process->sample_count);
+		verdict->has_stacks |= attendee->last->thread_count > 0;
+		verdict->has_recorder |= attendee->last->recorder != NULL;
+	}
+	for_each_item(attendee, roll->ranks, roll->rank_count) {
+		if (!attendee->last || attendee->last->round != last_round)
+			continue;
+		/* Halved, so that no times, however wild, can overflow. */
+		int64_t time_ns = attendee->last->time_ns / 2 - attendee->host->clock_offset_ns / 2;
+
+		earliest_ns = MIN(earliest_ns, time_ns);
+		latest_ns = MAX(latest_ns, time_ns);
+	}
+	if (earliest_ns <= latest_ns)
+		verdict->spread_ns = 2 * MIN(latest_ns - earliest_ns, INT64_MAX / 2);
+}
+
+void absences_write(const struct roll *roll, struct verdict *verdict)
+{
+	struct rankset sets[PRESENCE_COUNT] = { 0 };
+	struct arena *arena = &verdict->arena;
+
+	verdict->world_size = roll->rank_count;
+	for (uint32_t rank = 0; rank < roll->rank_count; rank++) {
+		if (roll->ranks[rank].presence == PRESENCE_SEEN)
+			verdict->seen_count++;
+		else
+			rankset_append(&sets[roll->ranks[rank].presence], arena, rank);
+	}
+	for (enum presence presence = 0; presence < PRESENCE_COUNT; presence++) {
+		bool lacks_dump =
+			presence == PRESENCE_NO_HOST && roll->capture->info.source == CAPTURE_DUMPS;
+
+		if (sets[presence].range_count &&
+		    arena_append(arena, verdict->absences, verdict->absence_count))
+			verdict->absences[verdict->absence_count - 1] = (struct absence){
+				sets[presence], lacks_dump ? "no dump" : absence_reason(presence)
+			};
+	}
+	for_each_item(host, roll->capture->hosts, roll->capture->host_count)
+		verdict->host_count += host->status == HOST_ANSWERED;
+	measure_rounds(roll, verdict);
+	verdict->gap_count = capture_distinct_gaps(roll->capture, arena, &verdict->gaps);
+}

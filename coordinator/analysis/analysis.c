@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/analysis.h"
+
+#include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/finding.h"
+#include "coordinator/analysis/phrase.h"
+#include "coordinator/analysis/status.h"
+
+#define ANALYSIS_BYTES_MAX (8ULL << 30)
+
+static void summarise(struct verdict *verdict)
+{
+	const struct finding *finding = verdict->finding_count ? verdict->findings : NULL;
+
+	verdict->summary = verdict->headline;
+	if (verdict->status == VERDICT_HEALTHY)
+		return;
+	verdict->cause = CAUSE_UNDETERMINED;
+	if (!finding || !finding->clue_count)
+		return;
+	if (verdict->status != VERDICT_UNKNOWN) {
+		verdict->cause = finding->cause;
+		verdict->confidence = finding->confidence;
+		verdict->next_step = finding->next_step;
+	}
+	verdict->summary = arena_printf(&verdict->arena, "%s; %s: %s%s%s", verdict->headline,
+					phrase_ranks(&verdict->arena, &finding->ranks),
+					finding->clues[0].text, finding->clue_count > 1 ? "; " : "",
+					finding->clue_count > 1 ? finding->clues[1].text : "");
+}
+
+static int judge(struct roll *roll, struct verdict *verdict)
+{
+	_cleanup_(wait_graph_deinit) struct wait_graph waits = { 0 };
+	const struct stance *stances = stances_read(roll);
+
+	if (!stances || wait_graph_init(&waits, roll, stances))
+		return -ENOMEM;
+
+	struct charge *charges = charges_bring(&waits);
+
+	if (!charges || roll->arena->failed)
+		return -ENOMEM;
+	absences_write(roll, verdict);
+	status_decide(&waits, charges, verdict);
+	findings_write(&waits, charges, verdict);
+	summarise(verdict);
+	return roll->arena->failed || verdict->arena.failed ? -ENOMEM : 0;
+}
+
+int analysis_judge(const struct capture *capture, struct verdict **ret)
+{
+	_cleanup_(verdict_destroyp) struct verdict *verdict = calloc(1, sizeof(*verdict));
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(ANALYSIS_BYTES_MAX);
+	_cleanup_(roll_deinit) struct roll roll = { 0 };
+
+	if (!verdict)
+		return -ENOMEM;
+	verdict->arena = ARENA_INIT(VERDICT_BYTES_MAX);
+	verdict->next_step = "";
+	if (roll_init(&roll, capture, &scratch) || judge(&roll, verdict))
+		return -ENOMEM;
+	*ret = take_ptr(verdict);
+	return 0;
+}

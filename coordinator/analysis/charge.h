@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Where the waits end, and which ranks answer for that. Whether the job is hung is decided later.
+ */
+#pragma once
+
+#include "coordinator/analysis/verdict.h"
+#include "coordinator/analysis/wait_graph.h"
+
+enum basis {
+	BASIS_NONE,
+	BASIS_ROOT,   /* others wait for it, and it waits for nobody */
+	BASIS_BEHIND, /* it is still in an operation that its peers have finished */
+	BASIS_ALONE,  /* it is the one rank in an operation, and all the others idle elsewhere */
+
+	/* In a cycle: */
+	BASIS_LOCK_HOLDER,
+	BASIS_SKIPPED, /* it left out an operation that groups like its own have finished */
+	BASIS_MINORITY,
+	BASIS_MEMBER, /* there is no odd one out */
+
+	/* Never blamed: */
+	BASIS_UNSEEN,
+	BASIS_INSIDE,  /* it is in an operation that is missing nobody, as far as is known */
+	BASIS_STALLED, /* no rank waits for any other */
+
+	BASIS_STRAGGLER,
+};
+
+struct charge {
+	uint8_t basis;	    /* enum basis */
+	uint8_t confidence; /* enum confidence: the most that the wait graph supports */
+	bool is_blamed;
+	bool is_closed; /* throughout the capture, waits ended here and nothing could end them */
+};
+
+/** Return: the charge against each rank, in the roll's arena; or NULL. */
+struct charge *charges_bring(const struct wait_graph *waits);
+
+static inline bool basis_is_cycle(enum basis basis)
+{
+	return basis >= BASIS_LOCK_HOLDER && basis <= BASIS_MEMBER;
+}

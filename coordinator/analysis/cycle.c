@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/cycle.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+/* For high confidence, a majority has this many ranks for each in the minority. */
+#define CLEAR_MAJORITY 3
+
+/* The ranks of a cycle that do the same thing. */
+struct side {
+	uint32_t rank; /* any of them */
+	uint32_t size;
+};
+
+struct cycle {
+	const struct wait_graph *waits;
+	struct charge *charges;
+	const uint32_t *nodes;
+	uint32_t node_count;
+	uint32_t component;
+
+	struct index index;
+	struct side *sides;
+	uint32_t side_count;
+	uint32_t rank_count;
+	uint32_t loose_count;
+	bool is_sink; /* no wait leads out of it */
+	bool has_guess;
+	bool has_order;
+	bool is_closed;
+};
+
+#define for_each_rank(rank, cycle)                               \
+	for_each_item(rank, (cycle)->nodes, (cycle)->node_count) \
+		if (wait_graph_is_rank((cycle)->waits, *rank))
+
+static bool contains(const struct cycle *cycle, uint32_t node)
+{
+	return cycle->waits->components.of_node[node] == cycle->component;
+}
+
+static bool is_collective(const struct stance *stance)
+{
+	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE;
+}
+
+static uint64_t side_key(const struct stance *stance)
+{
+	if (!is_collective(stance))
+		return hash_text(0, stance_operation_name(stance));
+	return hash_text(
+		hash_number(operation_signature(stance->operation), stance->operation->sequence),
+		comm_group_label(stance->group));
+}
+
+static const struct side *side_of(const struct cycle *cycle, uint32_t rank)
+{
+	return &cycle->sides[index_find(&cycle->index, side_key(&cycle->waits->stances[rank]))];
+}
+
+static void survey_rank(struct cycle *cycle, uint32_t rank)
+{
+	const struct stance *stance = &cycle->waits->stances[rank];
+	struct arena *arena = cycle->waits->roll->arena;
+	uint32_t number = index_add(&cycle->index, arena, side_key(stance));
+
+	if (number == cycle->side_count)
+		arena_append(arena, cycle->sides, cycle->side_count);
+	if (number >= cycle->side_count)
+		return;
+	cycle->sides[number].rank = rank;
+	cycle->sides[number].size++;
+	cycle->rank_count++;
+	cycle->loose_count += stance->is_loose;
+	cycle->is_closed &= stance->is_steady && stance->is_proven && !stance->is_loose &&
+			    stance->outline->call.kind != CALL_STORE &&
+			    stance->outline->call.kind != CALL_RENDEZVOUS;
+}
+
+static void survey(struct cycle *cycle)
+{
+	const struct wait_graph *waits = cycle->waits;
+
+	cycle->is_sink = cycle->is_closed = true;
+	for_each_item(node, cycle->nodes, cycle->node_count) {
+		if (wait_graph_is_rank(waits, *node)) {
+			survey_rank(cycle, *node);
+			continue;
+		}
+		cycle->has_guess |= wait_graph_meeting(waits, *node)->is_guess;
+		cycle->has_order |= wait_graph_meeting(waits, *node)->is_ordered;
+		for_each_target(target, &waits->graph, *node) cycle->is_sink &=
+			contains(cycle, *target);
+	}
+	/* A guess is sure to be among the ranks of a cycle that holds them all. */
+	cycle->is_closed &= !cycle->has_guess || cycle->rank_count == waits->roll->rank_count;
+}
+
+static void convict(struct cycle *cycle, uint32_t rank, enum basis basis,
+		    enum confidence confidence)
+{
+	if (!cycle->is_sink)
+		confidence = MIN(confidence, CONFIDENCE_MEDIUM);
+	cycle->charges[rank] = (struct charge){ .basis = basis,
+						.confidence = confidence,
+						.is_blamed = true,
+						.is_closed = cycle->is_closed };
+}
+
+/* A rank with an operation in flight, but its thread elsewhere, is held up by something else. */
+static bool convict_loose(struct cycle *cycle)
+{
+	if (!cycle->loose_count || 2 * cycle->loose_count > cycle->rank_count)
+		return false;
+	for_each_rank(rank, cycle) if (cycle->waits->stances[*rank].is_loose)
+		convict(cycle, *rank, BASIS_ROOT, CONFIDENCE_MEDIUM);
+	return true;
+}
+
+static bool convict_lock_holders(struct cycle *cycle)
+{
+	bool found = false;
+
+	for_each_rank(rank, cycle)
+	{
+		const struct stance *stance = &cycle->waits->stances[*rank];
+
+		if (stance->posture != POSTURE_LOCKED_OUT)
+			continue;
+		convict(cycle, stance->peer, BASIS_LOCK_HOLDER,
+			cycle->has_guess ? CONFIDENCE_MEDIUM : CONFIDENCE_HIGH);
+		found = true;
+	}
+	return found;
+}
+
+/* True if most groups of the same kind, of which this rank is not a member, have finished it. */
+static bool siblings_have_finished(const struct wait_graph *waits, const struct stance *stance)
+{
+	const struct group *own =
+		is_collective(stance) ? groups_find(&waits->groups, stance->group) : NULL;
+	uint32_t siblings = 0, finished = 0;
+
+	if (!own)
+		return false;
+	for_each_item(group, waits->groups.items, waits->groups.count) {
+		if (group->member_count != own->member_count ||
+		    !text_equal(group->example->description, stance->group->description) ||
+		    recorder_find_group(stance->recorder, group->example))
+			continue;
+
+		const struct operation *theirs =
+			comm_group_find_collective(group->example, stance->operation->sequence);
+
+		siblings++;
+		finished += group->last_finished >= stance->operation->sequence &&
+			    (!theirs ||
+			     operation_signature(theirs) == operation_signature(stance->operation));
+	}
+	return 2 * finished > siblings;
+}
+
+/* A rank that skips an operation of a small group hides in the crowd of the next, larger one. */
+static bool convict_skippers(struct cycle *cycle)
+{
+	const struct wait_graph *waits = cycle->waits;
+	const struct side *expected = NULL;
+
+	if (cycle->side_count < 2 || cycle->side_count > CYCLE_COMPARED_SIDES_MAX)
+		return false;
+	for_each_item(side, cycle->sides, cycle->side_count) {
+		if (!siblings_have_finished(waits, &waits->stances[side->rank]))
+			continue;
+		if (expected)
+			return false;
+		expected = side;
+	}
+	if (!expected)
+		return false;
+	for_each_item(node, cycle->nodes, cycle->node_count) {
+		if (wait_graph_is_rank(waits, *node) ||
+		    side_of(cycle, wait_graph_meeting(waits, *node)->rank) != expected)
+			continue;
+		for_each_target(rank, &waits->graph, *node) if (contains(cycle, *rank))
+			convict(cycle, *rank, BASIS_SKIPPED,
+				cycle->has_guess ? CONFIDENCE_LOW : CONFIDENCE_MEDIUM);
+	}
+	return true;
+}
+
+static uint32_t group_size(const struct cycle *cycle, const struct side *side)
+{
+	const struct stance *stance = &cycle->waits->stances[side->rank];
+	const struct group *group =
+		is_collective(stance) ? groups_find(&cycle->waits->groups, stance->group) : NULL;
+
+	return group ? group->member_count : 0;
+}
+
+static enum confidence rate_minority(const struct cycle *cycle, const struct side *majority)
+{
+	uint32_t minority = cycle->rank_count - majority->size;
+
+	if (cycle->side_count > 2 || (cycle->has_guess && minority > 1))
+		return CONFIDENCE_LOW;
+	/* The two sides have to be the same ranks: a small group is outvoted by any large one. */
+	if (cycle->has_guess || majority->size < CLEAR_MAJORITY * minority ||
+	    group_size(cycle, &cycle->sides[0]) != cycle->rank_count ||
+	    group_size(cycle, &cycle->sides[1]) != cycle->rank_count)
+		return CONFIDENCE_MEDIUM;
+	return CONFIDENCE_HIGH;
+}
+
+static bool convict_minority(struct cycle *cycle)
+{
+	for_each_item(side, cycle->sides, cycle->side_count) {
+		if (2 * side->size <= cycle->rank_count || side->size == cycle->rank_count)
+			continue;
+
+		enum confidence confidence = rate_minority(cycle, side);
+
+		for_each_rank(rank, cycle) if (side_of(cycle, *rank) != side)
+			convict(cycle, *rank, BASIS_MINORITY, confidence);
+		return true;
+	}
+	return false;
+}
+
+/*
+ * Where peers are unknown, every rank seems to be in the cycle. But ranks in a collective only
+ * wait for those that are not, so the real cycle is among the transfers.
+ */
+static bool convict_transfers(struct cycle *cycle)
+{
+	bool found = false;
+
+	if (!cycle->has_guess)
+		return false;
+	for_each_rank(rank, cycle)
+	{
+		if (!call_is_transfer(cycle->waits->stances[*rank].outline->call.kind))
+			continue;
+		convict(cycle, *rank, BASIS_MEMBER,
+			cycle->side_count == 1 ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+		found = true;
+	}
+	return found;
+}
+
+static void judge(struct cycle *cycle, uint32_t *comparisons)
+{
+	survey(cycle);
+	if (cycle->waits->roll->arena->failed)
+		return;
+	/* With a way out, it is a deadlock only if every one of its waits is certain. */
+	if (!cycle->is_sink && (cycle->has_guess || cycle->has_order || cycle->loose_count))
+		return;
+	if (convict_lock_holders(cycle) || convict_loose(cycle) ||
+	    ((*comparisons)++ < CYCLE_COMPARISONS_MAX && convict_skippers(cycle)) ||
+	    convict_minority(cycle) || convict_transfers(cycle))
+		return;
+	for_each_rank(rank, cycle)
+		convict(cycle, *rank, BASIS_MEMBER,
+			cycle->side_count == 1 ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+}
+
+void cycles_charge(const struct wait_graph *waits, struct charge *charges)
+{
+	const struct components *components = &waits->components;
+	uint32_t comparisons = 0;
+
+	for (uint32_t i = 0, start = 0; i < components->count; start = components->ends[i++]) {
+		struct cycle cycle = {
+			.waits = waits,
+			.charges = charges,
+			.nodes = &components->nodes[start],
+			.node_count = components->ends[i] - start,
+			.component = i,
+		};
+
+		if (cycle.node_count == 1)
+			continue;
+		judge(&cycle, &comparisons);
+		index_deinit(&cycle.index);
+	}
+}

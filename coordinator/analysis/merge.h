@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* The last stacks of all ranks as one prefix tree, and the classes of ranks with the same stack. */
+#pragma once
+
+#include "protocol/capture.h"
+
+#define MERGE_NODES_MAX (1 << 20)
+
+/** Node 0 is the root. Its children are kinds of thread, and theirs the outermost frames. */
+struct merge_node {
+	const struct frame *frame; /* NULL for the root and for a kind of thread */
+	const char *title;	   /* of a kind of thread: "main thread", "child: main thread" */
+	struct rankset ranks;	   /* that have a thread in or below this node */
+	uint64_t thread_count;	   /* in or below it */
+	uint64_t own_count;	   /* of threads whose innermost frame it is */
+	uint32_t parent;
+	uint32_t first_child; /* 0 for none; siblings are in the order of their lowest ranks */
+	uint32_t next_sibling;
+	uint32_t last_child;
+};
+
+/** Ranks whose main threads are on the same lines of the job, and in the same call. */
+struct stack_class {
+	struct rankset ranks;
+	const struct stack *stack; /* of the first of them */
+	const struct frame *place; /* or NULL */
+	const char *call;	   /* or "" */
+};
+
+struct merge {
+	struct merge_node *nodes; /* a parent comes before its children */
+	uint32_t node_count;
+	struct stack_class *classes;
+	uint32_t class_count;
+	bool is_cut; /* at MERGE_NODES_MAX */
+};
+
+/**
+ * Merge @capture into @ret, in @arena. A process that is no rank is counted, and adds no rank.
+ *
+ * Return: 0 or -ENOMEM.
+ */
+int merge_stacks(const struct capture *capture, bool all_frames, struct arena *arena,
+		 struct merge *ret);
+
+/** True if frame @index of @stack is one that a reader does not need, unless asked for. */
+bool stack_folds_frame(const struct stack *stack, uint32_t index);

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/outline.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+static const struct outline no_outline = { .call.name = "" };
+
+static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
+{
+	for_each_item(prefix, prefixes, count)
+		if (text_starts_with(text, *prefix))
+			return true;
+	return false;
+}
+
+bool frame_is_plumbing(const struct frame *frame)
+{
+	static const char *const modules[] = { "python", "libpython", "libffi", "_ctypes." };
+	static const char *const functions[] = {
+		"pybind11::",	 "_start",
+		"__libc_start",	 "start_thread",
+		"clone",	 "__clone",
+		"thread_start",	 "execute_native_thread_routine",
+		"std::thread::", "std::_Function_handler",
+	};
+
+	return frame->kind == FRAME_NATIVE &&
+	       (starts_with_any(text_basename(frame->module), modules, ARRAY_SIZE(modules)) ||
+		starts_with_any(frame->function, functions, ARRAY_SIZE(functions)));
+}
+
+bool frame_is_users(const struct frame *frame, bool in_python)
+{
+	const char *module = text_basename(frame->module);
+
+	if (frame->kind == FRAME_PYTHON)
+		return !frame_file_is_library(frame->file);
+	return frame->kind == FRAME_NATIVE && !in_python && *module && *module != '[' &&
+	       !strstr(module, ".so") && !frame_is_plumbing(frame);
+}
+
+/* A job can live wholly in installed packages. Its own are those that are not the framework. */
+static bool is_application_package(const struct frame *frame)
+{
+	return frame->kind == FRAME_PYTHON && strstr(frame->file, "-packages/") &&
+	       !strstr(frame->file, "-packages/torch/");
+}
+
+static bool is_telling_native(const struct frame *frame)
+{
+	static const char *const basics[] = { "libc.", "libc-", "libpthread", "libstdc++", "[" };
+
+	return frame->kind == FRAME_NATIVE && *frame->function && !frame_is_plumbing(frame) &&
+	       !starts_with_any(text_basename(frame->module), basics, ARRAY_SIZE(basics));
+}
+
+bool frame_is_kernel_plumbing(const struct frame *frame)
+{
+	static const char *const functions[] = {
+		"__schedule",  "schedule",     "io_schedule",	"__switch_to", "entry_SYSCALL",
+		"do_syscall_", "x64_sys_call", "el0",		"do_el0",      "invoke_syscall",
+		"asm_",	       "irqentry_",    "ret_from_fork",
+	};
+
+	return starts_with_any(frame->function, functions, ARRAY_SIZE(functions));
+}
+
+static uint64_t hash_frame(uint64_t hash, const struct frame *frame)
+{
+	if (frame->kind == FRAME_PYTHON)
+		return hash_number(hash_text(hash, frame->file), frame->line);
+	return hash_number(hash_text(hash, frame->function), frame->address);
+}
+
+/* Read the frames below the user's innermost one. */
+static void read_callee(struct outline *outline, uint32_t index)
+{
+	const struct frame *frame = &outline->stack->frames[index];
+	struct call call = call_of_frame(frame);
+
+	outline->marks |= marks_of_frame(frame);
+	/* A wrapper that takes any operation says less than what it wraps. */
+	if (call.kind != CALL_NONE && (call.kind != CALL_WORK || outline->call.kind == CALL_NONE ||
+				       outline->call.kind == CALL_GPU)) {
+		outline->call = call;
+		outline->call_frame = index;
+	}
+	if (frame->kind == FRAME_KERNEL && !outline->kernel && !frame_is_kernel_plumbing(frame))
+		outline->kernel = frame;
+	if (frame->kind == FRAME_PYTHON || (is_telling_native(frame) && !outline->library))
+		outline->library = frame;
+}
+
+static void choose_place(struct outline *outline, uint32_t count)
+{
+	const struct frame *frames = outline->stack->frames;
+
+	outline->place = outline->user[0];
+	for (uint32_t i = 0; i < count && !outline->place; i++)
+		if (is_application_package(&frames[i]))
+			outline->place = &frames[i];
+	for (uint32_t i = 0; i < count && !outline->place; i++)
+		if (frames[i].kind == FRAME_PYTHON)
+			outline->place = &frames[i];
+	if (!outline->place)
+		outline->place = outline->library;
+	if (outline->library == outline->place)
+		outline->library = NULL;
+}
+
+static void outline_init(struct outline *outline, const struct stack *stack)
+{
+	uint32_t count = 0;
+
+	*outline = no_outline;
+	outline->stack = stack;
+	for_each_item(frame, stack->frames, stack->frame_count)
+		outline->has_python |= frame->kind == FRAME_PYTHON;
+
+	for (; count < stack->frame_count; count++) {
+		const struct frame *frame = &stack->frames[count];
+		unsigned int marks = marks_of_frame(frame);
+
+		if (marks & MARK_CHILD_START)
+			break;
+		outline->marks |= marks & (MARK_LOADER_WORK | MARK_AT_EXIT);
+		/* A statically linked MPI or CUDA runtime is in the user's own executable. */
+		if (frame_is_users(frame, outline->has_python) &&
+		    call_of_frame(frame).kind == CALL_NONE) {
+			if (outline->user_count < OUTLINE_USER_FRAMES_MAX)
+				outline->user[outline->user_count++] = frame;
+		} else if (!outline->user_count || (frame->kind == FRAME_NATIVE &&
+						    frame_is_users(frame, outline->has_python))) {
+			outline->user_count = 0;
+			outline->user[0] = NULL;
+			read_callee(outline, count);
+		}
+	}
+	choose_place(outline, count);
+
+	outline->site = hash_text(0, outline->call.name);
+	for (const struct frame *frame = outline->place; frame && frame < stack->frames + count;
+	     frame++)
+		if (frame->kind == outline->place->kind)
+			outline->site = hash_frame(outline->site, frame);
+}
+
+const struct outline *outlines_get(struct outlines *outlines, uint64_t stack_id)
+{
+	uint32_t number = index_find(&outlines->index, stack_id);
+
+	if (number < outlines->count)
+		return outlines->items[number];
+
+	const struct stack *stack = dictionary_stack(outlines->dictionary, stack_id);
+
+	if (!stack || outlines->arena->failed)
+		return &no_outline;
+
+	struct outline *outline = arena_new(outlines->arena, struct outline, 1);
+
+	if (!outline || !arena_append(outlines->arena, outlines->items, outlines->count))
+		return &no_outline;
+	outline_init(outline, stack);
+	outlines->items[outlines->count - 1] = outline;
+	index_add(&outlines->index, outlines->arena, stack_id);
+	return outline;
+}
+
+void outlines_deinit(struct outlines *outlines)
+{
+	index_deinit(&outlines->index);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Whether the job moves, how long it has not, and whether that is unusual for it. */
+#pragma once
+
+#include "base/clock.h"
+#include "coordinator/analysis/stance.h"
+
+/* A pause is a hang once it exceeds both of these. */
+#define PAUSE_MIN_NS (5 * NS_PER_S)
+#define PAUSE_GAP_FACTOR 3
+
+#define HISTORY_GAPS_MIN 2
+
+struct pace {
+	int64_t window_ns;	/* the longest that one rank was watched */
+	int64_t pause_ns;	/* since the newest operation, or else the window */
+	int64_t longest_gap_ns; /* 0 with no history */
+	uint32_t moved_count;
+	uint32_t waiter_count;
+	uint32_t steady_waiter_count;
+	bool has_clock; /* @pause_ns is from a recorder */
+	bool has_recorded_wait;
+	bool has_proven_wait;
+	bool has_side_traffic;
+};
+
+struct pace pace_measure(const struct roll *roll, const struct stance *stances);
+
+/** How long the pause has to be before it is a hang. */
+int64_t pace_limit_ns(const struct pace *pace);
+
+/** True if the pause is past that limit. */
+bool pace_is_overdue(const struct pace *pace);
+
+/** True if the end of @rank's chain, or a child of the rank, used the CPU or did I/O. */
+bool rank_is_working(struct roll *roll, uint32_t rank);
+
+/** The share of one CPU, in percent, that @link's thread used over the capture. */
+unsigned int link_cpu_percent(const struct link *link);
+
+/** When the collective @sequence of @view was issued, by its own host's clock; or 0. */
+int64_t comm_group_arrival_ns(const struct recorder *recorder, const struct comm_group *view,
+			      uint64_t sequence);

@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/stance.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+/* What one sample shows. */
+struct look {
+	const struct thread *thread; /* the one in the call, or else the main thread */
+	const struct outline *outline;
+	enum posture posture;
+	uint32_t peer;
+	bool is_loose;
+};
+
+/* The argument of torch.distributed's send or recv, which is a global rank. */
+static uint32_t peer_in_variables(const struct link *link, uint32_t rank_count)
+{
+	const struct activity *activity = link->thread->activity;
+	const struct outline *outline = link->outline;
+	const char *name = outline->call.kind == CALL_SEND ? "dst" : "src";
+
+	if (outline->call.kind != CALL_SEND && outline->call.kind != CALL_RECV)
+		return RANK_NONE;
+	for_each_item(variable, activity->variables, activity->variable_count)
+		if (variable->frame == outline->call_frame && !variable->is_real &&
+		    !variable->is_global && text_equal(variable->name, name) &&
+		    variable->integer >= 0 && variable->integer < rank_count)
+			return variable->integer;
+	return RANK_NONE;
+}
+
+static struct look look_at(struct roll *roll, uint32_t rank, const struct sample *sample)
+{
+	struct chain chain;
+
+	chain_follow(roll, rank, sample, &chain);
+
+	const struct link *last = chain_last(&chain);
+	struct look look = { chain.links[0].thread, chain.links[0].outline, POSTURE_OCCUPIED,
+			     RANK_NONE, false };
+
+	if (thread_is_stopped(look.thread)) {
+		look.posture = POSTURE_STOPPED;
+	} else if (chain_is_deadlock(&chain)) {
+		look.posture = POSTURE_DEADLOCKED;
+	} else if (chain.end == CHAIN_ENDS_AT_LOCK) {
+		look.posture = POSTURE_LOCKED_OUT;
+		look.peer = chain.lock_holder;
+	} else if (chain.end == CHAIN_ENDS_IN_CALL) {
+		look = (struct look){ last->thread, last->outline, POSTURE_WAITING,
+				      peer_in_variables(last, roll->rank_count),
+				      last->outline->call.kind == CALL_POLL };
+		for_each_item(link, &chain.links[0], chain.count)
+			look.is_loose |= link->tie == TIE_GUESS;
+	} else if (!look.outline->place && look.thread->state != THREAD_BLOCKED) {
+		look.posture = POSTURE_UNSEEN;
+	}
+	return look;
+}
+
+static uint64_t hash_variables(const struct activity *activity)
+{
+	uint64_t hash = 0;
+
+	for_each_item(variable, activity->variables, activity->variable_count)
+		if (!variable->is_real)
+			hash = hash_number(hash, variable->integer);
+	return hash;
+}
+
+static bool thread_has_run(const struct thread *before, const struct thread *after)
+{
+	return before->tid != after->tid || before->cpu_us != after->cpu_us ||
+	       before->switches != after->switches || after->state == THREAD_RUNNING;
+}
+
+/* Gloo's callers sleep on a condition until the operation ends. Other libraries poll. */
+static bool sleeps_until_done(const struct look *look)
+{
+	return look->thread->state == THREAD_SLEEPING &&
+	       look->thread->activity->wait.kind == WAIT_FUTEX &&
+	       look->outline->call.kind != CALL_RENDEZVOUS;
+}
+
+/* True if the thread that was in a call at @before has returned from it by @after. */
+static bool has_returned(const struct look *before, const struct look *after)
+{
+	if (before->posture != POSTURE_WAITING || after->posture == POSTURE_STOPPED ||
+	    !call_shows_progress(before->outline->call.kind))
+		return false;
+	if (before->is_loose || after->is_loose)
+		return before->thread->tid == after->thread->tid &&
+		       before->outline->site != after->outline->site;
+	if (after->posture != POSTURE_WAITING || before->outline->site != after->outline->site)
+		return true;
+	if (sleeps_until_done(before))
+		return thread_has_run(before->thread, after->thread);
+	return before->thread->state == THREAD_RUNNING &&
+	       hash_variables(before->thread->activity) != hash_variables(after->thread->activity);
+}
+
+static bool looks_the_same(const struct look *before, const struct look *after)
+{
+	return before->posture == after->posture && before->peer == after->peer &&
+	       (before->posture != POSTURE_WAITING ||
+		before->outline->site == after->outline->site);
+}
+
+static void take_look(struct stance *stance, const struct look *look)
+{
+	stance->posture = look->posture;
+	stance->outline = look->outline;
+	stance->peer = look->peer;
+	stance->is_loose = look->is_loose;
+}
+
+static void read_threads(struct roll *roll, uint32_t rank, struct stance *stance)
+{
+	const struct attendee *attendee = &roll->ranks[rank];
+	struct look first = { 0 }, previous = { 0 }, polling = { 0 };
+
+	for (const struct sample *sample = attendee->first; sample <= attendee->last; sample++) {
+		if (!attendee_counts(attendee, sample) || !sample->thread_count)
+			continue;
+
+		struct look look = look_at(roll, rank, sample);
+
+		if (look.posture == POSTURE_UNSEEN)
+			continue;
+		if (!stance->look_count++)
+			first = look;
+		else if (has_returned(&previous, &look))
+			stance->has_moved = true;
+		if (look.outline->call.kind == CALL_POLL)
+			polling = look;
+		stance->is_steady &= looks_the_same(&first, &look);
+		stance->busy_count += look.posture == POSTURE_OCCUPIED;
+		stance->place = look.outline->user[0] ?: roll_outline(roll, sample->threads)->place;
+		previous = look;
+	}
+	if (!previous.thread)
+		return;
+
+	take_look(stance,
+		  polling.thread && previous.posture == POSTURE_OCCUPIED ? &polling : &previous);
+	stance->is_steady &= !stance->has_moved;
+	stance->is_proven = stance->is_steady && !thread_has_run(first.thread, previous.thread);
+	stance->has_run = !attendee->first->thread_count || !attendee->last->thread_count ||
+			  thread_has_run(attendee->first->threads, attendee->last->threads);
+}
+
+/*
+ * NCCL runs operations in order, so whatever the host is doing, the oldest holds up the rest. Gloo
+ * runs them side by side, and a caller waits only for its own.
+ */
+static bool can_hold_up(const struct stance *stance, const struct comm_group *group,
+			const struct operation *operation)
+{
+	enum call_kind kind = stance->is_loose ? CALL_NONE : stance->outline->call.kind;
+
+	if (kind == CALL_RENDEZVOUS || kind == CALL_STORE)
+		return false;
+	if (!text_equal(group->backend, "gloo"))
+		return true;
+	if (kind == CALL_SEND || kind == CALL_RECV)
+		return operation->kind == (kind == CALL_SEND ? OPERATION_SEND : OPERATION_RECV);
+	return kind != CALL_COLLECTIVE || operation->kind == OPERATION_COLLECTIVE;
+}
+
+static void choose_operation(struct stance *stance)
+{
+	for_each_item(group, stance->recorder->groups, stance->recorder->group_count) {
+		for_each_item(operation, group->pending, group->pending_count) {
+			if ((stance->operation && stance->operation->order <= operation->order) ||
+			    !can_hold_up(stance, group, operation))
+				continue;
+			stance->group = group;
+			stance->operation = operation;
+		}
+	}
+}
+
+static bool is_pending(const struct recorder *recorder, uint64_t order)
+{
+	for_each_item(group, recorder->groups, recorder->group_count)
+		for_each_item(operation, group->pending, group->pending_count)
+			if (operation->order == order)
+				return true;
+	return false;
+}
+
+static void wait_in_operation(struct roll *roll, struct stance *stance,
+			      const struct recorder *first)
+{
+	if (stance_is_final(stance) || stance->posture == POSTURE_LOCKED_OUT)
+		return;
+	choose_operation(stance);
+
+	const struct operation *operation = stance->operation;
+
+	if (!operation) {
+		/* With no collective unfinished, the device is busy with the rank's own work. */
+		if (stance->outline->call.kind == CALL_GPU && stance->recorder->issued)
+			stance->posture = POSTURE_OCCUPIED;
+		return;
+	}
+	stance->is_loose = stance->look_count && (stance->is_loose || !stance_waits(stance));
+	stance->posture = POSTURE_WAITING;
+	stance->peer = (uint32_t)operation->peer < roll->rank_count ? (uint32_t)operation->peer
+								    : RANK_NONE;
+	stance->is_steady = is_pending(first, operation->order);
+	stance->is_proven = stance->is_steady;
+	if (!stance->place)
+		stance->place = outlines_get(&roll->outlines, operation->stack_id)->place;
+}
+
+/* True if the main thread got nowhere, whatever the rank's other threads did. */
+static bool is_held(const struct stance *stance)
+{
+	if (stance->look_count && !stance->has_run)
+		return !(stance->outline->marks & MARK_JOIN) && !stance->is_loose;
+	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE &&
+	       stance->is_steady && !stance->is_loose;
+}
+
+static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stance)
+{
+	const struct attendee *attendee = &roll->ranks[rank];
+	const struct recorder *first = NULL;
+
+	for (const struct sample *sample = attendee->first; sample <= attendee->last; sample++) {
+		first = first ?: sample->recorder;
+		stance->recorder = sample->recorder ?: stance->recorder;
+	}
+	if (!first)
+		return;
+	if (roll->capture->info.source == CAPTURE_DUMPS)
+		stance->posture = POSTURE_OCCUPIED;
+	wait_in_operation(roll, stance, first);
+
+	bool has_finished = first->issued - first->unfinished !=
+			    stance->recorder->issued - stance->recorder->unfinished;
+
+	/* A heartbeat on a thread and group of its own must not hide that training has stopped. */
+	stance->has_side_traffic = has_finished && is_held(stance);
+	stance->has_moved =
+		has_finished ? !stance->has_side_traffic
+			     : stance->has_moved && !(stance->operation && stance->is_steady &&
+						      !stance->is_loose);
+	stance->is_steady &= !stance->has_moved;
+}
+
+struct stance *stances_read(struct roll *roll)
+{
+	struct stance *stances = arena_new(roll->arena, struct stance, roll->rank_count + 1);
+	const struct outline *nothing = outlines_get(&roll->outlines, 0);
+
+	for (uint32_t rank = 0; stances && rank < roll->rank_count; rank++) {
+		const struct attendee *attendee = &roll->ranks[rank];
+		struct stance *stance = &stances[rank];
+
+		*stance =
+			(struct stance){ .outline = nothing, .peer = RANK_NONE, .is_steady = true };
+		if (attendee->presence == PRESENCE_EXITED)
+			stance->posture = POSTURE_EXITED;
+		if (!attendee->last)
+			continue;
+		stance->observed_ns = attendee->last->time_ns - attendee->first->time_ns;
+		read_threads(roll, rank, stance);
+		read_recorder(roll, rank, stance);
+	}
+	return stances;
+}
+
+const char *stance_operation_name(const struct stance *stance)
+{
+	if (stance->operation)
+		return stance->operation->name;
+	if (stance->posture == POSTURE_LOCKED_OUT)
+		return "file lock";
+	return stance->posture == POSTURE_WAITING ? stance->outline->call.name : "";
+}

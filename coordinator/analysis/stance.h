@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/* Where one rank stands at the end of the capture, and whether that changed during it. */
+#pragma once
+
+#include "coordinator/analysis/chain.h"
+
+enum posture {
+	POSTURE_UNSEEN,
+	POSTURE_EXITED,
+	POSTURE_STOPPED,
+	POSTURE_DEADLOCKED, /* within itself */
+	POSTURE_OCCUPIED,   /* it waits for no other rank */
+	POSTURE_WAITING,
+	POSTURE_LOCKED_OUT, /* by the rank @peer */
+};
+
+struct stance {
+	const struct outline *outline;	   /* of the call, or else of the main thread */
+	const struct frame *place;	   /* the line of the user's that it is at, or NULL */
+	const struct recorder *recorder;   /* or NULL */
+	const struct comm_group *group;	   /* of @operation */
+	const struct operation *operation; /* the recorded one that it waits in, or NULL */
+	int64_t observed_ns;		   /* from its first sample to its last */
+	uint32_t peer;			   /* or RANK_NONE */
+	uint16_t look_count;		   /* samples that show where it is */
+	uint16_t busy_count;		   /* those in which it is outside any call */
+	uint8_t posture;		   /* enum posture */
+
+	/* It has an operation unfinished, but may be held up by something else. */
+	bool is_loose : 1;
+	/* In every sample it had this posture and, if it waits, this wait. */
+	bool is_steady : 1;
+	/* A counter shows that it is one wait, not a series of waits that look alike. */
+	bool is_proven : 1;
+	bool has_moved : 1;	   /* it finished exchanging something with other ranks */
+	bool has_side_traffic : 1; /* only its other threads did */
+	bool has_run : 1;	   /* its main thread used the CPU or woke up */
+};
+
+/** Return: the stance of each rank, in the roll's arena; or NULL. */
+struct stance *stances_read(struct roll *roll);
+
+static inline bool stance_waits(const struct stance *stance)
+{
+	return stance->posture == POSTURE_WAITING || stance->posture == POSTURE_LOCKED_OUT;
+}
+
+/** True if only someone outside the job can end this posture. */
+static inline bool stance_is_final(const struct stance *stance)
+{
+	return stance->posture == POSTURE_EXITED || stance->posture == POSTURE_STOPPED ||
+	       stance->posture == POSTURE_DEADLOCKED;
+}
+
+/** The name of what @stance waits in: "all_reduce", "file lock"; "" if it does not wait. */
+const char *stance_operation_name(const struct stance *stance);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Who waits for whom.
+ *
+ * A waiting rank points to a meeting, and a meeting to the ranks that it cannot end without. With
+ * meetings in between, the graph grows with the job and not with its square.
+ */
+#pragma once
+
+#include "coordinator/analysis/graph.h"
+#include "coordinator/analysis/group.h"
+
+/* Looks at members for each rank of the job, after which further meetings are left unexplained. */
+#define WAIT_GRAPH_EFFORT_PER_RANK 64
+
+enum meeting_kind {
+	MEETING_COLLECTIVE, /* a recorded one */
+	MEETING_TRANSFER,   /* with a known peer */
+	MEETING_LOCK,
+	MEETING_CALL, /* known by its frames alone */
+};
+
+/** One wait, shared by the ranks in it. */
+struct meeting {
+	uint32_t rank; /* the lowest that waits in it */
+	uint32_t waiter_count;
+	uint8_t kind;	 /* enum meeting_kind */
+	bool is_guess;	 /* it points to all ranks that might be what it waits for */
+	bool is_ordered; /* it points to a rank that has issued it, and is stuck in earlier work */
+	bool is_overtaken; /* it points nowhere, and other members have finished it */
+	bool is_full;	   /* it points nowhere, and every member is in it */
+	bool is_steady;	   /* some rank was in it throughout */
+};
+
+struct wait_graph {
+	struct roll *roll;
+	const struct stance *stances;
+	struct groups groups;
+	struct graph graph; /* the ranks are its first nodes, and the meetings the rest */
+	struct components components;
+	struct meeting *meetings;
+	uint32_t meeting_count;
+	uint32_t *awaited_in; /* by rank: the node of the surest meeting that needs it, or 0 */
+};
+
+/** Return: 0 or -ENOMEM. Call wait_graph_deinit() either way. */
+int wait_graph_init(struct wait_graph *waits, struct roll *roll, const struct stance *stances);
+void wait_graph_deinit(struct wait_graph *waits);
+
+static inline bool wait_graph_is_rank(const struct wait_graph *waits, uint32_t node)
+{
+	return node < waits->roll->rank_count;
+}
+
+static inline const struct meeting *wait_graph_meeting(const struct wait_graph *waits,
+						       uint32_t node)
+{
+	return &waits->meetings[node - waits->roll->rank_count];
+}
+
+/** The node of the meeting that @rank waits in, or 0. */
+static inline uint32_t wait_graph_meeting_of(const struct wait_graph *waits, uint32_t rank)
+{
+	return graph_degree(&waits->graph, rank) ? *graph_edges(&waits->graph, rank) : 0;
+}

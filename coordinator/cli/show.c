@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/show.h"
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "coordinator/analysis/analysis.h"
+#include "coordinator/cli/options.h"
+#include "coordinator/dumps/dumps.h"
+#include "coordinator/report/report.h"
+#include "protocol/capture_file.h"
+
+static int parse_rank(const char *text, struct error *err, void *value)
+{
+	struct report_options *report = value;
+	uint64_t rank;
+
+	if (text_to_number(text, RANKS_MAX - 1, &rank))
+		return error_say(err, -EINVAL, "expected a rank from 0 to %d", RANKS_MAX - 1);
+	report->has_rank = true;
+	report->rank = rank;
+	return 0;
+}
+
+static int load(const char *path, struct error *err, struct capture **ret)
+{
+	struct stat status;
+	struct error dump_err = { 0 };
+
+	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return dumps_load(path, err, ret);
+
+	int failure = capture_file_load(path, err, ret);
+
+	if (failure != -ENOMSG)
+		return failure;
+	failure = dumps_load(path, &dump_err, ret);
+	if (failure && failure != -ENOMSG)
+		*err = dump_err;
+	return failure;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat left, right;
+
+	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
+	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+}
+
+int show_command(int argc, char **argv)
+{
+	struct options options = OPTIONS_INIT;
+	struct report_options report = { 0 };
+	const struct flag flags[] = {
+		{ "rank", 0, "N", "Every thread of this rank and of its children", parse_rank,
+		  &report, NULL },
+		{ "tree", 0, NULL, "Add the stacks of all ranks, merged", flag_switch, &report.tree,
+		  NULL },
+		{ "all-frames", 0, NULL, "Fold no interpreter, library or kernel frames away",
+		  flag_switch, &report.all_frames, NULL },
+		OPTION_JSON(options),
+		OPTION_FORMAT(options, "text (the default) or json"),
+		OPTION_OUTPUT(options, "Write the report to FILE"),
+	};
+	const struct usage usage = {
+		.summary = "Report on a saved capture, or on a folder of Flight Recorder dumps.",
+		.examples = "hangdx show hangdx-81234-20261225T031502.hdx\n"
+			    "hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
+			    "hangdx show /logs/flight-recorder/",
+		.operands = "PATH",
+		.operands_min = 1,
+		.operands_max = 1,
+		.flags = flags,
+		.flag_count = ARRAY_SIZE(flags),
+	};
+	const char *command = argv[0], *path = argv[flags_parse(&usage, argc, argv)];
+	_cleanup_(capture_destroyp) struct capture *capture = NULL;
+	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
+	struct error err = { 0 };
+
+	report.format = options.format;
+	report.output = options.output;
+	if (report_check_format(report.format, &err))
+		return flags_refuse(command, "%s", err.message);
+	if (report.has_rank && report.tree)
+		return flags_refuse(command, "give --rank or --tree, not both");
+	if (report.output && is_same_file(report.output, path))
+		return flags_refuse(command, "-o names the capture itself, which would be lost");
+
+	if (load(path, &err, &capture))
+		return error_print(&err);
+	if (analysis_judge(capture, &verdict)) {
+		error_set(&err, -ENOMEM, "cannot analyse %s", path);
+		return error_print(&err);
+	}
+	if (report_verdict(capture, verdict, &report, &err))
+		return error_print(&err);
+	return verdict_exit_code(verdict);
+}

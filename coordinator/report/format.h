@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* What the writer of a format is given. A new format is a writer and a row in report.c. */
+#pragma once
+
+#include "coordinator/report/report.h"
+
+struct report {
+	const struct capture *capture;
+	const struct verdict *verdict; /* NULL for a dump of threads */
+	const struct report_options *options;
+	struct arena *arena; /* scratch, in which a writer shows that it ran out of memory */
+	FILE *out;
+	unsigned int width; /* columns */
+	bool has_colour;
+};
+
+void text_write_verdict(const struct report *report);
+void text_write_threads(const struct report *report);
+void text_write_tree(const struct report *report);
+void json_write(const struct report *report);
+
+/** True if the threads of @process are among those that @report is to list. */
+bool report_lists_process(const struct report *report, const struct process *process);

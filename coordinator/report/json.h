@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts of the JSON report. Each returns a new reference, or NULL if memory ran out. */
+#pragma once
+
+#include <jansson.h>
+
+#include "coordinator/report/format.h"
+
+#define JSON_SCHEMA 1
+
+/** All of `--format json`. */
+json_t *json_of_report(const struct report *report);
+
+/** JSON's null for a NULL @frame. */
+json_t *json_of_frame(const struct frame *frame);
+
+json_t *json_of_process(const struct capture *capture, const struct process *process);
+json_t *json_of_gaps(const struct gap *gaps, uint32_t count);
+
+/** Append @item and return @array; or release both and return NULL, as also if either is NULL. */
+json_t *json_with_item(json_t *array, json_t *item);
+
+/** Likewise for a key of an object. */
+json_t *json_with_key(json_t *object, const char *key, json_t *value);

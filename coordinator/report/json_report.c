@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+/* The verdict as JSON. docs/json.md lists the keys, which scripts depend on. */
+#include "base/clock.h"
+#include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/merge.h"
+#include "coordinator/report/json.h"
+
+static json_t *json_of_ranges(const struct report *report, const struct rankset *set)
+{
+	return json_string(rankset_text(set, report->arena, SIZE_MAX));
+}
+
+static json_t *json_of_ranks(const struct rankset *set)
+{
+	json_t *array = json_array();
+
+	for_each_item(range, set->ranges, set->range_count)
+		for (uint32_t rank = range->first; rank <= range->last; rank++)
+			array = json_with_item(array, json_integer(rank));
+	return array;
+}
+
+static json_t *json_of_seconds(int64_t duration_ns)
+{
+	int64_t duration_us = duration_ns / NS_PER_US;
+
+	return json_real((double)duration_us / 1e6);
+}
+
+static json_t *json_of_rows(const struct report *report, const struct wait_row *rows,
+			    uint32_t count)
+{
+	json_t *array = json_array();
+
+	/* clang-format off */
+	for_each_item(row, rows, count)
+		array = json_with_item(array, json_pack("{so sI ss ss sI ss so so}",
+			"ranks", json_of_ranges(report, &row->ranks),
+			"count", (json_int_t)rankset_size(&row->ranks),
+			"operation", row->operation,
+			"group", row->group,
+			"sequence", (json_int_t)row->sequence,
+			"input", row->input,
+			"frame", json_of_frame(row->place),
+			"on", json_of_ranges(report, &row->on)));
+	/* clang-format on */
+	return array;
+}
+
+static json_t *json_of_clue(const struct clue *clue)
+{
+	json_t *frames = json_array();
+
+	for_each_item(frame, &clue->frames[0], clue->frame_count)
+		frames = json_with_item(frames, json_of_frame(*frame));
+	return json_pack("{ss so}", "text", clue->text, "frames", frames);
+}
+
+static json_t *json_of_finding(const struct report *report, const struct finding *finding)
+{
+	json_t *evidence = json_array(), *cycle = json_array();
+
+	for_each_item(clue, finding->clues, finding->clue_count)
+		evidence = json_with_item(evidence, json_of_clue(clue));
+	for_each_item(rank, finding->cycle, finding->cycle_count)
+		cycle = json_with_item(cycle, json_integer(*rank));
+	/* clang-format off */
+	return json_pack("{so sb ss ss ss ss sI so so so ss}",
+		"ranks", json_of_ranges(report, &finding->ranks),
+		"blamed", finding->is_blamed,
+		"cause", cause_name(finding->cause),
+		"confidence", confidence_name(finding->confidence),
+		"host", finding->host ? finding->host->name : "",
+		"pod", finding->process ? finding->process->pod : "",
+		"pid", (json_int_t)(finding->process ? finding->process->pid : 0),
+		"evidence", evidence,
+		"sides", json_of_rows(report, finding->sides, finding->side_count),
+		"cycle", cycle,
+		"next_step", finding->next_step);
+	/* clang-format on */
+}
+
+static json_t *json_of_verdict(const struct report *report)
+{
+	const struct verdict *verdict = report->verdict;
+	json_t *findings = json_array();
+
+	for_each_item(finding, verdict->findings, verdict->finding_count)
+		findings = json_with_item(findings, json_of_finding(report, finding));
+	/* clang-format off */
+	return json_pack("{ss ss ss ss so ss so so so so}",
+		"status", verdict_status_name(verdict->status),
+		"cause", cause_name(verdict->cause),
+		"confidence", confidence_name(verdict->confidence),
+		"summary", verdict->summary,
+		"culprits", json_of_ranks(&verdict->culprits),
+		"next_step", verdict->next_step,
+		"pause_s", json_of_seconds(verdict->pause_ns),
+		"longest_earlier_pause_s", json_of_seconds(verdict->longest_gap_ns),
+		"findings", findings,
+		"waiting", json_of_rows(report, verdict->rows, verdict->row_count));
+	/* clang-format on */
+}
+
+static json_t *json_of_coverage(const struct report *report)
+{
+	const struct verdict *verdict = report->verdict;
+	json_t *unseen = json_array();
+
+	for_each_item(absence, verdict->absences, verdict->absence_count)
+		unseen = json_with_item(unseen, json_pack("{so ss}", "ranks",
+							  json_of_ranges(report, &absence->ranks),
+							  "why", absence->why));
+	/* clang-format off */
+	return json_pack("{ss sI sI sI sI so so sb sb so}",
+		"source", report->capture->info.source == CAPTURE_DUMPS ? "dumps" : "live",
+		"start_ns", (json_int_t)report->capture->info.start_ns,
+		"ranks_seen", (json_int_t)verdict->seen_count,
+		"hosts", (json_int_t)verdict->host_count,
+		"rounds", (json_int_t)verdict->round_count,
+		"window_s", json_of_seconds(verdict->window_ns),
+		"spread_s", json_of_seconds(verdict->spread_ns),
+		"has_stacks", verdict->has_stacks,
+		"has_recorder", verdict->has_recorder,
+		"ranks_not_seen", unseen);
+	/* clang-format on */
+}
+
+/* A flat list with parents by index: a stack can be deeper than a parser lets JSON nest. */
+static json_t *with_tree(const struct report *report, json_t *root)
+{
+	json_t *nodes = json_array(), *classes = json_array();
+	struct merge merge;
+
+	if (merge_stacks(report->capture, report->options->all_frames, report->arena, &merge))
+		merge = (struct merge){ 0 };
+	/* clang-format off */
+	for_each_item(node, merge.nodes, merge.node_count)
+		nodes = json_with_item(nodes, json_pack("{so ss so so sI}",
+			"parent", node == merge.nodes ? json_null() : json_integer(node->parent),
+			"title", node->title,
+			"frame", json_of_frame(node->frame),
+			"ranks", json_of_ranges(report, &node->ranks),
+			"threads", (json_int_t)node->thread_count));
+	for_each_item(class, merge.classes, merge.class_count)
+		classes = json_with_item(classes, json_pack("{so ss so}",
+			"ranks", json_of_ranges(report, &class->ranks),
+			"call", class->call,
+			"frame", json_of_frame(class->place)));
+	/* clang-format on */
+	return json_with_key(json_with_key(root, "classes", classes), "tree", nodes);
+}
+
+static json_t *with_verdict(const struct report *report, json_t *root)
+{
+	const struct job *job = &report->capture->info.job;
+	const char *path = report->options->saved_as;
+
+	root = json_with_key(root, "job",
+			     json_pack("{ss sI ss ss}", "id", job->id, "world_size",
+				       (json_int_t)report->verdict->world_size, "name", job->name,
+				       "launcher", job->launcher));
+	root = json_with_key(root, "verdict", json_of_verdict(report));
+	root = json_with_key(root, "capture", json_of_coverage(report));
+	if (path)
+		root = json_with_key(root, "saved_as",
+				     json_string(arena_text(report->arena, path, strlen(path))));
+	return root;
+}
+
+static json_t *json_of_processes(const struct report *report)
+{
+	json_t *array = json_array();
+
+	for_each_item(process, report->capture->processes, report->capture->process_count)
+		if (report_lists_process(report, process))
+			array = json_with_item(array, json_of_process(report->capture, process));
+	return array;
+}
+
+json_t *json_of_report(const struct report *report)
+{
+	json_t *root = json_pack("{si}", "schema", JSON_SCHEMA);
+	struct gap *gaps;
+	uint32_t gap_count = capture_distinct_gaps(report->capture, report->arena, &gaps);
+
+	if (report->verdict)
+		root = with_verdict(report, root);
+	root = json_with_key(root, "not_seen", json_of_gaps(gaps, gap_count));
+	if (!report->verdict || report->options->has_rank)
+		root = json_with_key(root, "processes", json_of_processes(report));
+	return report->options->tree ? with_tree(report, root) : root;
+}
+
+void json_write(const struct report *report)
+{
+	json_auto_t *root = json_of_report(report);
+
+	if (!root || json_dumpf(root, report->out, JSON_INDENT(1) | JSON_REAL_PRECISION(12)))
+		report->arena->failed = true;
+	fputc('\n', report->out);
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+/* A process and its threads as JSON. No frame is folded away. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "coordinator/analysis/roll.h"
+#include "coordinator/report/json.h"
+
+json_t *json_with_item(json_t *array, json_t *item)
+{
+	if (json_array_append_new(array, item) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+json_t *json_with_key(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+/* As text: many readers of JSON keep only 53 bits of a number. */
+static json_t *json_of_address(uint64_t address)
+{
+	return json_sprintf("0x%" PRIx64, address);
+}
+
+json_t *json_of_frame(const struct frame *frame)
+{
+	if (!frame)
+		return json_null();
+
+	json_t *object =
+		json_pack("{ss ss ss sI}", "kind", frame_kind_name(frame->kind), "function",
+			  frame->function, "file", frame->file, "line", (json_int_t)frame->line);
+
+	if (frame->kind != FRAME_NATIVE)
+		return object;
+	object = json_with_key(object, "module", json_string(frame->module));
+	object = json_with_key(object, "address", json_of_address(frame->address));
+	return json_with_key(object, "inlined", json_boolean(frame->inlined));
+}
+
+json_t *json_of_gaps(const struct gap *gaps, uint32_t count)
+{
+	json_t *array = json_array();
+
+	for_each_item(gap, gaps, count)
+		array = json_with_item(
+			array, json_pack("{ss ss}", "what", gap->what, "remedy", gap->remedy));
+	return array;
+}
+
+static json_t *json_of_variables(const struct activity *activity)
+{
+	json_t *array = json_array();
+
+	for_each_item(variable, activity->variables, activity->variable_count) {
+		json_t *value = !variable->is_real	   ? json_integer(variable->integer)
+				: isfinite(variable->real) ? json_real(variable->real)
+							   : json_sprintf("%g", variable->real);
+
+		array = json_with_item(array,
+				       json_pack("{ss so sI sb}", "name", variable->name, "value",
+						 value, "frame", (json_int_t)variable->frame,
+						 "global", variable->is_global));
+	}
+	return array;
+}
+
+static json_t *json_of_wait(const struct thread_wait *wait)
+{
+	return json_pack("{ss ss ss so sI sI sb}", "kind", wait_kind_name(wait->kind), "verb",
+			 wait->verb, "object", wait->object, "address",
+			 json_of_address(wait->address), "holder_pid", (json_int_t)wait->holder_pid,
+			 "holder_tid", (json_int_t)wait->holder_tid, "timed", wait->timed);
+}
+
+static json_t *json_of_thread(const struct capture *capture, const struct thread *thread)
+{
+	static const char *const unwound[] = {
+		[UNWINDER_NONE] = "none",
+		[UNWINDER_PROC] = "host",
+		[UNWINDER_BPF] = "bpf",
+		[UNWINDER_BPF_AND_HOST] = "bpf+host",
+	};
+	const struct activity *activity = thread->activity;
+	const struct stack *stack = dictionary_stack(&capture->dictionary, activity->stack_id);
+	bool is_bpf = thread->unwinder == UNWINDER_BPF || thread->unwinder == UNWINDER_BPF_AND_HOST;
+	const char *incomplete = stack ? stack->incomplete : "no stack was read";
+	json_t *frames = json_array();
+
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++)
+		frames = json_with_item(frames, json_of_frame(&stack->frames[i]));
+	/* clang-format off */
+	return json_pack("{sI ss ss ss ss ss sb ss sb so sI sI so so}",
+		"tid", (json_int_t)thread->tid,
+		"name", *activity->python_name ? activity->python_name : activity->name,
+		"kernel_name", activity->name,
+		"state", thread_state_name(thread->state),
+		"backend", is_bpf ? "bpf" : "proc",
+		"unwound", unwound[thread->unwinder],
+		"complete", !*incomplete,
+		"incomplete", incomplete,
+		"holds_gil", activity->holds_gil,
+		"wait", json_of_wait(&activity->wait),
+		"cpu_us", (json_int_t)thread->cpu_us,
+		"switches", (json_int_t)thread->switches,
+		"variables", json_of_variables(activity),
+		"frames", frames);
+	/* clang-format on */
+}
+
+static json_t *json_of_operation(const struct operation *operation)
+{
+	if (!operation)
+		return json_null();
+	/* clang-format off */
+	return json_pack("{ss sI ss ss so sI sI sb}",
+		"name", operation->name,
+		"sequence", (json_int_t)operation->sequence,
+		"input", operation->input,
+		"output", operation->output,
+		"peer", operation->peer < 0 ? json_null() : json_integer(operation->peer),
+		"issued_ns", (json_int_t)operation->issued_ns,
+		"timeout_ms", (json_int_t)operation->timeout_ms,
+		"started", operation->state != OPERATION_ISSUED);
+	/* clang-format on */
+}
+
+static json_t *json_of_group(const struct capture *capture, const struct comm_group *group)
+{
+	const struct members *members = dictionary_members(&capture->dictionary, group->members_id);
+	json_t *pending = json_array(), *ranks = members ? json_array() : json_null();
+
+	for_each_item(operation, group->pending, group->pending_count)
+		pending = json_with_item(pending, json_of_operation(operation));
+	for (uint32_t i = 0; members && i < members->count; i++)
+		ranks = json_with_item(ranks, json_integer(members->ranks[i]));
+	/* clang-format off */
+	return json_pack("{ss ss ss so sI sI sb so sI so}",
+		"name", group->name,
+		"description", group->description,
+		"backend", group->backend,
+		"members", ranks,
+		"last_issued", (json_int_t)group->last_issued,
+		"last_finished", (json_int_t)group->last_finished,
+		"counts_exact", group->counts == COUNTS_EXACT,
+		"pending", pending,
+		"pending_total", (json_int_t)group->pending_total,
+		"latest", json_of_operation(group->latest));
+	/* clang-format on */
+}
+
+static json_t *json_of_recorder(const struct capture *capture, const struct recorder *recorder)
+{
+	if (!recorder)
+		return json_null();
+
+	json_t *groups = json_array();
+
+	for_each_item(group, recorder->groups, recorder->group_count)
+		groups = json_with_item(groups, json_of_group(capture, group));
+	return json_pack("{sI sI sI so}", "issued", (json_int_t)recorder->issued, "unfinished",
+			 (json_int_t)recorder->unfinished, "longest_gap_ns",
+			 (json_int_t)recorder->longest_gap_ns, "groups", groups);
+}
+
+json_t *json_of_process(const struct capture *capture, const struct process *process)
+{
+	static const char *const roles[] = {
+		[PROCESS_PLAIN] = "process",
+		[PROCESS_RANK] = "rank",
+		[PROCESS_CHILD] = "child",
+		[PROCESS_ORPHAN] = "orphan",
+	};
+	static const struct sample nothing = { .status = SAMPLE_FAILED };
+	const struct sample *sample = process_best_sample(process) ?: &nothing;
+	json_t *threads = json_array();
+
+	for_each_item(thread, sample->threads, sample->thread_count)
+		threads = json_with_item(threads, json_of_thread(capture, thread));
+	/* clang-format off */
+	return json_pack("{sI sI ss ss ss ss ss so ss so so so}",
+		"pid", (json_int_t)process->pid,
+		"parent_pid", (json_int_t)process->parent_pid,
+		"host", capture->hosts[process->host].name,
+		"pod", process->pod,
+		"name", process->name,
+		"program", process->program,
+		"role", roles[process->role],
+		"rank", process->role == PROCESS_PLAIN ? json_null() : json_integer(process->rank),
+		"status", sample_status_name(sample->status),
+		"not_seen", json_of_gaps(sample->gaps, sample->gap_count),
+		"recorder", json_of_recorder(capture, sample->recorder),
+		"threads", threads);
+	/* clang-format on */
+}

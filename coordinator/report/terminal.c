@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/report/terminal.h"
+
+#include <string.h>
+
+static bool starts_character(char byte)
+{
+	return ((unsigned char)byte & 0xc0) != 0x80;
+}
+
+static unsigned int count_characters(const char *text, size_t length)
+{
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < length; i++)
+		count += starts_character(text[i]);
+	return count;
+}
+
+unsigned int terminal_width(const char *text)
+{
+	return count_characters(text, strlen(text));
+}
+
+void terminal_put(const struct report *report, enum ink ink, const char *text, unsigned int columns)
+{
+	static const char *const codes[] = {
+		[INK_BOLD] = "1",      [INK_DIM] = "2",	     [INK_RED] = "1;31",
+		[INK_YELLOW] = "1;33", [INK_GREEN] = "1;32", [INK_CYAN] = "36",
+	};
+	unsigned int width = terminal_width(text);
+
+	if (report->has_colour && ink != INK_PLAIN && *text)
+		fprintf(report->out, "\033[%sm%s\033[0m", codes[ink], text);
+	else
+		fputs(text, report->out);
+	if (columns > width)
+		fprintf(report->out, "%*s", (int)(columns - width), "");
+}
+
+void terminal_paragraph(const struct report *report, unsigned int indent, const char *text)
+{
+	unsigned int column = indent;
+
+	while (*text) {
+		size_t length = strcspn(text, " ");
+		unsigned int width = count_characters(text, length);
+
+		if (column > indent && column + 1 + width > report->width) {
+			fprintf(report->out, "\n%*s", (int)indent, "");
+			column = indent;
+		} else if (column > indent) {
+			fputc(' ', report->out);
+			column++;
+		}
+		fwrite(text, 1, length, report->out);
+		column += width;
+		text += length + (text[length] == ' ');
+	}
+	fputc('\n', report->out);
+}
+
+static const char *skip_characters(const char *text, unsigned int count)
+{
+	while (*text && (count || !starts_character(*text)))
+		count -= starts_character(*text++);
+	return text;
+}
+
+const char *terminal_shorten(struct arena *arena, const char *text, unsigned int columns)
+{
+	unsigned int width = terminal_width(text), dots = strlen("...");
+
+	if (width <= columns || columns <= dots)
+		return text;
+
+	unsigned int head = (columns - dots) / 2, tail = columns - dots - head;
+
+	return arena_printf(arena, "%.*s...%s", (int)(skip_characters(text, head) - text), text,
+			    skip_characters(text, width - tail));
+}

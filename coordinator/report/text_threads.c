@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: MIT
+/* Stacks as text: those of each thread, and those of all ranks merged. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/group.h"
+#include "coordinator/analysis/merge.h"
+#include "coordinator/analysis/phrase.h"
+#include "coordinator/report/label.h"
+#include "coordinator/report/terminal.h"
+
+#define FUNCTION_COLUMNS 44
+#define TREE_INDENT_MAX 40
+#define TREE_RANKS_COLUMNS 40
+#define SHOWN_CLASSES_MAX 32
+
+static void write_frame(const struct report *report, const struct frame *frame, unsigned int indent)
+{
+	struct arena *arena = report->arena;
+	bool is_python = frame->kind == FRAME_PYTHON, is_full = report->options->all_frames;
+	bool is_users = is_python && !frame_file_is_library(frame->file);
+	const char *function = label_function(arena, frame);
+
+	if (!is_full)
+		function = terminal_shorten(arena, function, report->width * 2 / 3);
+	terminal_put(report, INK_PLAIN, "", indent);
+	terminal_put(report,
+		     is_users	 ? INK_BOLD
+		     : is_python ? INK_PLAIN
+				 : INK_DIM,
+		     function, MAX(FUNCTION_COLUMNS, terminal_width(function) + 2));
+	terminal_put(report, is_python ? INK_CYAN : INK_DIM,
+		     label_location(arena, frame, is_full || is_users), 0);
+	fputs(frame->inlined ? " (inlined)\n" : "\n", report->out);
+}
+
+static void write_variables(const struct report *report, const struct activity *activity,
+			    uint32_t frame)
+{
+	const char *text = "";
+
+	for_each_item(variable, activity->variables, activity->variable_count) {
+		if (variable->frame != frame)
+			continue;
+		text = variable->is_real ? arena_printf(report->arena, "%s %s=%g", text,
+							variable->name, variable->real)
+					 : arena_printf(report->arena, "%s %s=%" PRId64, text,
+							variable->name, variable->integer);
+	}
+	if (!*text)
+		return;
+	terminal_put(report, INK_PLAIN, "", 10);
+	terminal_paragraph(report, 10, text + 1);
+}
+
+static void write_thread(const struct report *report, const struct thread *thread)
+{
+	const struct activity *activity = thread->activity;
+	const struct stack *stack =
+		dictionary_stack(&report->capture->dictionary, activity->stack_id);
+	const struct thread_wait *wait = &activity->wait;
+
+	fputs("\n  ", report->out);
+	terminal_put(report, INK_BOLD,
+		     arena_printf(report->arena, "thread %u (%s)", thread->tid,
+				  *activity->python_name ? activity->python_name : activity->name),
+		     0);
+	fprintf(report->out, " %s%s", activity->holds_gil ? "holds the GIL and " : "",
+		phrase_activity(report->arena, thread));
+	if (wait->holder_tid || wait->holder_pid)
+		fprintf(report->out, " [%s %u]", wait->holder_tid ? "thread" : "pid",
+			wait->holder_tid ?: wait->holder_pid);
+	fputc('\n', report->out);
+
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
+		/* The kernel's frames matter where it is the kernel that does not return. */
+		bool is_folded =
+			stack_folds_frame(stack, i) ||
+			(stack->frames[i].kind == FRAME_KERNEL && thread->state != THREAD_BLOCKED);
+
+		if (is_folded && !report->options->all_frames)
+			continue;
+		write_frame(report, &stack->frames[i], 6);
+		write_variables(report, activity, i);
+	}
+	if (!stack)
+		fputs("      (no stack was read)\n", report->out);
+	else if (*stack->incomplete)
+		fprintf(report->out, "      (incomplete: %s)\n", stack->incomplete);
+}
+
+static void write_recorder(const struct report *report, const struct recorder *recorder)
+{
+	fputc('\n', report->out);
+	for_each_item(group, recorder->groups, recorder->group_count) {
+		fprintf(report->out, "  group %s", comm_group_label(group));
+		if (group->counts != COUNTS_UNKNOWN)
+			fprintf(report->out,
+				": issued up to #%" PRIu64 ", finished up to #%" PRIu64,
+				group->last_issued, group->last_finished);
+		fputc('\n', report->out);
+		for_each_item(operation, group->pending, group->pending_count) {
+			fprintf(report->out, "      unfinished: %s #%" PRIu64, operation->name,
+				operation->sequence);
+			if (operation->peer >= 0)
+				fprintf(report->out, " with rank %d", operation->peer);
+			fprintf(report->out, "%s%s\n", *operation->input ? "  " : "",
+				operation->input);
+		}
+		if (group->pending_total > group->pending_count)
+			fprintf(report->out, "      and %u more\n",
+				group->pending_total - group->pending_count);
+	}
+}
+
+static void write_process(const struct report *report, const struct process *process)
+{
+	const struct sample *sample = process_best_sample(process);
+	const char *host = report->capture->hosts[process->host].name;
+	struct arena *arena = report->arena;
+	const char *title = "";
+
+	if (process->role != PROCESS_PLAIN)
+		title = arena_printf(arena, "%srank %u%s",
+				     process->role == PROCESS_RANK ? "" : "child of ",
+				     process->rank, process->pid ? ", " : "");
+	if (process->pid)
+		title = arena_printf(arena, "%spid %u on %s: %s", title, process->pid, host,
+				     *process->program ? process->program : process->name);
+	terminal_put(report, INK_BOLD, title, 0);
+	fputc('\n', report->out);
+	if (!sample || sample->status != SAMPLE_READ)
+		fprintf(report->out, "  not read: %s\n",
+			sample ? sample_status_name(sample->status) : "its host did not answer");
+	if (sample && sample->recorder && sample->recorder->group_count)
+		write_recorder(report, sample->recorder);
+	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
+		write_thread(report, &sample->threads[i]);
+}
+
+void text_write_threads(const struct report *report)
+{
+	const struct capture *capture = report->capture;
+	struct gap *gaps;
+	uint32_t gap_count = capture_distinct_gaps(capture, report->arena, &gaps), count = 0;
+
+	for_each_item(process, capture->processes, capture->process_count) {
+		if (!report_lists_process(report, process))
+			continue;
+		if (count++)
+			fputc('\n', report->out);
+		write_process(report, process);
+	}
+	for (uint32_t i = 0; report->verdict && i < report->verdict->absence_count; i++)
+		if (rankset_contains(&report->verdict->absences[i].ranks, report->options->rank))
+			fprintf(report->out, "%srank %u: %s\n", count ? "\n" : "",
+				report->options->rank, report->verdict->absences[i].why);
+	if (gap_count)
+		fputc('\n', report->out);
+	for_each_item(gap, gaps, gap_count) {
+		terminal_put(report, INK_BOLD, gap == gaps ? "NOT SEEN" : "", 10);
+		terminal_paragraph(report, 10, label_gap(report->arena, gap));
+	}
+}
+
+static void write_classes(const struct report *report, const struct merge *merge)
+{
+	struct arena *arena = report->arena;
+
+	terminal_put(report, INK_BOLD, "CLASSES", 0);
+	fputs(" of ranks whose main threads have the same stack\n", report->out);
+	for_each_item(class, merge->classes, MIN(merge->class_count, SHOWN_CLASSES_MAX))
+		fprintf(report->out, "  %12s  %-24s %s%s%s %s\n",
+			phrase_count(arena, rankset_size(&class->ranks), "rank"),
+			rankset_text(&class->ranks, arena, 24), class->call,
+			*class->call ? " in " : "",
+			class->place ? label_function(arena, class->place) : "",
+			class->place ? label_location(arena, class->place, false) : "");
+	if (merge->class_count > SHOWN_CLASSES_MAX)
+		fprintf(report->out, "  and %u more\n", merge->class_count - SHOWN_CLASSES_MAX);
+	fputc('\n', report->out);
+}
+
+static const char *label_owners(struct arena *arena, const struct merge_node *node)
+{
+	uint32_t count = rankset_size(&node->ranks);
+	const char *threads = phrase_count(arena, node->thread_count, "thread");
+
+	if (!count)
+		return threads;
+	return arena_printf(arena, "rank%s %s%s%s", count == 1 ? "" : "s",
+			    rankset_text(&node->ranks, arena, TREE_RANKS_COLUMNS),
+			    count == node->thread_count ? "" : ", ",
+			    count == node->thread_count ? "" : threads);
+}
+
+/* Frames are indented only where the threads part, so a deep stack stays on the screen. */
+static bool is_branch(const struct merge *merge, uint32_t node)
+{
+	return merge->nodes[node].frame &&
+	       merge->nodes[node].thread_count !=
+		       merge->nodes[merge->nodes[node].parent].thread_count;
+}
+
+static void write_node(const struct report *report, const struct merge *merge, uint32_t number,
+		       unsigned int depth)
+{
+	const struct merge_node *node = &merge->nodes[number];
+	unsigned int indent = 2 + MIN(2 * depth, TREE_INDENT_MAX);
+
+	if (!node->frame) {
+		fputc('\n', report->out);
+		terminal_put(report, INK_BOLD, node->title, 0);
+		fprintf(report->out, ": %s\n", label_owners(report->arena, node));
+		return;
+	}
+	if (is_branch(merge, number)) {
+		terminal_put(report, INK_PLAIN, "", indent - 2);
+		terminal_put(report, INK_YELLOW,
+			     arena_printf(report->arena, "+ %s", label_owners(report->arena, node)),
+			     0);
+		fputc('\n', report->out);
+	}
+	write_frame(report, node->frame, indent);
+}
+
+void text_write_tree(const struct report *report)
+{
+	struct merge merge;
+	unsigned int depth = 0;
+
+	if (merge_stacks(report->capture, report->options->all_frames, report->arena, &merge))
+		return;
+	if (report->verdict)
+		fputc('\n', report->out);
+	if (merge.class_count)
+		write_classes(report, &merge);
+	terminal_put(report, INK_BOLD, "STACKS", 0);
+	fprintf(report->out, " of all threads, outermost frame first%s\n",
+		merge.is_cut	       ? "; there are too many to show them all"
+		: merge.node_count > 1 ? ""
+				       : ": there are none");
+
+	for (uint32_t node = merge.nodes->first_child; node;) {
+		depth += is_branch(&merge, node);
+		write_node(report, &merge, node, depth);
+		if (merge.nodes[node].first_child) {
+			node = merge.nodes[node].first_child;
+			continue;
+		}
+		for (; node && !merge.nodes[node].next_sibling; node = merge.nodes[node].parent)
+			depth -= is_branch(&merge, node);
+		depth -= is_branch(&merge, node);
+		node = merge.nodes[node].next_sibling;
+	}
+}

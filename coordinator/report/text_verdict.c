@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: MIT
+/* The one screen: verdict, culprits, victims, the next step, and what could not be seen. */
+#include <sys/param.h>
+
+#include "coordinator/analysis/phrase.h"
+#include "coordinator/report/label.h"
+#include "coordinator/report/terminal.h"
+
+#define SHOWN_FINDINGS_MAX 3
+#define SHOWN_ROWS_MAX 8
+#define SHOWN_SIDES_MAX 4
+#define SHOWN_GAPS_MAX 6
+#define FUNCTION_COLUMNS_MAX 48
+#define RANKS_COLUMNS_MAX 20
+#define MARGIN 10
+
+enum column {
+	COLUMN_COUNT,
+	COLUMN_RANKS,
+	COLUMN_OPERATION,
+	COLUMN_GROUP,
+	COLUMN_INPUT,
+	COLUMN_FUNCTION,
+	COLUMN_LOCATION,
+	COLUMN_ON,
+	COLUMNS,
+};
+
+static void write_heading(const struct report *report)
+{
+	static const struct {
+		const char *word;
+		enum ink ink;
+	} styles[] = {
+		[VERDICT_UNKNOWN] = { "CANNOT TELL", INK_YELLOW },
+		[VERDICT_HEALTHY] = { "HEALTHY", INK_GREEN },
+		[VERDICT_SLOW] = { "SLOW", INK_YELLOW },
+		[VERDICT_HUNG] = { "HUNG", INK_RED },
+	};
+	const struct verdict *verdict = report->verdict;
+	unsigned int indent = strlen(styles[verdict->status].word) + 2;
+
+	terminal_put(report, styles[verdict->status].ink, styles[verdict->status].word, indent);
+	terminal_paragraph(report, indent,
+			   arena_printf(report->arena, "%s: %s",
+					label_job(report->arena, &report->capture->info.job),
+					verdict->headline));
+	if (!verdict->world_size)
+		return;
+	terminal_put(report, INK_PLAIN, "", indent);
+	terminal_paragraph(report, indent, label_coverage(report->arena, report->capture, verdict));
+}
+
+static void fill_cells(struct arena *arena, const struct wait_row *row, bool with_input,
+		       const char *cells[COLUMNS])
+{
+	uint32_t count = rankset_size(&row->ranks);
+
+	cells[COLUMN_COUNT] = arena_printf(arena, "%u rank%s", count, count == 1 ? " " : "s");
+	cells[COLUMN_RANKS] = rankset_text(&row->ranks, arena, RANKS_COLUMNS_MAX);
+	cells[COLUMN_OPERATION] = *row->operation ? row->operation : "-";
+	cells[COLUMN_GROUP] = label_group(arena, row);
+	cells[COLUMN_INPUT] = with_input ? row->input : "";
+	cells[COLUMN_FUNCTION] = row->place ? label_function(arena, row->place) : "";
+	cells[COLUMN_LOCATION] = row->place ? label_location(arena, row->place, false) : "";
+	cells[COLUMN_ON] = row->on.range_count
+				   ? arena_printf(arena, "on %s",
+						  rankset_text(&row->on, arena, RANKS_COLUMNS_MAX))
+				   : "";
+	for (enum column column = 0; column < COLUMNS; column++)
+		cells[column] = terminal_shorten(arena, cells[column], FUNCTION_COLUMNS_MAX);
+}
+
+/* A row too wide for the terminal goes on, from its function, on a second line. */
+static void write_row(const struct report *report, const char *const cells[COLUMNS],
+		      const unsigned int widths[COLUMNS], bool is_split)
+{
+	unsigned int owed = 4 + widths[COLUMN_COUNT] - terminal_width(cells[COLUMN_COUNT]);
+
+	for (enum column column = 0; column < COLUMNS; column++) {
+		if (is_split && column == COLUMN_FUNCTION &&
+		    (*cells[COLUMN_FUNCTION] || *cells[COLUMN_ON])) {
+			fputc('\n', report->out);
+			owed = 4 + widths[COLUMN_COUNT] + 2;
+		}
+		if (*cells[column]) {
+			terminal_put(report, INK_PLAIN, "", owed);
+			terminal_put(report, column == COLUMN_LOCATION ? INK_CYAN : INK_PLAIN,
+				     cells[column], 0);
+			owed = 0;
+		}
+		if (column == COLUMN_COUNT)
+			owed = 2;
+		else if (widths[column])
+			owed += widths[column] + 2 - terminal_width(cells[column]);
+	}
+	fputc('\n', report->out);
+}
+
+static void write_table(const struct report *report, const struct wait_row *rows, uint32_t count,
+			uint32_t most, bool with_input)
+{
+	const char *cells[SHOWN_ROWS_MAX][COLUMNS];
+	unsigned int widths[COLUMNS] = { 0 }, total = 2;
+	uint32_t shown = MIN(count, most), left_out = 0;
+
+	for (uint32_t i = 0; i < shown; i++) {
+		fill_cells(report->arena, &rows[i], with_input, cells[i]);
+		for (enum column column = 0; column < COLUMNS; column++)
+			widths[column] = MAX(widths[column], terminal_width(cells[i][column]));
+	}
+	for (enum column column = 0; column < COLUMNS; column++)
+		total += widths[column] ? widths[column] + 2 : 0;
+	for (uint32_t i = 0; i < shown; i++)
+		write_row(report, cells[i], widths, total > report->width);
+
+	for (uint32_t i = shown; i < count; i++)
+		left_out += rankset_size(&rows[i].ranks);
+	if (left_out)
+		fprintf(report->out, "    and %s at other places (see --json)\n",
+			phrase_count(report->arena, left_out, "rank"));
+}
+
+static void write_clues(const struct report *report, const struct finding *finding)
+{
+	struct arena *arena = report->arena;
+	unsigned int width = 0, most = MIN(FUNCTION_COLUMNS_MAX, report->width / 2);
+
+	for_each_item(clue, finding->clues, finding->clue_count)
+		for_each_item(frame, &clue->frames[0], clue->frame_count)
+			width = MAX(width, terminal_width(label_function(arena, *frame)));
+	width = MIN(width, most);
+
+	for_each_item(clue, finding->clues, finding->clue_count) {
+		terminal_put(report, INK_PLAIN, "", 2);
+		terminal_paragraph(report, 2, clue->text);
+		for_each_item(frame, &clue->frames[0], clue->frame_count) {
+			terminal_put(report, INK_PLAIN, "", 6);
+			terminal_put(report, INK_PLAIN,
+				     terminal_shorten(arena, label_function(arena, *frame), most),
+				     width + 3);
+			terminal_put(report, INK_CYAN, label_location(arena, *frame, false), 0);
+			fputc('\n', report->out);
+		}
+	}
+}
+
+static const char *finding_title(const struct verdict *verdict, const struct finding *finding)
+{
+	if (finding->is_blamed)
+		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
+	if (finding->cause == CAUSE_OPERATION_STUCK || finding->cause == CAUSE_ALL_STALLED ||
+	    finding->cause == CAUSE_RANKS_UNSEEN)
+		return "NOT BLAMED";
+	return "SUSPECT";
+}
+
+static void write_finding(const struct report *report, const struct finding *finding)
+{
+	const char *title = finding_title(report->verdict, finding);
+	const char *who = label_finding(report->arena, finding);
+	const char *rating =
+		arena_printf(report->arena, "%s, confidence: %s", cause_name(finding->cause),
+			     confidence_name(finding->confidence));
+	unsigned int used = strlen(title) + 2 + terminal_width(who), needed = strlen(rating) + 3;
+
+	fputc('\n', report->out);
+	terminal_put(report, finding->is_blamed ? INK_RED : INK_YELLOW, title, strlen(title) + 2);
+	terminal_put(report, INK_BOLD, who, 0);
+	if (used + needed > report->width)
+		fprintf(report->out, "\n  %s\n", rating);
+	else
+		fprintf(report->out, "%*s\n",
+			(int)MAX(MIN(report->width, 100) - (int)used, (int)needed), rating);
+
+	write_clues(report, finding);
+	if (finding->side_count > 1) {
+		fprintf(report->out, "  side by side:\n");
+		write_table(report, finding->sides, finding->side_count, SHOWN_SIDES_MAX, true);
+	}
+	if (finding->cause == CAUSE_WAIT_CYCLE && finding->cycle_count) {
+		terminal_put(report, INK_PLAIN, "", 2);
+		terminal_paragraph(report, 2,
+				   arena_printf(report->arena,
+						"cycle, each waiting for the next: %s",
+						label_cycle(report->arena, finding)));
+	}
+}
+
+static void write_findings(const struct report *report)
+{
+	const struct verdict *verdict = report->verdict;
+	uint32_t shown = MIN(verdict->finding_count, SHOWN_FINDINGS_MAX), blamed = 0;
+
+	for_each_item(finding, verdict->findings, shown) {
+		write_finding(report, finding);
+		blamed += finding->is_blamed ? rankset_size(&finding->ranks) : 0;
+	}
+	if (blamed < rankset_size(&verdict->culprits))
+		fprintf(report->out, "\nall culprits: %s (see --json)\n",
+			rankset_text(&verdict->culprits, report->arena, report->width / 2));
+	else if (shown < verdict->finding_count)
+		fprintf(report->out, "\nmore findings, which blame no rank, are in --json\n");
+}
+
+static void write_note(const struct report *report, const char *title, const char *text)
+{
+	terminal_put(report, INK_BOLD, title, MARGIN);
+	terminal_paragraph(report, MARGIN, text);
+}
+
+static void write_unseen(const struct report *report)
+{
+	const struct verdict *verdict = report->verdict;
+	struct arena *arena = report->arena;
+	const char *title = "NOT SEEN";
+
+	for_each_item(absence, verdict->absences, verdict->absence_count) {
+		write_note(report, title,
+			   arena_printf(arena, "%s: %s", phrase_ranks(arena, &absence->ranks),
+					absence->why));
+		title = "";
+	}
+	for_each_item(gap, verdict->gaps, MIN(verdict->gap_count, SHOWN_GAPS_MAX)) {
+		write_note(report, title, label_gap(arena, gap));
+		title = "";
+	}
+	if (verdict->gap_count > SHOWN_GAPS_MAX)
+		write_note(report, title,
+			   arena_printf(arena, "and %u more (see --json)",
+					verdict->gap_count - SHOWN_GAPS_MAX));
+}
+
+void text_write_verdict(const struct report *report)
+{
+	const struct verdict *verdict = report->verdict;
+	bool is_moving = verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW;
+
+	write_heading(report);
+	write_findings(report);
+	if (verdict->row_count) {
+		fputc('\n', report->out);
+		terminal_put(report, INK_BOLD,
+			     is_moving			 ? "LAST SEEN"
+			     : *verdict->rows->operation ? "WAITING"
+							 : "RANKS",
+			     0);
+		fputc('\n', report->out);
+		write_table(report, verdict->rows, verdict->row_count, SHOWN_ROWS_MAX, false);
+	}
+	if (*verdict->next_step || verdict->absence_count || verdict->gap_count ||
+	    report->options->saved_as)
+		fputc('\n', report->out);
+	if (*verdict->next_step)
+		write_note(report, "NEXT", verdict->next_step);
+	write_unseen(report);
+	if (report->options->saved_as)
+		terminal_paragraph(report, 0,
+				   arena_printf(report->arena,
+						"saved as %s; all stacks: hangdx show --tree FILE",
+						arena_text(report->arena, report->options->saved_as,
+							   strlen(report->options->saved_as))));
+}
