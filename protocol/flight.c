@@ -28,6 +28,7 @@ struct tally {
 	uint64_t oldest_pending_collective;
 	int64_t arrivals_ns[GROUP_ARRIVALS_MAX];
 	uint32_t arrival_count;
+	bool from_hooks; /* see is_from_hooks() */
 	bool uses_batches;
 	bool finished_a_collective;
 	bool may_have_status; /* a status that could not be matched to a group may be its own */
@@ -184,6 +185,8 @@ static bool has_finished(const struct tally *tally, const struct flight_entry *e
 {
 	if (entry->state == OPERATION_FINISHED)
 		return true;
+	if (tally->from_hooks)
+		return false;
 	if (same_launch(entry, tally->batch))
 		return tally->batch->state == OPERATION_FINISHED;
 	/* A group's collectives share a stream, so they end in order. Gloo's run side by side. */
@@ -228,6 +231,18 @@ static void visit(struct tally *tally, const struct flight_entry *entry)
 		tally->arrivals_ns[tally->arrival_count++] = entry->issued_ns;
 }
 
+/*
+ * The hooks through which newer releases record every backend retire each entry by itself, and fill
+ * a group's status with operation IDs, which start at 0. A backend's own IDs start at 1.
+ */
+static bool is_from_hooks(const struct flight_log *log)
+{
+	const struct flight_entry *entry = log->entries;
+
+	return log->entry_count &&
+	       entry->operation_id + 1 == entry->collective_sequence + entry->transfer_sequence;
+}
+
 static void tally_log(struct summary *summary, const struct flight_log *log, struct arena *arena)
 {
 	const char *backend = flight_backend(log, arena);
@@ -237,6 +252,7 @@ static void tally_log(struct summary *summary, const struct flight_log *log, str
 	for (uint32_t i = summary->first; i < summary->tally_count; i++) {
 		summary->tallies[i].log = log;
 		summary->tallies[i].backend = backend;
+		summary->tallies[i].from_hooks = is_from_hooks(log);
 	}
 	match_statuses(summary, log);
 	for (uint32_t i = log->entry_count; i-- > 0;) {
@@ -272,6 +288,11 @@ static void describe(const struct summary *summary, const struct tally *tally,
 	ret->order = order_of(summary, tally->log, entry);
 }
 
+static uint64_t count_in_status(const struct tally *tally, int64_t value)
+{
+	return value < 0 ? 0 : (uint64_t)value + tally->from_hooks;
+}
+
 static void fill_counts(const struct tally *tally, struct comm_group *group)
 {
 	if (tally->newest) {
@@ -281,8 +302,8 @@ static void fill_counts(const struct tally *tally, struct comm_group *group)
 					       ? tally->oldest_pending_collective - 1
 					       : group->last_issued;
 	} else if (tally->status) {
-		group->last_issued = MAX(tally->status->enqueued, 0);
-		group->last_finished = MAX(tally->status->completed, 0);
+		group->last_issued = count_in_status(tally, tally->status->enqueued);
+		group->last_finished = count_in_status(tally, tally->status->completed);
 		group->counts = COUNTS_MIXED;
 	} else if (tally->may_have_status) {
 		group->counts = COUNTS_UNKNOWN;

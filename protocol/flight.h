@@ -24,7 +24,8 @@ struct flight_entry {
 	uint64_t group_id; /* local to the process */
 	uint64_t collective_sequence;
 	uint64_t transfer_sequence;
-	int64_t issued_ns; /* not negative */
+	uint64_t operation_id; /* counts both kinds, in its group */
+	int64_t issued_ns;     /* not negative */
 	uint32_t timeout_ms;
 	uint8_t state; /* enum operation_state; a retired entry has finished */
 	bool is_transfer;

@@ -37,6 +37,7 @@ ENTRY_MEMBERS = [
     ("group_name", "pg_name_", "Name"),
     ("collective_sequence", "collective_seq_id_", "size_t"),
     ("transfer_sequence", "p2p_seq_id_", "size_t"),
+    ("operation_id", "op_id_", "size_t"),
     ("name", "profiling_name_", "std::string"),
     ("issued_ns", "time_created_", "int64_t"),
     ("timeout_ms", "timeout_ms_", "int64_t"),

@@ -154,6 +154,7 @@ static const char *read_entry(struct parser *parser, const struct value *entry,
 	ret->group = name_text(parser, value_item(group, 0));
 	ret->group_description = name_text(parser, value_item(group, 1));
 	ret->transfer_sequence = count_or_zero(entry, "p2p_seq_id");
+	ret->operation_id = count_or_zero(entry, "op_id");
 	ret->issued_ns = (int64_t)issued_ns;
 	ret->timeout_ms = MIN(count_or_zero(entry, "timeout_ms"), UINT32_MAX);
 	ret->state = read_state(entry);

@@ -132,6 +132,7 @@ bool layout_read_entry(const struct flight_layout *layout, struct stl_object *en
 		.group_id = stl_word(entry, layout->entry.group_id),
 		.collective_sequence = stl_word(entry, layout->entry.collective_sequence),
 		.transfer_sequence = stl_word(entry, layout->entry.transfer_sequence),
+		.operation_id = stl_word(entry, layout->entry.operation_id),
 		.issued_ns = (int64_t)issued_ns,
 		.timeout_ms = MIN(stl_word(entry, layout->entry.timeout_ms), UINT32_MAX),
 		.state = started ? OPERATION_STARTED : OPERATION_ISSUED,

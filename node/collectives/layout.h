@@ -23,7 +23,8 @@ struct flight_layout {
 	uint16_t entry_size;
 	struct {
 		uint16_t id, epoch, group_id, group_name, collective_sequence, transfer_sequence;
-		uint16_t name, issued_ns, timeout_ms, is_transfer, started, completed, retired;
+		uint16_t operation_id, name, issued_ns, timeout_ms;
+		uint16_t is_transfer, started, completed, retired;
 		uint16_t input_dimensions, input_types, output_dimensions, output_types, sizes;
 	} entry;
 	struct {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Written by scripts/flight_layout.py from PyTorch's headers: do not edit.
 
-// PyTorch 2.10, 2.11, 2.12, 2.13, 2.14, 2.15, 2.16
+// PyTorch 2.16
 {
 	.entry_size = 512,
 	.recorder.entries = 0,
@@ -17,6 +17,7 @@
 	.entry.group_name = 24,
 	.entry.collective_sequence = 88,
 	.entry.transfer_sequence = 96,
+	.entry.operation_id = 104,
 	.entry.name = 112,
 	.entry.issued_ns = 176,
 	.entry.timeout_ms = 184,
@@ -33,7 +34,7 @@
 	.status.completed = 16,
 },
 
-// PyTorch 2.8, 2.9
+// PyTorch 2.9
 {
 	.entry_size = 504,
 	.recorder.entries = 0,
@@ -47,6 +48,7 @@
 	.entry.group_name = 16,
 	.entry.collective_sequence = 80,
 	.entry.transfer_sequence = 88,
+	.entry.operation_id = 96,
 	.entry.name = 104,
 	.entry.issued_ns = 168,
 	.entry.timeout_ms = 176,

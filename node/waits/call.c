@@ -135,7 +135,8 @@ static long resumed_number(const struct target *target, uint32_t tid)
 	if (strstr(function, "poll"))
 		return SYS_poll;
 #endif
-	return strstr(function, "nanosleep") ? SYS_nanosleep : SYS_restart_syscall;
+	/* The only other such call is a sleep, whose own functions the kernel leaves out. */
+	return text_equal(function, "0") ? SYS_restart_syscall : SYS_nanosleep;
 }
 
 static void classify(struct call *call)
