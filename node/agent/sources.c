@@ -3,13 +3,16 @@
 
 #include "node/agent/threads.h"
 #include "node/collectives/collectives.h"
+#include "node/stacks/kernel.h"
+#include "node/stacks/source.h"
 #include "node/waits/waits.h"
 
 const struct evidence_source *const sources[] = {
-	&threads_source,     /* first, since the others add to its threads */
-	&early_waits_source, /* all that is known if reading memory blocks */
-	&collectives_source, /* the Flight Recorder */
-	&waits_source,	     /* after the stacks, which say who waits for the GIL */
+	&threads_source,			    /* first, since the others add to its threads */
+	&early_waits_source,			    /* all that is known if reading memory blocks */
+	&kernel_stacks_source,			    /* likewise */
+	&stacks_source,	       &collectives_source, /* the Flight Recorder */
+	&waits_source, /* after the stacks, which say who waits for the GIL */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

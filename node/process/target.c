@@ -59,11 +59,11 @@ static int read_identity(struct target *target)
 {
 	_cleanup_(freep) char *status = NULL;
 	uint32_t inner;
-	int rc = read_start_ticks(target->proc_fd, &target->start_ticks);
+	int result = read_start_ticks(target->proc_fd, &target->start_ticks);
 
-	rc = rc ?: file_read(target->proc_fd, "status", STATUS_SIZE_MAX, &status, NULL);
-	if (rc)
-		return rc;
+	result = result ?: file_read(target->proc_fd, "status", STATUS_SIZE_MAX, &status, NULL);
+	if (result)
+		return result;
 	target->uid = first_number(status, "\nUid:");
 	target->gid = first_number(status, "\nGid:");
 	target->in_pid_namespace = innermost_id(status, &inner) > 1;
@@ -80,14 +80,17 @@ int target_create(uint32_t pid, uint64_t start_ticks, struct error *err, struct 
 	snprintf(path, sizeof(path), "/proc/%u", pid);
 	target->pid = pid;
 	target->proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	target->live_tid = pid;
+	target->live_fd = target->proc_fd;
 
-	int rc = target->proc_fd < 0 ? -errno : read_identity(target);
+	int result = target->proc_fd < 0 ? -errno : read_identity(target);
 
-	if (rc == -ENOENT || rc == -ESRCH ||
-	    (!rc && start_ticks && start_ticks != target->start_ticks))
+	if (result == -ENOENT || result == -ESRCH ||
+	    (!result && start_ticks && start_ticks != target->start_ticks))
 		return error_say(err, -ESRCH, "process %u has exited", pid);
-	if (rc)
-		return error_set(err, rc == -EACCES ? -EPERM : rc, "cannot open process %u", pid);
+	if (result)
+		return error_set(err, result == -EACCES ? -EPERM : result, "cannot open process %u",
+				 pid);
 	*ret = take_ptr(target);
 	return 0;
 }
@@ -96,10 +99,48 @@ void target_destroy(struct target *target)
 {
 	if (!target)
 		return;
+	if (target->live_fd != target->proc_fd)
+		closep(&target->live_fd);
 	closep(&target->proc_fd);
 	mappings_deinit(&target->mappings);
 	free(target->tids);
 	free(target);
+}
+
+static DIR *open_threads(const struct target *target)
+{
+	_cleanup_(closep) int fd = openat(target->proc_fd, "task", O_RDONLY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+	if (folder)
+		take_fd(&fd);
+	return folder;
+}
+
+static bool switch_live_thread(struct target *target)
+{
+	_cleanup_(closedirp) DIR *folder = open_threads(target);
+	char path[PROC_PATH_MAX];
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		uint32_t tid = strtoul(entry->d_name, NULL, 10);
+
+		if (!tid || tid == target->pid || tid == target->live_tid)
+			continue;
+		/* Unlike task/TID, this has map_files. */
+		snprintf(path, sizeof(path), "/proc/%u", tid);
+
+		int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd < 0)
+			continue;
+		if (target->live_fd != target->proc_fd)
+			close(target->live_fd);
+		target->live_tid = tid;
+		target->live_fd = fd;
+		return true;
+	}
+	return false;
 }
 
 static bool is_data_file(const struct mapping *mapping)
@@ -126,8 +167,12 @@ ssize_t target_read_some(struct target *target, uint64_t address, size_t size, v
 
 	/* Unlike /proc/PID/mem, this lets go of mmap_lock while it waits for a page. */
 	struct iovec ours = { ret, size }, theirs = { (void *)(uintptr_t)address, size };
-	ssize_t got = process_vm_readv(target->pid, &ours, 1, &theirs, 1, 0);
+	ssize_t got = process_vm_readv(target->live_tid, &ours, 1, &theirs, 1, 0);
 
+	if (got < 0 && errno == ESRCH)
+		got = switch_live_thread(target)
+			      ? process_vm_readv(target->live_tid, &ours, 1, &theirs, 1, 0)
+			      : (errno = ESRCH, -1);
 	return got < 0 ? error_code(-errno) : got;
 }
 
@@ -150,11 +195,14 @@ int target_read_string(struct target *target, uint64_t address, size_t size, cha
 
 int target_refresh_mappings(struct target *target)
 {
-	char *text;
-	int rc = file_read(target->proc_fd, "maps", MAPPINGS_TEXT_MAX, &text, NULL);
+	char *text, byte;
 
-	if (rc)
-		return rc == -ENOENT ? -ESRCH : rc == -EACCES ? -EPERM : rc;
+	target_read(target, 0, 1, &byte); /* finds a live thread */
+
+	int result = file_read(target->live_fd, "maps", MAPPINGS_TEXT_MAX, &text, NULL);
+
+	if (result)
+		return result == -ENOENT ? -ESRCH : result == -EACCES ? -EPERM : result;
 	return mappings_parse(&target->mappings, text);
 }
 
@@ -177,7 +225,7 @@ bool target_still_maps(const struct target *target, const struct mapping *mappin
 
 	map_file_path(mapping, link);
 
-	ssize_t length = readlinkat(target->proc_fd, link, path, sizeof(path));
+	ssize_t length = readlinkat(target->live_fd, link, path, sizeof(path));
 
 	/* A deleted file's link has a suffix. */
 	return length >= (ssize_t)expected && (length > (ssize_t)expected) == mapping->deleted &&
@@ -206,7 +254,7 @@ static int reopen_regular(int path_fd, uint64_t inode)
 
 static int open_link(const struct target *target, const char *link, uint64_t inode)
 {
-	_cleanup_(closep) int path_fd = openat(target->proc_fd, link, O_PATH | O_CLOEXEC);
+	_cleanup_(closep) int path_fd = openat(target->live_fd, link, O_PATH | O_CLOEXEC);
 
 	return reopen_regular(path_fd, inode);
 }
@@ -225,7 +273,7 @@ static int open_below(int root_fd, const char *path, uint64_t inode)
 /* The user's rights are also the ones that work on NFS with root_squash, and on FUSE. */
 static int open_as_user(const struct target *target, const char *path, uint64_t inode)
 {
-	_cleanup_(closep) int root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC);
+	_cleanup_(closep) int root_fd = openat(target->live_fd, "root", O_PATH | O_CLOEXEC);
 
 	if (root_fd < 0)
 		return error_code(-errno);
@@ -266,6 +314,15 @@ int target_open_mapping(const struct target *target, const struct mapping *mappi
 	return program_fd >= 0 ? program_fd : fd;
 }
 
+ssize_t target_read_thread_file(const struct target *target, uint32_t tid, const char *name,
+				char *buffer, size_t size)
+{
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "task/%u/%s", tid, name);
+	return file_read_start(target->proc_fd, path, buffer, size);
+}
+
 uint32_t target_inner_tid(struct target *target, uint32_t tid)
 {
 	_cleanup_(freep) char *status = NULL;
@@ -288,15 +345,11 @@ static int compare_inner(const void *a, const void *b)
 
 static void list_tids(struct target *target)
 {
-	_cleanup_(closep) int fd = openat(target->proc_fd, "task", O_RDONLY | O_CLOEXEC);
-	_cleanup_(closedirp) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	_cleanup_(closedirp) DIR *folder = open_threads(target);
 	size_t capacity = target->tid_count;
 
 	target->tid_count = 0;
-	if (!folder)
-		return;
-	take_fd(&fd);
-	for (const struct dirent *entry; (entry = readdir(folder));) {
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
 		uint32_t tid = strtoul(entry->d_name, NULL, 10);
 
 		if (tid && array_reserve(target->tids, capacity, target->tid_count + 1) == 0)

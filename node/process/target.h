@@ -25,6 +25,8 @@ struct target {
 	bool in_pid_namespace;
 
 	/* private */
+	uint32_t live_tid; /* memory is reached through a thread, and the first may exit early */
+	int live_fd;
 	struct mappings mappings;
 	struct tid_pair *tids;
 	size_t tid_count;
@@ -84,6 +86,10 @@ int target_open_mapping(const struct target *target, const struct mapping *mappi
 
 /** Open the regular file @path as the process would: below its root, with its user's rights. */
 int target_open_path(const struct target *target, const char *path);
+
+/** As file_read_start(), for the file @name in /proc/PID/task/@tid. */
+ssize_t target_read_thread_file(const struct target *target, uint32_t tid, const char *name,
+				char *buffer, size_t size);
 
 /** The ID that the thread @tid has in the process's own PID namespace, or 0 if it has gone. */
 uint32_t target_inner_tid(struct target *target, uint32_t tid);

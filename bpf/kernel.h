@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The parts of the kernel's types that the programs use. libbpf finds the real offsets when it
+ * loads them, and scans all of the kernel's BTF for each type, so keep the types few.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/cpu.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct thread_struct {
+#ifdef CPU_X86
+	unsigned long fsbase;
+#else
+	struct {
+		unsigned long tp_value;
+	} uw;
+#endif
+};
+
+struct task_struct {
+	int on_cpu;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
+	struct thread_struct thread;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start;
+	unsigned long vm_end;
+	struct file *vm_file;
+	struct anon_vma *anon_vma;
+};
+
+#pragma clang attribute pop
+
+/* The context of a task iterator, whose layout is fixed. */
+struct bpf_iter__task {
+	void *meta;
+	struct task_struct *task;
+};
+
+/* clang-format off */
+#ifdef CPU_X86
+#define THREAD_POINTER(task) ((task)->thread.fsbase)
+/* Which word of struct pt_regs holds each register. The order is that of ptrace, and so fixed. */
+#define SAVED_REGISTER_SLOT(number) \
+	((const __u8[]){ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 }[number])
+#define SAVED_REGISTER_WORDS 21
+#else
+#define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+#define SAVED_REGISTER_SLOT(number) (number)
+#define SAVED_REGISTER_WORDS 33
+#endif
+/* clang-format on */

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* From the frames that the unwinder found to functions, files and lines. */
+#pragma once
+
+#include "bpf/walk.h"
+#include "node/python/objects.h"
+
+struct python_code {
+	uint64_t address;
+	const char *name;
+	const char *file;
+
+	/* private */
+	uint64_t name_address;
+	const uint8_t *lines;
+	size_t lines_size;
+	int32_t first_line;
+	int32_t first_traceable;
+	int64_t last_offset; /* the last look-up, which many threads and recursion repeat */
+	uint32_t last_line;
+};
+
+struct python_call {
+	const struct python_code *code;
+	uint64_t frame;
+	uint64_t anchor; /* an address in the native frame that evaluates it, or 0 if unknown */
+	uint32_t line;
+};
+
+/**
+ * Turn @count @frames into the calls that a traceback would show. Do it at once after the walk.
+ *
+ * @ret has room for @count. Return: false if it stopped at a frame that is none.
+ */
+bool python_calls_from(struct python_reader *reader, const struct python_frame *frames,
+		       uint32_t count, struct python_call *ret, uint32_t *ret_count);
+
+/** The line of the instruction at byte @offset of a code object of 3.@minor, or 0 if it has none.
+ */
+uint32_t python_line_at(int minor, const uint8_t *table, size_t size, int32_t first_line,
+			int64_t offset);

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: MIT
+#include "node/stacks/bpf_backend.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+#include <uthash.h>
+
+#include "base/clock.h"
+#include "bpf/record.h"
+#include "node/stacks/kernel.h"
+#include "node/stacks/perf.h"
+#include "stacks.skel.h"
+
+#define RESTING_TRIES 2 /* before a perf sample is tried too */
+#define UNSAMPLED_TRIES 20
+#define SAMPLE_POLL_NS (30 * NS_PER_US)
+#define SAMPLE_POLLS 16
+#define NAMES_BYTES_MAX (4 << 20)
+#define RECENT_RULES 64
+
+_Static_assert(RECORD_KERNEL_FRAMES <= TRACE_KERNEL_FRAMES &&
+		       RECORD_NATIVE_FRAMES <= TRACE_NATIVE_FRAMES &&
+		       RECORD_PYTHON_FRAMES <= TRACE_PYTHON_FRAMES,
+	       "a trace holds a whole record");
+
+struct kernel_address {
+	uint64_t address;
+	struct frame frame;
+	UT_hash_handle hh;
+};
+
+struct bpf_backend {
+	struct stacks_bpf *programs;
+	struct unwind_record *record;
+	struct kernel_address *names;
+	struct arena names_arena;
+	int perf_ready_fd;
+	int perf_failure;
+};
+
+/* Return: 0 with the record's status set, or a negative errno. */
+static int run_iterator(struct bpf_backend *backend, uint32_t tid)
+{
+	union bpf_iter_link_info scope = { .task.tid = tid };
+	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &scope,
+		    .iter_info_len = sizeof(scope));
+	_cleanup_(closep) int link =
+		bpf_link_create(bpf_program__fd(backend->programs->progs.read_resting), 0,
+				BPF_TRACE_ITER, &options);
+	_cleanup_(closep) int iterator = link < 0 ? link : bpf_iter_create(link);
+	char nothing;
+
+	backend->record->runs = 0;
+	if (iterator < 0)
+		return iterator;
+	if (TEMP_FAILURE_RETRY(read(iterator, &nothing, sizeof(nothing))) < 0)
+		return error_code(-errno);
+	return backend->record->runs == 1 ? 0 : backend->record->runs ? -ENOTSUP : -ESRCH;
+}
+
+static int explain(struct error *err, int code)
+{
+	if (code == -EPERM) {
+		error_say(err, code, "BPF is not allowed");
+		error_remedy(err, "run as root, or with CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE");
+	} else if (access("/sys/kernel/btf/vmlinux", R_OK)) {
+		error_say(err, code, "the kernel has no BTF");
+		error_remedy(err, "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys");
+	} else {
+		error_set(err, code, "the kernel refuses the BPF unwinder");
+		error_remedy(err, "use Linux 6.1 or later, without lockdown=confidentiality; "
+				  "HANGDX_BPF_LOG=1 shows the verifier's log");
+	}
+	return error_code(code);
+}
+
+int bpf_backend_create(struct error *err, struct bpf_backend **ret)
+{
+	_cleanup_(bpf_backend_destroyp) struct bpf_backend *backend = calloc(1, sizeof(*backend));
+
+	if (!backend)
+		return error_set(err, -ENOMEM, "cannot load the BPF unwinder");
+	backend->names_arena = ARENA_INIT(NAMES_BYTES_MAX);
+	backend->perf_ready_fd = -1;
+	if (!getenv("HANGDX_BPF_LOG"))
+		libbpf_set_print(NULL);
+	backend->programs = stacks_bpf__open_and_load();
+	if (!backend->programs)
+		return explain(err, -errno);
+
+	void *record = mmap(NULL, sizeof(*backend->record), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(backend->programs->maps.records), 0);
+
+	if (record == MAP_FAILED)
+		return explain(err, -errno);
+	backend->record = record;
+	/* A parser's child, which is another user's, must not see what later stacks hold. */
+	if (madvise(record, sizeof(*backend->record), MADV_DONTFORK))
+		return explain(err, -errno);
+
+	int result = run_iterator(backend, gettid());
+
+	if (result)
+		return explain(err, result);
+	*ret = take_ptr(backend);
+	return 0;
+}
+
+void bpf_backend_destroy(struct bpf_backend *backend)
+{
+	if (!backend)
+		return;
+	if (backend->record)
+		munmap(backend->record, sizeof(*backend->record));
+	stacks_bpf__destroy(backend->programs);
+	HASH_CLEAR(hh, backend->names);
+	arena_deinit(&backend->names_arena);
+	closep(&backend->perf_ready_fd);
+	free(backend);
+}
+
+int bpf_backend_perf_failure(const struct bpf_backend *backend)
+{
+	return backend->perf_failure;
+}
+
+static struct frame name_kernel_address(struct bpf_backend *backend, uint64_t address,
+					struct arena *arena)
+{
+	struct kernel_name question = { .address = address };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &question, .ctx_size_in = sizeof(question));
+	struct kernel_address *known;
+
+	HASH_FIND(hh, backend->names, &address, sizeof(address), known);
+	if (known)
+		return known->frame;
+	bpf_prog_test_run_opts(bpf_program__fd(backend->programs->progs.name_address), &run);
+
+	/* An address with no symbol is printed as a number, which is not for every user to see. */
+	const char *text = strchr(question.text, '+') ? question.text : "";
+
+	known = arena_new(&backend->names_arena, struct kernel_address, 1);
+	if (!known)
+		return kernel_frame_from(text, arena);
+	known->address = address;
+	known->frame = kernel_frame_from(text, &backend->names_arena);
+	HASH_ADD(hh, backend->names, address, sizeof(address), known);
+	return known->frame;
+}
+
+static void forget_rules(int map)
+{
+	struct rule_key key;
+
+	for (int i = 0; i < RECORD_RULES_MAX && bpf_map_get_next_key(map, NULL, &key) == 0; i++)
+		bpf_map_delete_elem(map, &key);
+}
+
+/* So that the next walk of this stack ends in BPF. */
+static void store_rules(struct bpf_backend *backend, struct space *space, const struct trace *trace)
+{
+	int map = bpf_map__fd(backend->programs->maps.rules);
+	uint64_t recent[RECENT_RULES] = { 0 };
+
+	for_each_item(frame, trace->native, trace->native_count) {
+		const struct region *region = space_region(space, frame->address);
+		const struct rule_key key = { space->id, frame->address };
+		struct unwind_rule rule;
+
+		if (recent[frame->address % RECENT_RULES] == frame->address || !region ||
+		    space_rule(region, frame->address, &rule))
+			continue;
+		recent[frame->address % RECENT_RULES] = frame->address;
+		if (bpf_map_update_elem(map, &key, &rule, BPF_NOEXIST) == -E2BIG)
+			forget_rules(map);
+	}
+}
+
+/* Turn the record into a trace. Return: true if that is right only if the thread has not run. */
+static bool finish(struct bpf_backend *backend, const struct trace_order *order, bool was_running,
+		   struct trace *trace)
+{
+	const struct unwind_record *record = backend->record;
+	const struct stack_copy copy = { record->stack, record->stack_start,
+					 (size_t)record->stack_pages * RECORD_PAGE_SIZE,
+					 was_running };
+	bool native_done = record->native.stop == WALK_ROOT;
+	bool python_done = record->python.stop == WALK_ROOT, read_live = !python_done;
+
+	trace_clear(trace, native_done && python_done ? UNWINDER_BPF : UNWINDER_BPF_AND_HOST);
+	trace->first_argument = record->first_argument;
+	for_each_item(address, record->kernel_frames, record->kernel_count)
+		trace->kernel[trace->kernel_count++] =
+			name_kernel_address(backend, *address, order->arena);
+
+	trace->python_count = record->python_count;
+	trace->python_stop = WALK_ROOT;
+	memcpy(trace->python, record->python_frames, record->python_count * sizeof(*trace->python));
+	if (!python_done)
+		host_walk_python(order->space, &record->python, trace);
+
+	if (native_done) {
+		trace->native_count = record->native_count;
+		trace->native_stop = WALK_ROOT;
+		trace->native_end = record->native.values[REG_SP];
+		memcpy(trace->native, record->native_frames,
+		       record->native_count * sizeof(*trace->native));
+	} else {
+		read_live |= host_walk_native(order->space, &record->registers, &copy, trace);
+		store_rules(backend, order->space, trace);
+	}
+	return read_live;
+}
+
+static int read_resting(struct bpf_backend *backend, const struct trace_order *order,
+			struct trace *trace)
+{
+	const struct unwind_record *record = backend->record;
+	int result = run_iterator(backend, order->thread->tid);
+	uint64_t switches = record->switches;
+
+	if (result || record->status != RECORD_DONE)
+		return result ?: -EAGAIN;
+	if (!finish(backend, order, false, trace))
+		return 0;
+	result = run_iterator(backend, order->thread->tid);
+	return result
+		       ?: record->status == RECORD_DONE && record->switches == switches ? 0
+											: -EAGAIN;
+}
+
+static bool is_done(const struct unwind_record *record)
+{
+	return __atomic_load_n(&record->status, __ATOMIC_ACQUIRE) == RECORD_DONE;
+}
+
+static bool sample_running(struct bpf_backend *backend, uint32_t tid)
+{
+	if (backend->perf_ready_fd < 0)
+		backend->perf_ready_fd = perf_keep_ready();
+	backend->record->status = RECORD_ASKED;
+
+	int event = perf_run_program(tid, bpf_program__fd(backend->programs->progs.read_running));
+
+	backend->perf_failure = event < 0 && event != -ESRCH ? event : 0;
+	for (int i = 0; i < SAMPLE_POLLS && !is_done(backend->record); i++)
+		nanosleep(&(struct timespec){ .tv_nsec = SAMPLE_POLL_NS }, NULL);
+	closep(&event); /* which waits for the program, if it is running */
+	return is_done(backend->record);
+}
+
+int bpf_backend_read(struct bpf_backend *backend, const struct trace_order *order,
+		     struct trace *ret)
+{
+	backend->record->space = order->space->id;
+	backend->record->python = order->python;
+	for (int tries = 1;; tries++) {
+		int result = read_resting(backend, order, ret);
+
+		if (result != -EAGAIN)
+			return result;
+		if (tries < RESTING_TRIES)
+			continue;
+		if (sample_running(backend, order->thread->tid)) {
+			finish(backend, order, true, ret);
+			return 0;
+		}
+		if (clock_monotonic_ns() > order->deadline_ns ||
+		    (backend->perf_failure && tries > UNSAMPLED_TRIES))
+			break;
+	}
+	trace_clear(ret, UNWINDER_PROC);
+	host_walk_moving_python(order->space, &order->python, ret);
+	return 0;
+}

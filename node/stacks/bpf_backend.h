@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading stacks with bpf/stacks.bpf.c: a task iterator, or a perf sample of a running thread. */
+#pragma once
+
+#include "node/stacks/trace.h"
+
+struct bpf_backend;
+
+/** Load the programs and try them on this thread. On failure, @err says what the host lacks. */
+int bpf_backend_create(struct error *err, struct bpf_backend **ret);
+void bpf_backend_destroy(struct bpf_backend *backend);
+DEFINE_CLEANUP(struct bpf_backend, bpf_backend_destroy)
+
+/** Return: 0, -ESRCH if the thread has gone, or another negative errno. */
+int bpf_backend_read(struct bpf_backend *backend, const struct trace_order *order,
+		     struct trace *ret);
+
+/** Why running threads cannot be sampled, if that has been tried; or 0. */
+int bpf_backend_perf_failure(const struct bpf_backend *backend);

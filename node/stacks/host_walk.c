@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+#include "node/stacks/host_walk.h"
+
+#include <xxhash.h>
+
+#include "base/reader.h"
+#include "bpf/steps.h"
+
+#define MOVING_TRIES 16
+
+struct walker {
+	struct target *target;
+	const struct stack_copy *copy;
+	bool read_live;
+	struct memory_cache cache;
+};
+
+static struct memory_cache *walker_cache(struct walker *walker)
+{
+	return &walker->cache;
+}
+
+static bool walker_copy_line(struct walker *walker, __u64 address, void *ret)
+{
+	const struct stack_copy *copy = walker->copy;
+	uint64_t from = address > copy->start ? address : copy->start;
+
+	/* A copy may start and end within a line. Nothing beyond it is part of the stack. */
+	if (from - address < MEMORY_LINE_SIZE && from - copy->start < copy->size) {
+		struct reader bytes = READER_INIT(copy->bytes, copy->size);
+		size_t size = MEMORY_LINE_SIZE - (from - address);
+
+		reader_seek(&bytes, from - copy->start);
+		size = size < reader_left(&bytes) ? size : reader_left(&bytes);
+		memset(ret, 0, MEMORY_LINE_SIZE);
+		memcpy((char *)ret + (from - address), reader_take(&bytes, size), size);
+		return true;
+	}
+	if (copy->is_only_source)
+		return false;
+	walker->read_live = true;
+	return target_read(walker->target, address, MEMORY_LINE_SIZE, ret) == 0;
+}
+
+static void walker_init(struct walker *walker, struct space *space, const struct stack_copy *copy)
+{
+	static const struct stack_copy none;
+
+	walker->target = space->target;
+	walker->copy = copy ?: &none;
+	walker->read_live = false;
+	memory_cache_clear(&walker->cache);
+}
+
+static enum walk_stop walk_native(struct walker *walker, struct space *space,
+				  struct native_cursor *cursor, struct trace *trace)
+{
+	struct unwind_rule rule = { .flags = 0 };
+	enum walk_stop stop = WALK_GOING;
+
+	while (stop == WALK_GOING) {
+		uint64_t address = native_address(cursor);
+		const struct region *region = space_region(space, address);
+
+		if (!region) {
+			stop = WALK_CORRUPT;
+			break;
+		}
+		if (trace->native_count == TRACE_NATIVE_FRAMES)
+			return WALK_TOO_DEEP;
+		trace->native[trace->native_count++] =
+			(struct native_frame){ address, cursor->values[REG_SP] };
+		if (space_rule(region, address, &rule))
+			return WALK_NO_FILE;
+		stop = native_step(walker, cursor, &rule);
+	}
+	return rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER ? WALK_NO_TABLE : stop;
+}
+
+bool host_walk_native(struct space *space, const struct native_cursor *registers,
+		      const struct stack_copy *copy, struct trace *trace)
+{
+	struct native_cursor cursor = *registers;
+	struct walker walker;
+
+	walker_init(&walker, space, copy);
+	trace->native_count = 0;
+	/* The kernel's own helpers in a process, such as io_uring's, never run in user space. */
+	trace->native_stop = cursor.values[REG_PC] || cursor.values[REG_SP]
+				     ? walk_native(&walker, space, &cursor, trace)
+				     : WALK_ROOT;
+	trace->native_end = cursor.values[REG_SP];
+	return walker.read_live;
+}
+
+void host_walk_python(struct space *space, const struct python_cursor *cursor, struct trace *trace)
+{
+	struct python_cursor at = *cursor;
+	struct walker walker;
+
+	walker_init(&walker, space, NULL);
+
+	enum walk_stop stop = at.started ? WALK_GOING : python_start(&walker, &at);
+
+	while (stop == WALK_GOING && trace->python_count < TRACE_PYTHON_FRAMES) {
+		stop = python_step(&walker, &at, &trace->python[trace->python_count]);
+		trace->python_count += stop != WALK_FAULT;
+	}
+	trace->python_stop = stop ?: WALK_TOO_DEEP;
+}
+
+/* The innermost frame's instruction is left out, since it never rests. */
+static uint64_t hash_chain(const struct trace *trace)
+{
+	if (!trace->python_count)
+		return 0;
+	return XXH3_64bits_withSeed(trace->python + 1,
+				    (trace->python_count - 1) * sizeof(*trace->python),
+				    trace->python->code ^ trace->python->address);
+}
+
+void host_walk_moving_python(struct space *space, const struct python_cursor *cursor,
+			     struct trace *trace)
+{
+	uint64_t previous = 0;
+
+	for (int tries = 0; tries < MOVING_TRIES; tries++) {
+		trace->python_count = 0;
+		host_walk_python(space, cursor, trace);
+
+		uint64_t hash = hash_chain(trace);
+
+		if (hash == previous && trace->python_stop != WALK_FAULT)
+			return;
+		previous = hash;
+	}
+	trace->python_stop = WALK_GOING;
+}

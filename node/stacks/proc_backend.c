@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+#include "node/stacks/proc_backend.h"
+
+#include "base/clock.h"
+#include "node/stacks/kernel.h"
+
+#define SYSCALL_ARGUMENTS 6
+#define RESTING_TRIES 3	   /* before a perf sample is asked for too */
+#define UNSAMPLED_TRIES 20 /* in all, when there can be none */
+#define RETRY_PAUSE_NS (100 * NS_PER_US)
+#define STATUS_TEXT_MAX 8192
+
+void proc_backend_expect(struct proc_backend *backend, uint32_t tid)
+{
+	for_each_item(slot, backend->early, PROC_SHOTS_MAX) {
+		if (slot->tid)
+			continue;
+		slot->tid = tid;
+		slot->shot = PERF_SHOT_INIT;
+		perf_shot_init(&slot->shot, tid);
+		return;
+	}
+}
+
+void proc_backend_deinit(struct proc_backend *backend)
+{
+	for_each_item(slot, backend->early, PROC_SHOTS_MAX)
+		if (slot->tid)
+			perf_shot_deinit(&slot->shot);
+}
+
+static struct perf_shot take_early_shot(struct proc_backend *backend, uint32_t tid)
+{
+	for_each_item(slot, backend->early, PROC_SHOTS_MAX) {
+		if (slot->tid == tid) {
+			slot->tid = 0;
+			return slot->shot;
+		}
+	}
+	return PERF_SHOT_INIT;
+}
+
+/*
+ * The file has the call's number and six arguments, or -1 alone outside a call, and then the stack
+ * pointer and the program counter. Return: 0, -EAGAIN if the thread is running, -ESRCH or -EPERM.
+ */
+static int read_registers(const struct trace_order *order, struct native_cursor *ret)
+{
+	static const uint8_t arguments[SYSCALL_ARGUMENTS] = { REGS_SYSCALL_ARGUMENTS };
+	char text[256], *at;
+	ssize_t length = target_read_thread_file(order->space->target, order->thread->tid,
+						 "syscall", text, sizeof(text));
+
+	if (length < 0)
+		return length == -EACCES || length == -EPERM ? -EPERM
+		       : length == -EAGAIN		     ? -EAGAIN
+							     : -ESRCH;
+
+	long number = strtol(text, &at, 10);
+
+	if (at == text)
+		return -EAGAIN;
+	*ret = (struct native_cursor){ .known = REG_BIT(REG_SP) | REG_BIT(REG_PC) };
+	for (int i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+		ret->values[arguments[i]] = strtoull(at, &at, 16);
+		ret->known |= REG_BIT(arguments[i]);
+	}
+	ret->values[REG_SP] = strtoull(at, &at, 16);
+	ret->values[REG_PC] = strtoull(at, &at, 16);
+	return 0;
+}
+
+static uint64_t count_sleeps(const struct trace_order *order)
+{
+	static const char key[] = "\nvoluntary_ctxt_switches:";
+	char text[STATUS_TEXT_MAX];
+
+	target_read_thread_file(order->space->target, order->thread->tid, "status", text,
+				sizeof(text));
+
+	const char *found = strstr(text, key);
+
+	/* A very long list of groups can push the count out of reach. */
+	return found ? strtoull(found + strlen(key), NULL, 10) : order->thread->switches;
+}
+
+static void note_first_argument(const struct native_cursor *registers, struct trace *trace)
+{
+	trace->first_argument = registers->values[(const uint8_t[]){ REGS_SYSCALL_ARGUMENTS }[0]];
+}
+
+/* A thread that is asleep before and after, and has not gone to sleep again, has not run. */
+static int read_resting(const struct trace_order *order, uint64_t *sleeps, struct trace *trace)
+{
+	struct native_cursor registers, after;
+	uint64_t sleeps_before = *sleeps;
+	int result = read_registers(order, &registers);
+
+	if (result)
+		return result;
+	trace_clear(trace, UNWINDER_PROC);
+	note_first_argument(&registers, trace);
+
+	int count = kernel_stack_read(order->space->target, order->thread->tid, order->arena,
+				      trace->kernel);
+
+	trace->kernel_count = count < 0 ? 0 : count;
+	host_walk_python(order->space, &order->python, trace);
+	host_walk_native(order->space, &registers, NULL, trace);
+	result = read_registers(order, &after);
+	*sleeps = count_sleeps(order);
+	return result ?: *sleeps == sleeps_before ? 0 : -EAGAIN;
+}
+
+static bool read_sampled(const struct trace_order *order, struct perf_shot *shot,
+			 struct trace *trace)
+{
+	struct native_cursor registers;
+	struct stack_copy copy;
+
+	if (!perf_shot_take(shot, 1, &registers, &copy))
+		return false;
+	trace_clear(trace, UNWINDER_PROC);
+	note_first_argument(&registers, trace);
+	host_walk_moving_python(order->space, &order->python, trace);
+	host_walk_native(order->space, &registers, &copy, trace);
+	return true;
+}
+
+int proc_backend_read(struct proc_backend *backend, const struct trace_order *order,
+		      struct trace *ret)
+{
+	_cleanup_(perf_shot_deinit) struct perf_shot shot =
+		take_early_shot(backend, order->thread->tid);
+	uint64_t sleeps = order->thread->switches;
+	int failure = 0;
+
+	for (int tries = 1;; tries++) {
+		int result = read_resting(order, &sleeps, ret);
+
+		if (result != -EAGAIN)
+			return result;
+		if (tries < RESTING_TRIES)
+			continue;
+		if (!shot.ring && !failure)
+			failure = perf_shot_init(&shot, order->thread->tid);
+		if (!failure && read_sampled(order, &shot, ret))
+			return 0;
+		if (clock_monotonic_ns() > order->deadline_ns ||
+		    (failure && tries > UNSAMPLED_TRIES))
+			break;
+		if (failure)
+			nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE_NS }, NULL);
+	}
+	backend->perf_failure = failure ?: backend->perf_failure;
+	trace_clear(ret, UNWINDER_PROC);
+	host_walk_moving_python(order->space, &order->python, ret);
+	return 0;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The code in one process that its stacks have passed through.
+ *
+ * Checking that these few mappings are still in place spares listing all of them for each sample.
+ */
+#pragma once
+
+#include "bpf/walk.h"
+#include "node/symbols/module.h"
+
+/** An executable mapping. */
+struct region {
+	struct mapping mapping;
+	struct loaded_module loaded; /* its module is NULL for generated code, or on failure */
+	int failure;		     /* of reading its file */
+	struct region *next;
+};
+
+/** Start with zeros. */
+struct space {
+	uint64_t id; /* see struct rule_key */
+	struct target *target;
+	struct module_cache *modules;
+
+	/* private */
+	struct arena arena;
+	struct region *regions;
+	uint64_t epoch;
+	bool listed; /* during this sample */
+};
+
+/** Begin a sample. Return: true if all that was known of the process has been forgotten. */
+bool space_begin(struct space *space, struct target *target, struct module_cache *modules);
+void space_deinit(struct space *space);
+
+/** Have the target list its mappings, unless it has during this sample. Return: as that does. */
+int space_list(struct space *space);
+
+/** The region that holds @address, or NULL if no code is there. It lasts for the sample. */
+const struct region *space_region(struct space *space, uint64_t address);
+
+/** The rule for @address in @region. Return: WALK_GOING, or why there is none. */
+enum walk_stop space_rule(const struct region *region, uint64_t address, struct unwind_rule *ret);
