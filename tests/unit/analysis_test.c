@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: MIT
+#include "tests/unit/sketch.h"
+
+#define WAITING IN_TORCH("all_reduce") "train@train.py:20"
+#define READING "read@libc.so.6 load@data.py:7 train@train.py:18"
+
+static struct capture *job;
+static struct verdict *verdict;
+
+static int clean_up(void **state _unused_)
+{
+	verdict_destroy(take_ptr(verdict));
+	capture_destroy(take_ptr(job));
+	return 0;
+}
+
+/* A recorder of a job that paused 47 s ago, with @operation (or NULL) unfinished in its world. */
+static struct recorder *paused_in(const char *operation)
+{
+	struct recorder *recorder = sketch_recorder(job, 47, 0.9);
+	struct comm_group *world = sketch_group(job, recorder, "0", 10);
+
+	if (operation)
+		sketch_issue(job, recorder, world, operation);
+	return recorder;
+}
+
+static void add(struct sketched process)
+{
+	sketch_process(job, process);
+}
+
+/* Ranks 0 to @count - 1 of a job of four wait in all_reduce. */
+static void start_with_waiters(uint32_t count)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < count; rank++)
+		add((struct sketched){
+			.rank = rank, .stack = WAITING, .recorder = paused_in("all_reduce") });
+}
+
+static void expect(enum verdict_status status, const char *cause, const char *culprits)
+{
+	verdict = sketch_judge(job);
+	assert_string_equal(verdict_status_name(verdict->status), verdict_status_name(status));
+	assert_string_equal(cause_name(verdict->cause), cause);
+	assert_string_equal(sketch_culprits(verdict), culprits);
+}
+
+TEST(test_the_rank_that_never_entered_is_blamed_with_its_file)
+{
+	start_with_waiters(3);
+	add((struct sketched){
+		.rank = 3,
+		.stack = READING,
+		.state = THREAD_BLOCKED,
+		.wait = { .kind = WAIT_FILE, .verb = "reading", .object = "/data/a.bin" },
+		.recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "blocked_io", "3");
+	assert_int_equal(verdict->confidence, CONFIDENCE_HIGH);
+	assert_true(verdict->is_sure);
+	assert_contains(verdict->summary, "never entered all_reduce #11 of group world {0-3}");
+	assert_contains(verdict->summary, "is blocked (D) reading /data/a.bin");
+	assert_contains(verdict->next_step, "/data/a.bin on gpu001");
+}
+
+TEST(test_a_rank_on_a_silent_host_is_reported_not_blamed)
+{
+	start_with_waiters(3);
+	sketch_silent_host(job, 3);
+	expect(VERDICT_HUNG, "ranks_unseen", "");
+	assert_int_equal(verdict->absence_count, 1);
+	assert_contains(verdict->absences->why, "did not answer");
+}
+
+TEST(test_a_rank_that_may_not_be_read_is_not_blamed)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3, .status = SAMPLE_DENIED });
+	expect(VERDICT_HUNG, "ranks_unseen", "");
+}
+
+TEST(test_a_rank_has_exited_only_if_its_host_was_fully_scanned)
+{
+	start_with_waiters(3);
+	expect(VERDICT_HUNG, "rank_exited", "3");
+	verdict_destroy(verdict);
+	job->hosts->fully_scanned = false;
+	expect(VERDICT_HUNG, "ranks_unseen", "");
+}
+
+TEST(test_a_waiter_whose_recorder_was_not_read_is_not_blamed)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3, .stack = WAITING });
+	expect(VERDICT_HUNG, "operation_stuck", "");
+}
+
+TEST(test_no_rank_is_blamed_when_all_are_inside_one_operation)
+{
+	start_with_waiters(4);
+	expect(VERDICT_HUNG, "operation_stuck", "");
+	assert_contains(verdict->summary, "every member is inside all_reduce #11");
+}
+
+TEST(test_a_stopped_rank_is_blamed_though_it_has_entered)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = WAITING,
+			       .state = THREAD_STOPPED,
+			       .recorder = paused_in("all_reduce") });
+	expect(VERDICT_HUNG, "rank_stopped", "3");
+	assert_contains(verdict->next_step, "kill -CONT 1030");
+}
+
+TEST(test_a_busy_culprit_has_low_confidence)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = "crop@data.py:3",
+			       .state = THREAD_RUNNING,
+			       .recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "busy", "3");
+	assert_int_equal(verdict->confidence, CONFIDENCE_LOW);
+	assert_false(verdict->is_sure);
+}
+
+TEST(test_a_pause_like_earlier_ones_is_no_hang)
+{
+	struct recorder *recorder;
+
+	start_with_waiters(3);
+	recorder = paused_in(NULL);
+	recorder->longest_gap_ns = 20 * NS_PER_S;
+	add((struct sketched){ .rank = 3, .stack = READING, .recorder = recorder });
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+	assert_contains(verdict->headline, "not unusual");
+	assert_contains(verdict->next_step, "-d 14s");
+	assert_false(verdict->findings->is_blamed);
+}
+
+TEST(test_the_gil_and_a_mutex_deadlock)
+{
+	start_with_waiters(3);
+	add((struct sketched){
+		.rank = 3,
+		.stack = "record@train.py:5",
+		.wait = { .kind = WAIT_MUTEX, .holder_tid = sketch_pid(3) + 1 },
+		.second_stack = "flush@train.py:9",
+		.second_wait = { .kind = WAIT_GIL, .holder_tid = sketch_pid(3), .timed = true },
+		.recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "gil_deadlock", "3");
+	assert_string_equal(verdict->findings->clues[2].frames[0]->function, "flush");
+}
+
+TEST(test_a_loader_wait_is_followed_into_the_worker_that_is_not_idle)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = "_get_data@/site-packages/torch/utils/data/dataloader.py:1 "
+					"train@train.py:18",
+			       .recorder = paused_in(NULL) });
+	add((struct sketched){ .rank = 3,
+			       .child_pid = 7000,
+			       .stack = "_bootstrap@/lib/python3/multiprocessing/process.py:1 "
+					"train@train.py:12" });
+	add((struct sketched){ .rank = 3, .child_pid = 7002, .stack = "decode@data.py:41" });
+	expect(VERDICT_HUNG, "loader_stuck", "3");
+	assert_contains(verdict->summary, "loader worker, pid 7002");
+}
+
+TEST(test_the_holder_of_a_file_lock_is_blamed_for_a_cycle)
+{
+	job = sketch_job(4);
+	add((struct sketched){ .rank = 0, .stack = WAITING, .recorder = paused_in("all_reduce") });
+	for (uint32_t rank = 1; rank < 4; rank++)
+		add((struct sketched){
+			.rank = rank,
+			.stack = "lock@train.py:3",
+			.wait = { .kind = WAIT_FILE_LOCK, .holder_pid = sketch_pid(0) },
+			.recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "lock_held_in_wait", "0");
+}
+
+TEST(test_the_minority_is_blamed_for_a_mismatch)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = IN_TORCH("barrier") "end@train.py:30",
+			       .recorder = paused_in("barrier") });
+	expect(VERDICT_HUNG, "collective_mismatch", "3");
+	assert_int_equal(verdict->findings->side_count, 2);
+}
+
+TEST(test_two_ranks_that_disagree_have_no_majority)
+{
+	job = sketch_job(2);
+	add((struct sketched){ .rank = 0, .stack = WAITING, .recorder = paused_in("all_reduce") });
+	add((struct sketched){ .rank = 1,
+			       .stack = IN_TORCH("barrier") "end@train.py:30",
+			       .recorder = paused_in("barrier") });
+	expect(VERDICT_HUNG, "collective_mismatch", "0-1");
+	assert_int_equal(verdict->confidence, CONFIDENCE_LOW);
+	assert_contains(verdict->summary, "no majority");
+}
+
+static void add_waiter_with_input(const char *input)
+{
+	struct recorder *recorder = paused_in("all_reduce");
+
+	recorder->groups->pending->input = input;
+	add((struct sketched){ .rank = 3, .stack = WAITING, .recorder = recorder });
+}
+
+TEST(test_other_sizes_are_a_mismatch)
+{
+	start_with_waiters(3);
+	add_waiter_with_input("Float[15]");
+	expect(VERDICT_HUNG, "size_mismatch", "3");
+}
+
+TEST(test_another_shape_of_the_same_size_is_no_mismatch)
+{
+	start_with_waiters(3);
+	add_waiter_with_input("Float[4,4]");
+	expect(VERDICT_HUNG, "operation_stuck", "");
+}
+
+static void add_receiver(uint32_t rank, uint32_t source, bool wakes)
+{
+	add((struct sketched){ .rank = rank,
+			       .stack = IN_TORCH("recv") "pull@train.py:8",
+			       .variable = { .name = "src", .integer = source, .frame = 1 },
+			       .wakes = wakes,
+			       .recorder = paused_in(NULL) });
+}
+
+TEST(test_ranks_outside_a_cycle_of_receives_are_its_victims)
+{
+	start_with_waiters(2);
+	add_receiver(2, 3, false);
+	add_receiver(3, 2, false);
+	expect(VERDICT_HUNG, "wait_cycle", "2-3");
+	assert_int_equal(verdict->findings->cycle_length, 2);
+}
+
+TEST(test_receivers_that_keep_waking_are_not_hung)
+{
+	job = sketch_job(2);
+	add_receiver(0, 1, true);
+	add_receiver(1, 0, true);
+	expect(VERDICT_HEALTHY, "none", "");
+}
+
+TEST(test_an_operation_in_flight_does_not_excuse_a_blocked_rank)
+{
+	job = sketch_job(2);
+	add_receiver(0, 1, false);
+	add((struct sketched){ .rank = 1,
+			       .stack = READING,
+			       .wait.kind = WAIT_FILE,
+			       .recorder = paused_in("all_reduce") });
+	expect(VERDICT_HUNG, "blocked_io", "1");
+}
+
+static void add_spinner(uint32_t rank, const char *stack)
+{
+	add((struct sketched){ .rank = rank, .stack = stack, .state = THREAD_RUNNING });
+}
+
+TEST(test_mpi_ranks_are_told_apart_by_their_calls)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 3; rank++)
+		add_spinner(rank, "PMPI_Allreduce@libmpi.so.40 sum@solver main@solver");
+	add_spinner(3, "PMPI_Recv@libmpi.so.40 halo@solver main@solver");
+	expect(VERDICT_HUNG, "wait_cycle", "3");
+	assert_string_equal(verdict->rows->place->function, "sum");
+}
+
+TEST(test_spinning_in_one_call_with_no_counter_proves_nothing)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++)
+		add_spinner(rank, "PMPI_Allreduce@libmpi.so.40 sum@solver main@solver");
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+}
+
+TEST(test_ranks_that_all_work_and_wait_for_nobody_are_not_hung)
+{
+	job = sketch_job(2);
+	add_spinner(0, "compile@train.py:3");
+	add_spinner(1, "compile@train.py:3");
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+}
+
+TEST(test_ranks_that_are_all_blocked_are_hung_and_none_is_blamed)
+{
+	job = sketch_job(2);
+	for (uint32_t rank = 0; rank < 2; rank++)
+		add((struct sketched){ .rank = rank,
+				       .stack = READING,
+				       .state = THREAD_BLOCKED,
+				       .recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "all_stalled", "");
+}
+
+TEST(test_members_and_peers_outside_the_job_are_ignored)
+{
+	uint32_t ranks[] = { 0, 1, 4000000 };
+
+	job = sketch_job(2);
+	for (uint32_t rank = 0; rank < 2; rank++) {
+		struct recorder *recorder = paused_in("all_reduce");
+
+		recorder->groups->members_id =
+			dictionary_add_members(&job->dictionary,
+					       &(struct members){ .ranks = ranks, .count = 3 })
+				->id;
+		recorder->groups->pending->peer = 77;
+		add((struct sketched){ .rank = rank, .stack = WAITING, .recorder = recorder });
+	}
+	expect(VERDICT_HUNG, "operation_stuck", "");
+}
+
+#define CASE(name) cmocka_unit_test_teardown(name, clean_up)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(test_the_rank_that_never_entered_is_blamed_with_its_file),
+		CASE(test_a_rank_on_a_silent_host_is_reported_not_blamed),
+		CASE(test_a_rank_that_may_not_be_read_is_not_blamed),
+		CASE(test_a_rank_has_exited_only_if_its_host_was_fully_scanned),
+		CASE(test_a_waiter_whose_recorder_was_not_read_is_not_blamed),
+		CASE(test_no_rank_is_blamed_when_all_are_inside_one_operation),
+		CASE(test_a_stopped_rank_is_blamed_though_it_has_entered),
+		CASE(test_a_busy_culprit_has_low_confidence),
+		CASE(test_a_pause_like_earlier_ones_is_no_hang),
+		CASE(test_the_gil_and_a_mutex_deadlock),
+		CASE(test_a_loader_wait_is_followed_into_the_worker_that_is_not_idle),
+		CASE(test_the_holder_of_a_file_lock_is_blamed_for_a_cycle),
+		CASE(test_the_minority_is_blamed_for_a_mismatch),
+		CASE(test_two_ranks_that_disagree_have_no_majority),
+		CASE(test_other_sizes_are_a_mismatch),
+		CASE(test_another_shape_of_the_same_size_is_no_mismatch),
+		CASE(test_ranks_outside_a_cycle_of_receives_are_its_victims),
+		CASE(test_receivers_that_keep_waking_are_not_hung),
+		CASE(test_an_operation_in_flight_does_not_excuse_a_blocked_rank),
+		CASE(test_mpi_ranks_are_told_apart_by_their_calls),
+		CASE(test_spinning_in_one_call_with_no_counter_proves_nothing),
+		CASE(test_ranks_that_all_work_and_wait_for_nobody_are_not_hung),
+		CASE(test_ranks_that_are_all_blocked_are_hung_and_none_is_blamed),
+		CASE(test_members_and_peers_outside_the_job_are_ignored),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
