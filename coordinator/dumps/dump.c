@@ -24,12 +24,18 @@ struct parser {
 	size_t member_text; /* bytes parsed so far */
 };
 
+/* Some editors save JSON with a byte order mark. */
+static size_t mark_size(const char *bytes, size_t size)
+{
+	return size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 bool dump_is_likely(const char *bytes, size_t size)
 {
 	static const char *const keys[] = {
 		"pg_config", "entries", "comm_lib_version", "nccl_comm_state", "record_id",
 	};
-	size_t blanks = 0;
+	size_t blanks = mark_size(bytes, size);
 
 	while (blanks < size && isspace((unsigned char)bytes[blanks]))
 		blanks++;
@@ -298,10 +304,12 @@ int dump_parse(const char *bytes, size_t size, struct capture *capture, struct e
 		.dictionary = &capture->dictionary,
 		.log = { .backend = "", .describe = describe, .context = &parser },
 	};
+	size_t mark = mark_size(bytes, size);
 	struct value *root;
-	int result = pickle_has_magic(bytes, size)
-			     ? pickle_parse(bytes, size, &parser.scratch, err, &root)
-			     : value_from_json(bytes, size, &parser.scratch, err, &root);
+	int result =
+		pickle_has_magic(bytes, size)
+			? pickle_parse(bytes, size, &parser.scratch, err, &root)
+			: value_from_json(bytes + mark, size - mark, &parser.scratch, err, &root);
 
 	if (result)
 		return result;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Written by scripts/flight_layout.py from PyTorch's headers: do not edit.
 
-// PyTorch 2.16
+// PyTorch 2.10, 2.11, 2.12, 2.13, 2.14, 2.15, 2.16
 {
 	.entry_size = 512,
 	.recorder.entries = 0,
@@ -34,7 +34,7 @@
 	.status.completed = 16,
 },
 
-// PyTorch 2.9
+// PyTorch 2.8, 2.9
 {
 	.entry_size = 504,
 	.recorder.entries = 0,

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/flight.h"
+
+#include "base/clock.h"
+#include "tests/unit/unit.h"
+
+#define ENTRIES_MAX 400
+#define START_NS (1000 * NS_PER_S)
+#define DONE OPERATION_FINISHED
+#define OPEN OPERATION_ISSUED
+
+struct script {
+	struct flight_log log;
+	struct flight_entry entries[ENTRIES_MAX];
+	const char *names[ENTRIES_MAX];
+	char group_names[ENTRIES_MAX][8];
+};
+
+static struct arena arena;
+static struct dictionary dictionary;
+static struct script scripts[2];
+static struct recorder recorder;
+
+static void describe(void *context, uint32_t index, struct flight_details *ret)
+{
+	ret->name = ((struct script *)context)->names[index];
+	ret->input =
+		(struct flight_tensors){ { { "Float", { 2, 4 }, 2 }, { "Long", { 0 }, 0 } }, 2 };
+	ret->output.count = FLIGHT_TENSORS_MAX + 3;
+}
+
+static int set_up(_unused_ void **state)
+{
+	arena = ARENA_INIT(1 << 24);
+	dictionary = DICTIONARY_INIT(1 << 24);
+	for_each_item(script, scripts, ARRAY_SIZE(scripts))
+		script->log = (struct flight_log){ .backend = "",
+						   .entries = script->entries,
+						   .describe = describe,
+						   .context = script };
+	return 0;
+}
+
+static int tear_down(_unused_ void **state)
+{
+	arena_deinit(&arena);
+	dictionary_deinit(&dictionary);
+	return 0;
+}
+
+/* Record an operation of the group whose name and local ID are both @group, a second later. */
+static struct flight_entry *add_to(struct script *script, unsigned int group, const char *name,
+				   uint64_t collectives, uint64_t transfers,
+				   enum operation_state state)
+{
+	uint32_t index = script->log.entry_count++;
+
+	snprintf(script->group_names[index], sizeof(script->group_names[0]), "%u", group);
+	script->names[index] = name;
+	script->entries[index] = (struct flight_entry){
+		.group = script->group_names[index],
+		.group_description = group ? "undefined" : "default_pg",
+		.id = script->log.issued++,
+		.group_id = group,
+		.collective_sequence = collectives,
+		.transfer_sequence = transfers,
+		.operation_id = collectives + transfers,
+		.issued_ns = START_NS + index * NS_PER_S,
+		.state = state,
+		.is_transfer = strchr(name, '-') || (transfers && flight_closes_batch(name)),
+		.closes_batch = flight_closes_batch(name),
+	};
+	return &script->entries[index];
+}
+
+#define add(...) add_to(scripts, __VA_ARGS__)
+#define set_rows(rows, count, values) \
+	(scripts->log.rows = (values), scripts->log.count = ARRAY_SIZE(values))
+
+static struct comm_group *summarise(size_t group_count)
+{
+	assert_int_equal(flight_summarise(&scripts->log, 1, &arena, &dictionary, &recorder), 0);
+	require(recorder.group_count == group_count);
+	return recorder.groups;
+}
+
+TEST(test_group_keeps_its_oldest_unfinished_and_newest_finished_operations)
+{
+	for (uint64_t i = 1; i <= 20; i++)
+		add(0, "nccl:all_reduce", i, 0, i <= 5 ? DONE : OPEN);
+
+	const struct comm_group *group = summarise(1);
+	assert_string_equal(group->backend, "nccl");
+	assert_int_equal(group->last_issued, 20);
+	assert_int_equal(group->last_finished, 5);
+	assert_int_equal(group->latest->sequence, 5);
+	assert_int_equal(group->pending_total, 15);
+	assert_int_equal(group->pending_count, GROUP_PENDING_MAX);
+	for (uint32_t i = 0; i < GROUP_PENDING_MAX; i++) {
+		assert_int_equal(group->pending[i].sequence, 6 + i);
+		assert_int_equal(group->arrival_ages_us[i], i * 1000000);
+	}
+	assert_string_equal(group->pending->name, "all_reduce");
+	assert_string_equal(group->pending->input, "Float[2,4], Long[]");
+	assert_contains(group->pending->output, ", +3 more");
+	assert_int_equal(recorder.unfinished, 15);
+}
+
+TEST(test_peer_is_a_global_rank_or_unknown)
+{
+	const struct flight_group config[] = { { "1", "", (uint32_t[]){ 3, 7, 11 }, 3 } };
+
+	set_rows(groups, group_count, config);
+	add(0, "nccl:recv 3<-9", 0, 1, OPEN);
+	add(1, "nccl:send 0->2", 4, 1, OPEN);
+	add(1, "nccl:recv 0<-3", 4, 2, OPEN);
+	add(1, "nccl:recv 0<-?", 4, 3, OPEN);
+	add(2, "nccl:send 0->1", 0, 1, OPEN);
+
+	const struct comm_group *groups = summarise(3);
+	assert_int_equal(groups[0].pending[0].peer, 9);
+	assert_int_equal(groups[1].pending[0].peer, 11);
+	assert_int_equal(groups[1].pending[0].kind, OPERATION_SEND);
+	assert_string_equal(groups[1].pending[0].name, "send");
+	assert_int_equal(groups[1].pending[1].peer, -1);
+	assert_int_equal(groups[1].pending[2].peer, -1);
+	assert_int_equal(groups[2].pending[0].peer, -1);
+	assert_int_equal(groups[1].last_finished, 4);
+	assert_int_equal(dictionary_members(&dictionary, groups[1].members_id)->ranks[2], 11);
+}
+
+TEST(test_members_of_a_batch_finish_with_it)
+{
+	for (uint64_t batch = 1; batch <= 2; batch++) {
+		add(0, "nccl:send 0->1", 0, batch, OPEN);
+		add(0, "nccl:recv 0<-1", 0, batch, OPEN);
+		add(0, "nccl:coalesced", 0, batch, batch == 1 ? DONE : OPEN);
+	}
+
+	const struct comm_group *group = summarise(1);
+	assert_int_equal(group->pending_total, 2);
+	assert_int_equal(group->pending[0].order, 3);
+	assert_int_equal(group->pending[1].kind, OPERATION_RECV);
+}
+
+TEST(test_batch_whose_end_was_left_out_of_a_dump_has_finished)
+{
+	const struct flight_status statuses[] = { { 0, 2, 1 }, { 1, 5, 5 } };
+
+	set_rows(statuses, status_count, statuses);
+	scripts->log.pending_only = true;
+	add(0, "nccl:send 0->1", 0, 1, OPEN);
+	add(1, "nccl:send 0->1", 0, 4, OPEN); /* in no batch, and overtaken by a later one */
+	add(0, "nccl:recv 0<-1", 0, 2, OPEN);
+	add(0, "nccl:coalesced", 0, 2, OPEN);
+
+	const struct comm_group *groups = summarise(2);
+	assert_int_equal(groups[0].pending_total, 1);
+	assert_int_equal(groups[0].pending->sequence, 2);
+	assert_int_equal(groups[1].pending_total, 1);
+	assert_int_equal(recorder.gap_count, 0);
+}
+
+TEST(test_only_gloo_finishes_collectives_out_of_order)
+{
+	add(0, "gloo:all_reduce", 1, 0, OPEN);
+	add(0, "gloo:all_reduce", 2, 0, DONE);
+	assert_int_equal(summarise(1)->last_finished, 0);
+	scripts->names[0] = scripts->names[1] = "nccl:all_reduce";
+	assert_int_equal(summarise(1)->last_finished, 2);
+}
+
+TEST(test_status_is_matched_to_an_idle_group_only_where_that_is_certain)
+{
+	const struct flight_group config[] = {
+		{ "0", "", NULL, 0 },  { "9", "", NULL, 0 },  { "10", "", NULL, 0 },
+		{ "30", "", NULL, 0 }, { "31", "", NULL, 0 }, { "40", "", NULL, 0 },
+		{ "50", "", NULL, 0 },
+	};
+	const struct flight_status statuses[] = {
+		{ 0, 70, 70 }, { 1, 80, 79 }, { 2, 1, 0 }, { 4, 90, 90 }, { 5, 1, 0 },
+	};
+
+	set_rows(groups, group_count, config);
+	set_rows(statuses, status_count, statuses);
+	add(10, "nccl:barrier", 1, 0, OPEN)->group_id = 2;
+	add(40, "nccl:barrier", 1, 0, OPEN)->group_id = 5;
+
+	const struct comm_group *groups = summarise(7);
+	assert_int_equal(groups[0].last_issued, 70);
+	assert_int_equal(groups[1].last_issued, 80);
+	assert_int_equal(groups[1].last_finished, 79);
+	assert_int_equal(groups[1].counts, COUNTS_MIXED);
+	assert_int_equal(groups[3].counts, COUNTS_UNKNOWN);
+	assert_int_equal(groups[4].counts, COUNTS_UNKNOWN);
+	assert_int_equal(groups[6].counts, COUNTS_EXACT);
+	assert_int_equal(groups[6].last_issued, 0);
+}
+
+TEST(test_group_named_by_a_hash_has_no_place_in_the_order)
+{
+	const struct flight_group config[] = { { "0", "", NULL, 0 }, { "3f9a", "", NULL, 0 } };
+	const struct flight_status statuses[] = { { 1, 7, 7 } };
+
+	set_rows(groups, group_count, config);
+	set_rows(statuses, status_count, statuses);
+
+	const struct comm_group *groups = summarise(2);
+	assert_int_equal(groups[0].counts, COUNTS_UNKNOWN);
+	assert_int_equal(groups[1].counts, COUNTS_UNKNOWN);
+}
+
+TEST(test_group_made_again_forgets_its_earlier_life)
+{
+	add(0, "gloo:all_reduce", 50, 0, OPEN);
+	add(0, "gloo:barrier", 1, 0, DONE)->group_id = 1;
+
+	const struct comm_group *group = summarise(1);
+	assert_int_equal(group->last_issued, 1);
+	assert_int_equal(group->pending_total, 0);
+}
+
+TEST(test_two_backends_share_one_order_and_one_history)
+{
+	add_to(&scripts[0], 0, "gloo:barrier", 1, 0, DONE);
+	add_to(&scripts[0], 0, "gloo:barrier", 2, 0, OPEN)->issued_ns = START_NS + 10 * NS_PER_S;
+	add_to(&scripts[1], 0, "nccl:all_reduce", 1, 0, OPEN)->issued_ns = START_NS + 4 * NS_PER_S;
+
+	const struct flight_log logs[] = { scripts[0].log, scripts[1].log };
+	assert_int_equal(flight_summarise(logs, 2, &arena, &dictionary, &recorder), 0);
+	require(recorder.group_count == 2);
+	assert_string_equal(recorder.groups[1].backend, "nccl");
+	assert_int_equal(recorder.groups[1].pending->order, 1);
+	assert_int_equal(recorder.groups[0].pending->order, 2);
+	assert_int_equal(recorder.issued, 3);
+	assert_int_equal(recorder.longest_gap_ns, 6 * NS_PER_S);
+}
+
+TEST(test_groups_past_the_limit_are_the_idle_ones)
+{
+	for (unsigned int i = 0; i < ENTRIES_MAX; i++)
+		add(i, "nccl:barrier", 1, 0, i == ENTRIES_MAX - 1 || i == 0 ? OPEN : DONE);
+	assert_int_equal(flight_summarise(&scripts->log, 1, &arena, &dictionary, &recorder),
+			 -E2BIG);
+	require(recorder.group_count == RECORDER_GROUPS_MAX);
+	assert_int_equal(recorder.groups[0].pending_count, 1);
+	assert_int_equal(recorder.groups[RECORDER_GROUPS_MAX - 1].pending_count, 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(
+			test_group_keeps_its_oldest_unfinished_and_newest_finished_operations,
+			set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_peer_is_a_global_rank_or_unknown, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(test_members_of_a_batch_finish_with_it, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(
+			test_batch_whose_end_was_left_out_of_a_dump_has_finished, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(test_only_gloo_finishes_collectives_out_of_order,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			test_status_is_matched_to_an_idle_group_only_where_that_is_certain, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(
+			test_group_named_by_a_hash_has_no_place_in_the_order, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_group_made_again_forgets_its_earlier_life,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_two_backends_share_one_order_and_one_history,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_groups_past_the_limit_are_the_idle_ones,
+						set_up, tear_down),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
