@@ -169,7 +169,7 @@ static bool convict_skippers(struct cycle *cycle)
 	const struct wait_graph *waits = cycle->waits;
 	const struct side *expected = NULL;
 
-	if (cycle->side_count < 2 || cycle->side_count > CYCLE_COMPARED_SIDES_MAX)
+	if (cycle->side_count != 2)
 		return false;
 	for_each_item(side, cycle->sides, cycle->side_count) {
 		if (!siblings_have_finished(waits, &waits->stances[side->rank]))
@@ -203,8 +203,13 @@ static uint32_t group_size(const struct cycle *cycle, const struct side *side)
 static enum confidence rate_minority(const struct cycle *cycle, const struct side *majority)
 {
 	uint32_t minority = cycle->rank_count - majority->size;
+	const struct stance *most = &cycle->waits->stances[majority->rank];
+	const struct stance *odd =
+		&cycle->waits->stances[cycle->sides[majority == cycle->sides].rank];
 
-	if (cycle->side_count > 2 || (cycle->has_guess && minority > 1))
+	if (cycle->side_count > 2 ||
+	    (cycle->has_guess &&
+	     (minority > 1 || !(most->operation || call_is_transfer(odd->outline->call.kind)))))
 		return CONFIDENCE_LOW;
 	/* The two sides have to be the same ranks: a small group is outvoted by any large one. */
 	if (cycle->has_guess || majority->size < CLEAR_MAJORITY * minority ||

@@ -4,9 +4,8 @@
 
 #include "coordinator/analysis/charge.h"
 
-/* Sibling groups are consulted for this many cycles, and for cycles with this many sides. */
+/* Sibling groups are consulted for this many cycles. */
 #define CYCLE_COMPARISONS_MAX 64
-#define CYCLE_COMPARED_SIDES_MAX 4
 
 /** Set the charges of the ranks that answer for each cycle. A failure shows in the roll's arena. */
 void cycles_charge(const struct wait_graph *waits, struct charge *charges);

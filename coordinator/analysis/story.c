@@ -134,9 +134,9 @@ static const char *describe_alone(struct arena *arena, const struct link *link)
 		return arena_printf(arena, "is %s, using %u%% of a CPU",
 				    outline->marks & MARK_COMPILE ? "compiling" : "running",
 				    cpu_percent);
-	if (wait->kind == WAIT_MUTEX && wait->holder_tid)
-		return arena_printf(arena, "%s, held by thread %u, which is not in this process",
-				    text, wait->holder_tid);
+	if (wait->kind == WAIT_MUTEX && !wait->holder_tid)
+		return arena_printf(
+			arena, "%s, whose owner is gone: it ended, or the process forked", text);
 	if (wait->kind == WAIT_FILE_LOCK && wait->holder_pid)
 		return arena_printf(arena, "%s, held by pid %u", text, wait->holder_pid);
 	if (wait->kind == WAIT_FUTEX && outline->marks & (MARK_QUEUE | MARK_JOIN))

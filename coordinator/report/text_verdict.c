@@ -231,6 +231,21 @@ static void write_unseen(const struct report *report)
 					verdict->gap_count - SHOWN_GAPS_MAX));
 }
 
+/* The sides of a cycle often hold every rank, and then there is nobody left to list. */
+static bool are_rows_shown_as_sides(const struct verdict *verdict)
+{
+	uint32_t listed = rankset_size(&verdict->culprits), shown = 0;
+
+	if (verdict->finding_count != 1 || verdict->findings->side_count < 2 ||
+	    verdict->findings->side_count > SHOWN_SIDES_MAX)
+		return false;
+	for_each_item(row, verdict->rows, verdict->row_count)
+		listed += rankset_size(&row->ranks);
+	for_each_item(side, verdict->findings->sides, verdict->findings->side_count)
+		shown += rankset_size(&side->ranks);
+	return listed == shown;
+}
+
 void text_write_verdict(const struct report *report)
 {
 	const struct verdict *verdict = report->verdict;
@@ -238,7 +253,7 @@ void text_write_verdict(const struct report *report)
 
 	write_heading(report);
 	write_findings(report);
-	if (verdict->row_count) {
+	if (verdict->row_count && !are_rows_shown_as_sides(verdict)) {
 		fputc('\n', report->out);
 		terminal_put(report, INK_BOLD,
 			     is_moving			 ? "LAST SEEN"
