@@ -127,7 +127,16 @@ FIELDS = [
     Field("values_items", "PyDictValues.values", 11),
 ]  # fmt: skip
 
-HEADERS = "runtime pystate interp frame interpframe_structs object dict moduleobject".split()
+HEADERS = [
+    "runtime",
+    "pystate",
+    "interp",
+    "frame",
+    "interpframe_structs",
+    "object",
+    "dict",
+    "moduleobject",
+]
 PROGRAM = """
 #include <stddef.h>
 #define BEFORE(pointer) ((char *)pointer(&objects[8]) - (char *)&objects[8])
