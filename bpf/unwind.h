@@ -3,8 +3,8 @@
  * The unwinder in BPF. Any tracing program can include this and call unwind_current(); only a
  * sleepable one can call unwind_other().
  *
- * All state lives in the record, whose content the verifier does not track, and each frame is one
- * turn of a bpf_loop(). So verifying costs the same at any depth.
+ * All state lives in the record, whose content the verifier does not track, and each turn of one
+ * bpf_loop() takes a frame or fetches memory. So verifying costs the same at any depth.
  */
 #pragma once
 
@@ -13,6 +13,7 @@
 #include "bpf/steps.h"
 
 #define RED_ZONE_SIZE 128
+#define TURNS_MAX ((RECORD_NATIVE_FRAMES + RECORD_PYTHON_FRAMES) * MEMORY_LINES)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -26,11 +27,6 @@ struct walker {
 	struct unwind_record *record;
 	struct task_struct *other; /* NULL for the current thread: the verifier sees which */
 };
-
-static struct memory_cache *walker_cache(struct walker *walker)
-{
-	return &walker->record->cache;
-}
 
 /* A private mapping that has been written to is a library's data, where interpreters keep state. */
 static long note_if_safe(struct task_struct *task __attribute__((unused)),
@@ -62,34 +58,62 @@ static __always_inline bool copy_user(struct walker *walker, __u64 address, __u3
 	       bpf_copy_from_user_task(ret, size, (void *)address, walker->other, 0) == 0;
 }
 
-static bool walker_copy_line(struct walker *walker, __u64 address, void *ret)
+STEP_FUNCTION enum walk_stop take_native_frame(struct unwind_record *record)
 {
-	return copy_user(walker, address, MEMORY_LINE_SIZE, ret);
-}
+	if (!record)
+		return WALK_FAULT;
 
-static long take_native_frame(__u64 index, struct walker *walker)
-{
-	struct unwind_record *record = walker->record;
 	struct rule_key key = { record->space, native_address(&record->native) };
 	const struct unwind_rule *rule = bpf_map_lookup_elem(&rules, &key);
+	__u64 count = record->native_count;
 
-	record->native.stop = WALK_NO_RULE;
 	if (!rule)
-		return 1;
-	record->native_frames[index % RECORD_NATIVE_FRAMES] =
+		return WALK_NO_RULE;
+	if (count >= RECORD_NATIVE_FRAMES)
+		return WALK_TOO_DEEP;
+	record->native_frames[count] =
 		(struct native_frame){ key.address, record->native.values[REG_SP] };
-	record->native_count++;
-	record->native.stop = native_step(walker, &record->native, rule);
-	return record->native.stop != WALK_GOING;
+
+	enum walk_stop stop = native_step(&record->cache, &record->native, rule);
+
+	record->native_count += stop != WALK_WANTS_MEMORY;
+	return stop;
 }
 
-static long take_python_frame(__u64 index, struct walker *walker)
+STEP_FUNCTION enum walk_stop take_python_frame(struct unwind_record *record)
+{
+	if (!record)
+		return WALK_FAULT;
+	if (!record->python.started)
+		return python_start(&record->cache, &record->python);
+
+	__u64 count = record->python_count;
+
+	if (count >= RECORD_PYTHON_FRAMES)
+		return WALK_TOO_DEEP;
+
+	enum walk_stop stop =
+		python_step(&record->cache, &record->python, &record->python_frames[count]);
+
+	record->python_count += stop == WALK_GOING || stop == WALK_ROOT;
+	return stop;
+}
+
+/* Python's frames are taken whatever became of the native ones: they will not wait for the host. */
+static long take_turn(__u64 turn __attribute__((unused)), struct walker *walker)
 {
 	struct unwind_record *record = walker->record;
+	struct memory_cache *cache = &record->cache;
+	bool is_native = record->native.stop == WALK_GOING;
+	enum walk_stop stop = is_native ? take_native_frame(record) : take_python_frame(record);
 
-	record->python.stop = python_step(walker, &record->python,
-					  &record->python_frames[index % RECORD_PYTHON_FRAMES]);
-	record->python_count += record->python.stop != WALK_FAULT;
+	if (stop == WALK_WANTS_MEMORY)
+		memory_filled(cache, copy_user(walker, cache->wanted, MEMORY_LINE_SIZE,
+					       memory_room(cache)));
+	else if (is_native)
+		record->native.stop = stop;
+	else
+		record->python.stop = stop;
 	return record->python.stop != WALK_GOING;
 }
 
@@ -123,8 +147,9 @@ static __always_inline void start_walk(struct unwind_record *record, struct task
 	record->first_argument = cursor->values[arguments[0]];
 	record->native_count = record->python_count = record->stack_pages = 0;
 	record->safe_start = record->safe_end = 0;
+	record->native.stop = record->python.stop = WALK_GOING;
 	record->python.started = false;
-	memory_cache_clear(&record->cache);
+	memory_clear(&record->cache);
 
 	/* The C library keeps each thread's descriptor above its stack, but for the first thread.
 	 */
@@ -139,14 +164,9 @@ static __always_inline void unwind(struct walker *walker, struct task_struct *ta
 	struct unwind_record *record = walker->record;
 
 	start_walk(record, task);
-	bpf_loop(RECORD_NATIVE_FRAMES, take_native_frame, walker, 0);
+	bpf_loop(TURNS_MAX, take_turn, walker, 0);
 	if (record->native.stop != WALK_ROOT)
 		bpf_loop(RECORD_STACK_PAGES, copy_stack_page, walker, 0);
-
-	/* Whatever became of the native walk: these frames will not wait for the host. */
-	record->python.stop = python_start(walker, &record->python);
-	if (record->python.stop == WALK_GOING)
-		bpf_loop(RECORD_PYTHON_FRAMES, take_python_frame, walker, 0);
 }
 
 static __always_inline void count_kernel_frames(struct unwind_record *record, long size)

@@ -7,15 +7,16 @@
 /* Why a walk, or one step of it, ended. */
 enum walk_stop {
 	WALK_GOING = 0,
-	WALK_ROOT = 1,	      /* it reached the outermost frame */
-	WALK_NO_RULE = 2,     /* BPF has not been given the rule for the next frame */
-	WALK_FAULT = 3,	      /* memory could not be read */
-	WALK_TOO_DEEP = 4,    /* there is no room for more frames */
-	WALK_NO_REGISTER = 5, /* the rule needs a register whose value is unknown */
-	WALK_CORRUPT = 6,     /* the next frame is no frame */
-	WALK_UNSUPPORTED = 7, /* see RULE_UNSUPPORTED */
-	WALK_NO_TABLE = 8,    /* code with neither a table nor a frame pointer */
-	WALK_NO_FILE = 9,     /* the file that has the table could not be read */
+	WALK_ROOT = 1,		/* it reached the outermost frame */
+	WALK_NO_RULE = 2,	/* BPF has not been given the rule for the next frame */
+	WALK_FAULT = 3,		/* memory could not be read */
+	WALK_TOO_DEEP = 4,	/* there is no room for more frames */
+	WALK_NO_REGISTER = 5,	/* the rule needs a register whose value is unknown */
+	WALK_CORRUPT = 6,	/* the next frame is no frame */
+	WALK_UNSUPPORTED = 7,	/* see RULE_UNSUPPORTED */
+	WALK_NO_TABLE = 8,	/* code with neither a table nor a frame pointer */
+	WALK_NO_FILE = 9,	/* the file that has the table could not be read */
+	WALK_WANTS_MEMORY = 10, /* fetch the line that the cache wants, and take the step again */
 };
 
 /* Few saved registers are ever needed, so the cursor notes where each lies and reads it later. */
@@ -71,14 +72,21 @@ struct python_frame {
 	__u64 anchor;	   /* in the evaluator's native frame; with shims, only they have one */
 };
 
-/* A read of another process costs a microsecond however small it is, so it reads whole lines. */
+/*
+ * A read of another process costs a microsecond however small it is, so it reads whole lines. A
+ * step touches at most five, and the oldest line is the one that is replaced.
+ */
 #define MEMORY_LINE_SIZE 1024
-#define MEMORY_LINES 16
+#define MEMORY_LINES 8
+#define MEMORY_LINE_READ 1
+#define MEMORY_LINE_UNREADABLE 2
 
 struct memory_cache {
-	__u64 tags[MEMORY_LINES]; /* a line's address plus one; 0 if empty */
+	__u64 tags[MEMORY_LINES]; /* a line's address and one of the two flags; 0 if empty */
 	__u64 words[MEMORY_LINES][MEMORY_LINE_SIZE / 8];
-	__u64 failed;
+	__u64 wanted; /* the line that a step found missing */
+	__u32 fills;
+	__u32 stop; /* enum walk_stop: what has gone wrong in this step so far */
 };
 
 _Static_assert(sizeof(struct native_cursor) == 8 * REG_COUNT + 24, "shared with BPF");

@@ -15,12 +15,7 @@ struct walker {
 	struct memory_cache cache;
 };
 
-static struct memory_cache *walker_cache(struct walker *walker)
-{
-	return &walker->cache;
-}
-
-static bool walker_copy_line(struct walker *walker, __u64 address, void *ret)
+static bool copy_line(struct walker *walker, uint64_t address, void *ret)
 {
 	const struct stack_copy *copy = walker->copy;
 	uint64_t from = address > copy->start ? address : copy->start;
@@ -42,6 +37,16 @@ static bool walker_copy_line(struct walker *walker, __u64 address, void *ret)
 	return target_read(walker->target, address, MEMORY_LINE_SIZE, ret) == 0;
 }
 
+/* Return: true if the step that ended with @stop is to be taken again. */
+static bool fetch_wanted(struct walker *walker, enum walk_stop stop)
+{
+	struct memory_cache *cache = &walker->cache;
+
+	if (stop == WALK_WANTS_MEMORY)
+		memory_filled(cache, copy_line(walker, cache->wanted, memory_room(cache)));
+	return stop == WALK_WANTS_MEMORY;
+}
+
 static void walker_init(struct walker *walker, struct space *space, const struct stack_copy *copy)
 {
 	static const struct stack_copy none;
@@ -49,7 +54,8 @@ static void walker_init(struct walker *walker, struct space *space, const struct
 	walker->target = space->target;
 	walker->copy = copy ?: &none;
 	walker->read_live = false;
-	memory_cache_clear(&walker->cache);
+	walker->cache.fills = 0;
+	memory_clear(&walker->cache);
 }
 
 static enum walk_stop walk_native(struct walker *walker, struct space *space,
@@ -72,7 +78,9 @@ static enum walk_stop walk_native(struct walker *walker, struct space *space,
 			(struct native_frame){ address, cursor->values[REG_SP] };
 		if (space_rule(region, address, &rule))
 			return WALK_NO_FILE;
-		stop = native_step(walker, cursor, &rule);
+		do
+			stop = native_step(&walker->cache, cursor, &rule);
+		while (fetch_wanted(walker, stop));
 	}
 	return rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER ? WALK_NO_TABLE : stop;
 }
@@ -100,11 +108,16 @@ void host_walk_python(struct space *space, const struct python_cursor *cursor, s
 
 	walker_init(&walker, space, NULL);
 
-	enum walk_stop stop = at.started ? WALK_GOING : python_start(&walker, &at);
+	enum walk_stop stop = WALK_GOING;
 
-	while (stop == WALK_GOING && trace->python_count < TRACE_PYTHON_FRAMES) {
-		stop = python_step(&walker, &at, &trace->python[trace->python_count]);
-		trace->python_count += stop != WALK_FAULT;
+	while ((stop == WALK_GOING || fetch_wanted(&walker, stop)) &&
+	       trace->python_count < TRACE_PYTHON_FRAMES) {
+		if (!at.started) {
+			stop = python_start(&walker.cache, &at);
+			continue;
+		}
+		stop = python_step(&walker.cache, &at, &trace->python[trace->python_count]);
+		trace->python_count += stop == WALK_GOING || stop == WALK_ROOT;
 	}
 	trace->python_stop = stop ?: WALK_TOO_DEEP;
 }

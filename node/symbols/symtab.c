@@ -7,7 +7,9 @@
 #include "base/array.h"
 #include "base/text.h"
 
-#define TABLES_MAX 4
+#define TABLES_MAX 2
+#define BUCKETS 8192
+#define BUCKET_SIZE 16384
 #define MANGLED_MAX 4096 /* the demangler recurses, and its output can be far longer */
 #define SHOWN_MAX 1024
 
@@ -16,6 +18,7 @@ struct table {
 	size_t count;
 	const char *names; /* ends in a NUL */
 	size_t names_size;
+	size_t bss; /* the number of that section */
 };
 
 struct match {
@@ -36,7 +39,7 @@ static bool open_table(Elf *elf, const char *name, struct table *ret)
 	if (!names || !names->d_buf || !names->d_size)
 		return false;
 	*ret = (struct table){ symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym), names->d_buf,
-			       names->d_size };
+			       names->d_size, elf_ndxscn(image_section(elf, ".bss", &header)) };
 	return ret->names[ret->names_size - 1] == '\0';
 }
 
@@ -54,16 +57,27 @@ static const char *name_of(const struct table *table, const Elf64_Sym *symbol)
 	return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
 }
 
+static const Elf64_Sym *find_in(const struct table *table, const char *name, int type, bool in_bss)
+{
+	for_each_item(symbol, table->symbols, table->count)
+		if ((symbol->st_shndx == table->bss) == in_bss &&
+		    ELF64_ST_TYPE(symbol->st_info) == type && symbol->st_shndx != SHN_UNDEF &&
+		    text_equal(name_of(table, symbol), name))
+			return symbol;
+	return NULL;
+}
+
 int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret)
 {
 	struct table tables[TABLES_MAX];
 	size_t count = open_tables(image, tables);
 
-	for_each_item(table, tables, count) {
-		for_each_item(symbol, table->symbols, table->count) {
-			if (ELF64_ST_TYPE(symbol->st_info) == type &&
-			    symbol->st_shndx != SHN_UNDEF &&
-			    text_equal(name_of(table, symbol), name)) {
+	/* .bss first: it has few of the symbols, so most of the names are never paged in. */
+	for (int in_bss = type == STT_OBJECT; in_bss >= 0; in_bss--) {
+		for_each_item(table, tables, count) {
+			const Elf64_Sym *symbol = find_in(table, name, type, in_bss);
+
+			if (symbol) {
 				*ret = *symbol;
 				return 0;
 			}
@@ -91,7 +105,6 @@ static uint32_t first_not_below(const uint64_t *addresses, uint32_t count, uint6
 {
 	uint32_t low = 0;
 
-	/* Written so that it compiles without branches, which would be mispredicted. */
 	for (; count > 1; count -= count / 2)
 		low += addresses[low + count / 2 - 1] < wanted ? count / 2 : 0;
 	return low + (addresses[low] < wanted);
@@ -100,9 +113,16 @@ static uint32_t first_not_below(const uint64_t *addresses, uint32_t count, uint6
 static void scan(const struct table *table, const uint64_t *addresses, uint32_t count,
 		 struct match *matches)
 {
+	bool near[BUCKETS] = { false }; /* some address is in this bucket or the next */
+
+	for_each_item(address, addresses, count)
+		near[*address / BUCKET_SIZE % BUCKETS] =
+			near[(*address / BUCKET_SIZE - 1) % BUCKETS] = true;
 	for_each_item(symbol, table->symbols, table->count) {
 		uint64_t size = symbol->st_size ?: 1;
 
+		if (size <= BUCKET_SIZE && !near[symbol->st_value / BUCKET_SIZE % BUCKETS])
+			continue;
 		for (uint32_t i = first_not_below(addresses, count, symbol->st_value);
 		     i < count && addresses[i] - symbol->st_value < size; i++) {
 			struct match match = { symbol, name_of(table, symbol) };
