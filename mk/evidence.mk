@@ -3,13 +3,20 @@
 
 PRINT_EVIDENCE := $(BUILD)/print-evidence
 
-.PHONY: test-releases
+.PHONY: test-releases bench bench-recorder
 
 test-system: $(PRINT_EVIDENCE)
 
 test-releases: all $(PRINT_EVIDENCE) test-python ## read the Flight Recorder of other PyTorch releases
 	HANGDX=$(abspath $(BUILD)/hangdx) tests/system/evidence/test-releases $(RELEASES)
 
-$(PRINT_EVIDENCE): $(BUILD)/obj/tests/system/evidence/print_evidence.o $(CORE)
+bench: bench-recorder
+
+bench-recorder: $(BUILD)/read-recorder test-python ## time reading the Flight Recorder
+	$(TEST_PYTHON) tests/bench/recorder.py $<
+
+$(PRINT_EVIDENCE): $(BUILD)/obj/tests/system/evidence/print_evidence.o
+$(BUILD)/read-recorder: $(BUILD)/obj/tests/bench/read_recorder.o
+$(PRINT_EVIDENCE) $(BUILD)/read-recorder: $(CORE)
 	@echo "  LINK  $@"
-	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(CORE) $(LIBS) -o $@

@@ -65,7 +65,7 @@ bool layout_any_fits(struct stl_object *recorder)
 	struct ring_state state;
 
 	for_each_item(layout, flight_layouts, flight_layout_count)
-		if (layout_read_state(layout, recorder, &state))
+		if (layout_read_state(layout, recorder, &state) && state.enabled)
 			return true;
 	return false;
 }

@@ -61,7 +61,7 @@ static inline size_t layout_recorder_offset(uint16_t member)
 bool layout_read_state(const struct flight_layout *layout, struct stl_object *recorder,
 		       struct ring_state *ret);
 
-/** True if @recorder has the shape of one in any release. */
+/** True if @recorder is on, in any release. One that is off has too plain a shape to tell. */
 bool layout_any_fits(struct stl_object *recorder);
 
 /** Fill all of @ret but its text. False unless @entry has the shape of one from @epoch. */

@@ -122,7 +122,8 @@ def test_names_types_and_sizes_are_read(seen):
     assert world["description"] == "default_pg"
     assert world["latest"]["name"] == "all_gather"
     assert world["latest"]["input"] == "Float[2,1,3,1,2]"
-    assert world["latest"]["output"] == ", ".join(3 * ["Float[2,1,3,1,2]"])
+    stacked, apart = "Float[3,2,1,3,1,2]", ", ".join(3 * ["Float[2,1,3,1,2]"])
+    assert world["latest"]["output"] in (stacked, apart)  # by release
     assert pair["description"] == "a pair with a long description"
     assert pair["latest"]["input"] == "BFloat16[4]"
 
