@@ -258,8 +258,7 @@ static int explain_thread(struct inquiry *inquiry, const struct thread *thread)
 {
 	struct thread_wait *wait = &thread->activity->wait;
 
-	/* These come from the interpreter, which knows more than the kernel. */
-	if (!is_waiting(thread) || wait->kind == WAIT_GIL || wait->kind == WAIT_THREAD)
+	if (!is_waiting(thread) || wait->kind == WAIT_GIL)
 		return 0;
 
 	int result = call_read(inquiry->context->target, thread->tid, &inquiry->call);
@@ -269,6 +268,12 @@ static int explain_thread(struct inquiry *inquiry, const struct thread *thread)
 		inquiry->wait.verb = inquiry->call.verb;
 		inquiry->wait.timed = inquiry->call.timed;
 		explain_call(inquiry);
+	}
+	/* The interpreter may have said which thread's end a futex stands for. */
+	if (wait->kind == WAIT_THREAD && inquiry->wait.kind == WAIT_FUTEX) {
+		inquiry->wait.kind = WAIT_THREAD;
+		inquiry->wait.holder_pid = wait->holder_pid;
+		inquiry->wait.holder_tid = wait->holder_tid;
 	}
 	*wait = inquiry->wait.kind ? inquiry->wait
 				   : (struct thread_wait){ .verb = "", .object = "" };
