@@ -36,7 +36,8 @@ static const struct codec_type thread_codec = CODEC_TYPE(thread,
 	CODEC_ENUM(3, thread, unwinder, UNWINDER_BPF_AND_HOST),
 	CODEC_UINT(4, thread, cpu_us),
 	CODEC_UINT(5, thread, switches),
-	CODEC_POINTER(6, thread, activity, activity_codec));
+	CODEC_POINTER(6, thread, activity, activity_codec),
+	CODEC_UINT(7, thread, caller_digest));
 
 const struct codec_type gap_codec = CODEC_TYPE(gap,
 	CODEC_TEXT(1, gap, what),

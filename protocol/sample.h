@@ -84,8 +84,9 @@ struct thread {
 	uint64_t cpu_us;
 	uint64_t switches; /* voluntary context switches: how often it has gone to sleep */
 	uint32_t tid;
-	uint8_t state;	  /* enum thread_state */
-	uint8_t unwinder; /* enum unwinder */
+	uint32_t caller_digest; /* changes only if a library call has returned; 0 if unknown */
+	uint8_t state;		/* enum thread_state */
+	uint8_t unwinder;	/* enum unwinder */
 };
 
 /** Something that could not be seen. Equal gaps are reported once, so name no process in one. */

@@ -29,21 +29,45 @@ static uint32_t find_opponent(const struct wait_graph *waits, uint32_t rank)
 	return wait_graph_meeting(waits, waits->awaited_in[rank])->rank;
 }
 
+/* What @stance has issued, or last finished, in the place of the collective that @waiter is in. */
+static const struct operation *find_counterpart(const struct stance *stance,
+						const struct stance *waiter)
+{
+	if (!stance->recorder || !waiter->operation ||
+	    waiter->operation->kind != OPERATION_COLLECTIVE)
+		return NULL;
+
+	const struct comm_group *view = recorder_find_group(stance->recorder, waiter->group);
+
+	return view ? comm_group_find_collective(view, waiter->operation->sequence) : NULL;
+}
+
+/* Ranks may have got through a collective with unequal sizes, and be waiting in the next one. */
+static bool find_unequal_sizes(const struct stance *own, const struct stance *other,
+			       const struct operation *ret[2])
+{
+	ret[0] = find_counterpart(own, other);
+	ret[1] = other->operation;
+	if (!ret[0]) {
+		ret[0] = own->operation;
+		ret[1] = find_counterpart(other, own);
+	}
+	return ret[0] && ret[1] && text_equal(ret[0]->name, ret[1]->name) &&
+	       operation_signature(ret[0]) != operation_signature(ret[1]);
+}
+
 static enum cause cause_of_cycle(const struct wait_graph *waits, uint32_t rank)
 {
 	const struct stance *own = &waits->stances[rank];
 	const struct stance *other = &waits->stances[find_opponent(waits, rank)];
+	const struct operation *pair[2];
 
 	if (own->peer != RANK_NONE || other->peer != RANK_NONE ||
 	    call_is_transfer(own->outline->call.kind) ||
 	    call_is_transfer(other->outline->call.kind))
 		return CAUSE_WAIT_CYCLE;
-	if (own->operation && other->operation &&
-	    own->operation->sequence == other->operation->sequence &&
-	    text_equal(own->group->name, other->group->name) &&
-	    text_equal(own->operation->name, other->operation->name))
-		return CAUSE_SIZE_MISMATCH;
-	return CAUSE_COLLECTIVE_MISMATCH;
+	return find_unequal_sizes(own, other, pair) ? CAUSE_SIZE_MISMATCH
+						    : CAUSE_COLLECTIVE_MISMATCH;
 }
 
 static enum cause cause_of(const struct wait_graph *waits, uint32_t rank, enum basis basis)
@@ -113,16 +137,6 @@ static const char *describe_wait(const struct writer *writer, const struct stanc
 			    group && group->is_inferred ? ", as far as is known" : "");
 }
 
-static bool has_issued(const struct stance *stance, const struct stance *waiter)
-{
-	const struct comm_group *view =
-		stance->recorder && waiter->operation
-			? recorder_find_group(stance->recorder, waiter->group)
-			: NULL;
-
-	return view && comm_group_find_collective(view, waiter->operation->sequence);
-}
-
 /* What @rank owes the others. */
 static const char *describe_debt(const struct writer *writer, uint32_t rank)
 {
@@ -149,9 +163,9 @@ static const char *describe_debt(const struct writer *writer, uint32_t rank)
 					    ? "has not answered"
 					    : "is missing from",
 				    wait);
-	return arena_printf(writer->arena, "%s %s",
-			    has_issued(stance, waiter) ? "is needed to finish" : "never entered",
-			    wait);
+	return arena_printf(
+		writer->arena, "%s %s",
+		find_counterpart(stance, waiter) ? "is needed to finish" : "never entered", wait);
 }
 
 static const char *describe_cycle(const struct writer *writer, const struct finding *finding)
@@ -161,6 +175,7 @@ static const char *describe_cycle(const struct writer *writer, const struct find
 	const char *own = describe_wait(writer, &waits->stances[rank]);
 	const char *other = describe_wait(writer, &waits->stances[opponent]);
 	struct arena *arena = writer->arena;
+	const struct operation *pair[2];
 
 	switch (writer->charges[rank].basis) {
 	case BASIS_LOCK_HOLDER:
@@ -169,10 +184,10 @@ static const char *describe_cycle(const struct writer *writer, const struct find
 	case BASIS_SKIPPED:
 		return arena_printf(arena, "skipped %s, which groups like it have finished", other);
 	case BASIS_MINORITY:
-		if (finding->cause == CAUSE_SIZE_MISMATCH)
-			return arena_printf(arena, "passed %s to %s, and the others %s",
-					    waits->stances[rank].operation->input, own,
-					    waits->stances[opponent].operation->input);
+		if (find_unequal_sizes(&waits->stances[rank], &waits->stances[opponent], pair))
+			return arena_printf(
+				arena, "passed %s to %s #%" PRIu64 ", and the others %s",
+				pair[0]->input, pair[0]->name, pair[0]->sequence, pair[1]->input);
 		return arena_printf(arena, "is in %s, and the others are in %s", own, other);
 	default:
 		return finding->cause == CAUSE_WAIT_CYCLE

@@ -160,3 +160,11 @@ bool rank_is_working(struct roll *roll, uint32_t rank)
 			return true;
 	return false;
 }
+
+bool rank_moves_data(const struct roll *roll, uint32_t rank)
+{
+	const struct sample *first = roll->ranks[rank].first, *last = roll->ranks[rank].last;
+
+	return last && (first->read_bytes != last->read_bytes ||
+			first->written_bytes != last->written_bytes);
+}

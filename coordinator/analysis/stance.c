@@ -94,6 +94,9 @@ static bool has_returned(const struct look *before, const struct look *after)
 		       before->outline->site != after->outline->site;
 	if (after->posture != POSTURE_WAITING || before->outline->site != after->outline->site)
 		return true;
+	if (before->thread->caller_digest && after->thread->caller_digest &&
+	    before->thread->caller_digest != after->thread->caller_digest)
+		return true;
 	if (sleeps_until_done(before))
 		return thread_has_run(before->thread, after->thread);
 	return before->thread->state == THREAD_RUNNING &&

@@ -215,6 +215,25 @@ static bool is_standstill_shown(const struct hearing *hearing)
 	return false;
 }
 
+/* Before a job has any history, a rank that works through data is preparing it. */
+static bool is_starting_up(const struct hearing *hearing)
+{
+	struct roll *roll = hearing->waits->roll;
+	bool found = false;
+
+	if (hearing->pace.longest_gap_ns)
+		return false;
+	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
+		if (!hearing->charges[rank].is_blamed)
+			continue;
+		if (hearing->waits->stances[rank].posture != POSTURE_OCCUPIED ||
+		    !rank_moves_data(roll, rank) || !rank_is_working(roll, rank))
+			return false;
+		found = true;
+	}
+	return found;
+}
+
 static void decide_by_time(struct hearing *hearing)
 {
 	const struct pace *pace = &hearing->pace;
@@ -245,8 +264,9 @@ static void decide_at_standstill(struct hearing *hearing)
 {
 	const struct pace *pace = &hearing->pace;
 	bool is_overdue = pace_is_overdue(pace) && pace->window_ns > 0;
+	bool is_starting = is_overdue && is_starting_up(hearing);
 
-	if (is_overdue &&
+	if (is_overdue && !is_starting &&
 	    (pace->waiter_count ? is_standstill_shown(hearing) : charge_all_as_stalled(hearing))) {
 		decide_by_time(hearing);
 		return;
@@ -258,6 +278,8 @@ static void decide_at_standstill(struct hearing *hearing)
 
 	if (!pace->waiter_count)
 		doubt = "but no rank waits for another";
+	else if (is_starting)
+		doubt = "but it may be starting up: the rank that is waited for works through data";
 	else if (is_overdue)
 		doubt = "but with no count of operations, steps that look alike cannot be ruled "
 			"out";

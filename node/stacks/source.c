@@ -7,6 +7,7 @@
 #include "node/python/variables.h"
 #include "node/stacks/bpf_backend.h"
 #include "node/stacks/compose.h"
+#include "node/stacks/digest.h"
 #include "node/stacks/proc_backend.h"
 
 #define SCRATCH_BYTES_MAX (256 << 20)
@@ -175,6 +176,8 @@ static int read_thread(struct reading *reading, uint32_t index)
 	if (result)
 		return result;
 	thread->unwinder = trace->unwinder;
+	if (!reading->python && index == 0)
+		thread->caller_digest = draft_digest(draft, reading->space);
 	if (!python->state) {
 		if (reading->python_missing && !*draft->incomplete)
 			draft->incomplete = reading->python_missing;
