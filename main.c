@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: MIT
 #include "base/cleanup.h"
 #include "coordinator/cli/command.h"
+#include "coordinator/cli/listings.h"
+#include "coordinator/cli/services.h"
 #include "coordinator/cli/show.h"
+#include "coordinator/cli/snapshot.h"
+#include "node/agent/command.h"
 
 static const struct command commands[] = {
+	{ "snapshot", "Say whether a job is hung, and which rank it waits for", snapshot_command },
+	{ "dump", "Print the stack of every thread of a process", dump_command },
 	{ "show", "Report on a saved capture, or on Flight Recorder dumps", show_command },
+	{ "jobs", "List the jobs in sight", jobs_command },
+	{ "nodes", "List the hosts, and say whose agents answer", nodes_command },
+	{ "doctor", "Say what works, and how to fix what does not", doctor_command },
+	{ "agent", "Serve this host's jobs to a coordinator", agent_command },
+	{ "coordinator", "Answer commands for a whole cluster", coordinator_command },
+	{ "keygen", "Make a key for an agent, a user or an operator", keygen_command },
 };
 
 int main(int argc, char **argv)

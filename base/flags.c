@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
+#include <pwd.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
@@ -135,6 +136,17 @@ int flag_pid(const char *text, struct error *err, void *value)
 	if (text_to_number(text, INT_MAX, &pid) || !pid)
 		return error_say(err, -EINVAL, "expected one process ID, such as 14603");
 	*(uint32_t *)value = pid;
+	return 0;
+}
+
+int flag_user(const char *text, struct error *err, void *value)
+{
+	const struct passwd *user = NULL;
+	uint64_t uid;
+
+	if (text_to_number(text, UINT32_MAX - 1, &uid) && !(user = getpwnam(text)))
+		return error_say(err, -EINVAL, "expected the name or the ID of a user");
+	*(uint32_t *)value = user ? user->pw_uid : uid;
 	return 0;
 }
 

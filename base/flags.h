@@ -50,4 +50,5 @@ int flags_refuse(const char *command, const char *format, ...) _printf_(2, 3);
 int flag_switch(const char *text, struct error *err, void *value);   /* bool */
 int flag_text(const char *text, struct error *err, void *value);     /* const char *, not empty */
 int flag_pid(const char *text, struct error *err, void *value);	     /* uint32_t */
+int flag_user(const char *text, struct error *err, void *value);     /* uint32_t, by name or ID */
 int flag_duration(const char *text, struct error *err, void *value); /* int64_t, in nanoseconds */

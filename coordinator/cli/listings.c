@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/listings.h"
+
+#include "base/text.h"
+#include "coordinator/cli/ask.h"
+#include "coordinator/cli/options.h"
+#include "coordinator/report/listing.h"
+
+static bool is_healthy(const struct listing *listing)
+{
+	for_each_item(node, listing->nodes, listing->node_count) {
+		if (*node->trouble)
+			return false;
+		for_each_item(check, node->checks, node->check_count) {
+			if (check->status == CHECK_FAILED)
+				return false;
+		}
+	}
+	return listing->node_count;
+}
+
+static int list(enum query_kind kind, const char *summary, const char *examples, int argc,
+		char **argv)
+{
+	_cleanup_(answer_deinit) struct answer answer = ANSWER_INIT;
+	struct options options = OPTIONS_INIT;
+	struct route route = { 0 };
+	const struct flag flags[] = {
+		{ "format", 'f', "text|json", "How to print it (default: text)", flag_text,
+		  &options.format, NULL },
+		OPTION_JSON(options),
+		OPTION_TIMEOUT(options),
+		OPTIONS_ROUTE(route),
+		OPTION_HOST(route, "This host alone"), /* last, so that `jobs` can leave it out */
+	};
+
+	flags_parse(&(struct usage){ .summary = summary,
+				     .examples = examples,
+				     .flags = flags,
+				     .flag_count = ARRAY_SIZE(flags) - (kind == QUERY_JOBS) },
+		    argc, argv);
+
+	bool as_json = text_equal(options.format, "json");
+	if (!as_json && !text_equal(options.format, "text"))
+		return flags_refuse(argv[0], "--format '%s': expected text or json",
+				    options.format);
+	if (ask_check_route(argv[0], &route))
+		return EXIT_CODE_USAGE;
+	if (ask(&route, &(struct query){ .kind = kind, .timeout_ns = options.timeout_ns },
+		&answer) ||
+	    listing_print(&answer.listing, kind, as_json, &answer.error))
+		return error_print(&answer.error);
+	return kind != QUERY_DOCTOR || is_healthy(&answer.listing) ? EXIT_CODE_OK
+								   : EXIT_CODE_FAILED;
+}
+
+int jobs_command(int argc, char **argv)
+{
+	return list(QUERY_JOBS, "List the jobs in sight. --job takes a job's ID or its name.",
+		    "  hangdx jobs\n  hangdx jobs --via ssh --hosts 'gpu[001-064]'", argc, argv);
+}
+
+int nodes_command(int argc, char **argv)
+{
+	return list(QUERY_NODES, "List the hosts, and say whose agents answer.",
+		    "  hangdx nodes --coordinator tcp://head:7400", argc, argv);
+}
+
+int doctor_command(int argc, char **argv)
+{
+	return list(QUERY_DOCTOR,
+		    "Say what works on each host, and how to fix what does not. The exit code is 1 "
+		    "if hangdx cannot work on some host.",
+		    "  hangdx doctor\n  hangdx doctor --coordinator tcp://head:7400 --host gpu017",
+		    argc, argv);
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/private_agent.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "coordinator/cli/command.h"
+
+static _Noreturn void become_agent(struct private_agent *agent, pid_t parent)
+{
+	char *argv[] = { "hangdx",	 "agent",  "--private", "--coordinator",
+			 agent->address, "--name", agent->name, NULL };
+
+	close(agent->listen_fd);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	_exit(getppid() == parent ? command_call(argv) : EXIT_CODE_FAILED);
+}
+
+int private_agent_fork(struct private_agent *agent, struct error *err)
+{
+	pid_t parent = getpid();
+
+	message_own_host_name(agent->name);
+	/* It listens before the fork, so the child's first attempt to connect succeeds. */
+	snprintf(agent->address, sizeof(agent->address), "ipc://@hangdx-%d-%" PRIx64, parent,
+		 (uint64_t)clock_wall_ns());
+	agent->listen_fd = door_open_ipc(agent->address, err);
+	if (agent->listen_fd < 0)
+		return agent->listen_fd;
+	agent->pid = fork();
+	if (!agent->pid)
+		become_agent(agent, parent);
+	return agent->pid < 0 ? error_set(err, -errno, "cannot start the agent") : 0;
+}
+
+static struct rights rights_of(void *context _unused_, const struct credential *credential)
+{
+	return (struct rights){ .may_serve = !credential->key && credential->uid == geteuid() };
+}
+
+int private_agent_join(struct private_agent *agent, struct hub *hub, struct error *err)
+{
+	static const struct door_events events = { .rights_of = rights_of };
+
+	if (!roster_expect(&hub_exchange(hub)->roster, agent->name))
+		return error_set(err, -ENOMEM, "cannot start the agent");
+	return door_create(hub, 1, &events, NULL, err, &agent->door)
+		       ?: door_listen(agent->door, agent->address, NULL, take_fd(&agent->listen_fd),
+				      err);
+}
+
+void private_agent_deinit(struct private_agent *agent)
+{
+	if (agent->pid > 0)
+		kill(agent->pid, SIGKILL);
+	door_close(agent->door);
+	closep(&agent->listen_fd);
+	if (agent->pid > 0)
+		waitpid(agent->pid, NULL, 0);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* The agent that a command starts for itself: a child, on a socket that has no file and no port. */
+#pragma once
+
+#include "coordinator/hub/door.h"
+
+struct private_agent {
+	pid_t pid;
+	int listen_fd;
+	char address[64];
+	char name[HOST_NAME_BYTES_MAX + 1];
+	struct door *door;
+};
+
+#define PRIVATE_AGENT_INIT ((struct private_agent){ .listen_fd = -1 })
+
+/** Fork it. Call this before there is an event loop or a thread. It cannot outlive us. */
+int private_agent_fork(struct private_agent *agent, struct error *err);
+
+/** Let it in to @hub. */
+int private_agent_join(struct private_agent *agent, struct hub *hub, struct error *err);
+
+/** End it, without waiting for its workers, which may be stuck. */
+void private_agent_deinit(struct private_agent *agent);

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* What comes of a query. */
+#pragma once
+
+#include "coordinator/analysis/verdict.h"
+#include "protocol/query.h"
+
+#define ANSWER_BYTES_MAX (1ULL << 30)
+
+struct answer {
+	struct error error; /* its code is 0 unless the query has failed */
+	struct capture *capture;
+	struct verdict *verdict; /* of a capture that has a window */
+	struct listing listing;
+	struct arena arena; /* holds the listing */
+};
+
+#define ANSWER_INIT ((struct answer){ .arena = ARENA_INIT(ANSWER_BYTES_MAX) })
+
+static inline void answer_deinit(struct answer *answer)
+{
+	if (answer->verdict)
+		verdict_destroy(answer->verdict);
+	capture_destroy(answer->capture);
+	arena_deinit(&answer->arena);
+	*answer = ANSWER_INIT;
+}

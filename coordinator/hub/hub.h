@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A hub asks agents and merges what they say. A command has a private one, and the coordinator has
+ * one for the cluster. It knows no transport: see door.h and launch.h for those.
+ */
+#pragma once
+
+#include "coordinator/hub/answer.h"
+#include "coordinator/hub/inquiry.h"
+
+struct hub;
+struct hub_request;
+
+/** With @is_service, agents come and go by themselves, and it logs. Return: 0 or -ENOMEM. */
+int hub_create(uv_loop_t *loop, bool is_service, struct hub **ret);
+
+/** Close its transports and cancel its requests first. Accepts NULL. */
+void hub_close(struct hub *hub);
+
+/** For transports: the roster, the loop and the counts of what was refused. */
+struct exchange *hub_exchange(struct hub *hub);
+
+/** For transports: take a message from a peer that is allowed to be an agent. */
+void hub_receive(struct hub *hub, struct link *link, const struct message *message);
+
+/** The request is gone by then. @answer belongs to the callee, to free with answer_deinit(). */
+typedef void (*hub_callback)(void *context, struct answer *answer);
+
+/**
+ * Start on a copy of @query, for someone who may see the processes of @uid, or of ANY_USER. The
+ * callback comes on a later turn of the loop, and in bounded time whatever the agents do.
+ *
+ * Return: 0, -ENOMEM, or -EINVAL for a query that makes no sense.
+ */
+int hub_ask(struct hub *hub, const struct query *query, uint32_t uid, hub_callback callback,
+	    void *context, struct error *err, struct hub_request **ret);
+
+/** No callback follows. Accepts NULL. */
+void hub_cancel(struct hub_request *request);
+
+struct progress hub_progress(const struct hub_request *request);
+
+/** True if @request's answer will also be the answer to @query from @uid. */
+bool hub_will_answer(const struct hub_request *request, const struct query *query, uint32_t uid);

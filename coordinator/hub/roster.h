@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+/* The hosts that a hub knows: whose agents answer, which have been lost, and what runs on each. */
+#pragma once
+
+#include <uthash.h>
+
+#include "protocol/message.h"
+
+#define NODE_TROUBLE_MAX 256
+
+/** The way to one agent. Its transport embeds it, and calls roster_unlink() before freeing it. */
+struct link {
+	/* Return: 0, -EAGAIN if the queue is full, or another errno if the connection is gone. */
+	int (*send)(struct link *link, const void *bytes, size_t size);
+	struct node *node; /* NULL until it has said hello */
+
+	/* If this is not NULL, the agent was started for one of these hosts. */
+	struct node **candidates;
+	uint32_t candidate_count;
+};
+
+enum node_state {
+	NODE_EXPECTED, /* its agent is being started */
+	NODE_UP,
+	NODE_LOST,
+};
+
+struct node {
+	char *name;
+	char *version;
+	char *trouble; /* unless it is up: why not */
+	enum node_state state;
+	struct link *link;   /* a lost node keeps it while the connection lasts */
+	uint32_t generation; /* changes whenever what was asked of it will not be answered */
+	uint32_t pins;	     /* it is not forgotten while someone holds one */
+	uint64_t instance;
+	int64_t clock_offset_ns;
+
+	/* On the monotonic clock. */
+	int64_t heard_ns;
+	int64_t patience_ns;   /* of silence */
+	int64_t challenged_ns; /* when another agent claimed its name; or 0 */
+
+	/* An encoded struct hello: decoded, the lists of a large cluster take many times the room.
+	 */
+	void *jobs;
+	size_t jobs_size; /* 0 if it has never said */
+	uint32_t job_count;
+	UT_hash_handle hh;
+};
+
+struct roster {
+	struct node *nodes;
+	uint32_t expected_count;
+	bool is_service; /* it logs, and hosts come and go */
+	msgpack_sbuffer out;
+};
+
+#define for_each_node(node, roster) \
+	for (struct node *node = (roster)->nodes; node; node = node->hh.next)
+
+void roster_deinit(struct roster *roster);
+
+/** By its name, or else with other case, or with or without its domain. NULL if there is none. */
+struct node *roster_find(const struct roster *roster, const char *name);
+
+/** Add a host whose agent is being started. Return: NULL if out of memory or it is there already.
+ */
+struct node *roster_expect(struct roster *roster, const char *name);
+
+/** Ask whoever is at @link to say hello. */
+void roster_greet(struct roster *roster, struct link *link);
+
+/** Take a hello in protocol @version, and answer it. Return: 0, or -EBADMSG for a bad name. */
+int roster_hello(struct roster *roster, struct link *link, const struct hello *hello,
+		 uint8_t version);
+
+/** Turn a hello down. */
+void roster_refuse(struct roster *roster, struct link *link, const struct hello *hello,
+		   const char *why);
+
+/** Return: 0, or as link->send(). If the connection is gone, the node is lost. */
+int roster_send(struct roster *roster, struct node *node, const msgpack_sbuffer *message);
+
+void roster_set_trouble(struct node *node, const char *why);
+void roster_lose(struct roster *roster, struct node *node, const char *why);
+void roster_unlink(struct roster *roster, struct link *link, const char *why);
+
+/** Lose the silent, not counting @excused_ns in which we did not listen, and forget the long lost.
+ */
+void roster_tick(struct roster *roster, int64_t excused_ns);
+
+/** What @node last announced, decoded into @arena. */
+struct hello roster_jobs(const struct node *node, struct arena *arena);

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: MIT
+#include "node/agent/agent.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "node/agent/errand.h"
+#include "node/agent/session.h"
+#include "node/agent/skew.h"
+
+#define CAPTURES_MAX 16
+#define WAITING_MAX 64 /* requests for one errand */
+#define ERRAND_MAX_NS (30 * NS_PER_S)
+#define ANNOUNCE_INTERVAL_NS (10 * NS_PER_S)
+#define HEARTBEAT_FIRST_MS 2000
+#define HEARTBEAT_MIN_MS 100
+#define HEARTBEAT_MAX_MS 60000
+#define UNANSWERED_MAX 3
+
+struct running_capture {
+	struct agent *agent;
+	struct session *session; /* NULL if this entry is free */
+	uint32_t request;
+};
+
+/* An errand whose result goes to every request that came before it was done. */
+struct shared_errand {
+	struct errand *errand;
+	uint32_t requests[WAITING_MAX];
+	uint32_t request_count;
+};
+
+struct agent {
+	struct agent_config config;
+	struct pool *pool;
+	msgpack_sbuffer out;
+	uint32_t uid; /* whose processes the hub may see */
+	struct skew skew;
+
+	uv_timer_t *heartbeat;
+	uint32_t unanswered;
+	bool welcomed;
+	bool refused;
+	uint64_t refused_messages;
+
+	struct shared_errand listing;
+	int64_t listed_ns;
+	struct shared_errand checking;
+	struct running_capture captures[CAPTURES_MAX];
+};
+
+static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
+{
+	return message_encode(kind, request, body, &agent->out)
+		       ?: agent->config.send(agent->config.context, agent->out.data,
+					     agent->out.size);
+}
+
+static void tell_failure(struct agent *agent, uint32_t request, const struct error *err)
+{
+	struct failure failure = failure_of(err);
+
+	tell(agent, MESSAGE_FAILURE, request, &failure);
+}
+
+static void send_hello(struct agent *agent, uint32_t request, const struct hello *with_jobs)
+{
+	struct hello hello = with_jobs ? *with_jobs : (struct hello){ 0 };
+
+	hello.name = agent->config.name;
+	hello.version = HANGDX_VERSION;
+	hello.instance = agent->config.instance;
+	hello.clock_offset_ns = skew_offset_ns(&agent->skew);
+	hello.has_jobs = with_jobs;
+	hello.sent_ns = clock_wall_ns();
+	tell(agent, MESSAGE_HELLO, request, &hello);
+}
+
+static int join_errand(struct agent *agent, struct shared_errand *shared, enum task_kind kind,
+		       uint32_t request, struct error *err)
+{
+	if (shared->request_count == WAITING_MAX)
+		return error_say(err, -EBUSY, "the agent has %d such requests already",
+				 WAITING_MAX);
+	shared->requests[shared->request_count++] = request;
+	if (!errand_is_running(shared->errand))
+		errand_start(shared->errand, &(struct task){ .kind = kind, .uid = agent->uid },
+			     clock_monotonic_ns() + ERRAND_MAX_NS, false);
+	return 0;
+}
+
+static void on_listed(void *context, const union message_body *result, const struct error *err)
+{
+	struct agent *agent = context;
+
+	for_each_item(request, agent->listing.requests, agent->listing.request_count) {
+		if (result)
+			send_hello(agent, *request, &result->hello);
+		else if (*request)
+			tell_failure(agent, *request, err);
+	}
+	agent->listing.request_count = 0;
+	agent->listed_ns = clock_monotonic_ns();
+}
+
+static void on_checked(void *context, const union message_body *result, const struct error *err)
+{
+	struct agent *agent = context;
+
+	for_each_item(request, agent->checking.requests, agent->checking.request_count) {
+		if (result)
+			tell(agent, MESSAGE_CHECKS, *request, result);
+		else
+			tell_failure(agent, *request, err);
+	}
+	agent->checking.request_count = 0;
+}
+
+static void announce_jobs(struct agent *agent)
+{
+	if (agent->config.is_service && !errand_is_running(agent->listing.errand))
+		join_errand(agent, &agent->listing, TASK_JOBS, 0, NULL);
+}
+
+static bool is_capturing(const struct agent *agent)
+{
+	for_each_item(capture, agent->captures, CAPTURES_MAX) {
+		if (capture->session)
+			return true;
+	}
+	return false;
+}
+
+static void end_captures(struct agent *agent)
+{
+	for_each_item(capture, agent->captures, CAPTURES_MAX)
+		session_close(take_ptr(capture->session));
+}
+
+static void on_heartbeat(uv_timer_t *timer)
+{
+	struct agent *agent = timer->data;
+
+	if (agent->unanswered++ >= UNANSWERED_MAX) {
+		agent->unanswered = 0;
+		agent->welcomed = false;
+		end_captures(agent);
+		uv_timer_start(timer, on_heartbeat, HEARTBEAT_FIRST_MS, HEARTBEAT_FIRST_MS);
+		agent->config.silent(agent->config.context);
+		return;
+	}
+	send_hello(agent, 0, NULL);
+	/* During a capture, it would take the worker that has the job's symbols. */
+	if (agent->welcomed && !is_capturing(agent) &&
+	    clock_monotonic_ns() - agent->listed_ns >= ANNOUNCE_INTERVAL_NS)
+		announce_jobs(agent);
+}
+
+static void take_welcome(struct agent *agent, const struct welcome *welcome)
+{
+	uint32_t interval_ms = MIN(MAX(welcome->interval_ms, HEARTBEAT_MIN_MS), HEARTBEAT_MAX_MS);
+	bool refused = *welcome->refusal;
+
+	if (!welcome->echo_ns) {
+		agent->welcomed = false;
+		send_hello(agent, 0, NULL);
+		return;
+	}
+	skew_add(&agent->skew, welcome->echo_ns, welcome->hub_ns, clock_wall_ns());
+	uv_timer_start(agent->heartbeat, on_heartbeat, interval_ms, interval_ms);
+	if (agent->config.is_service && refused && !agent->refused)
+		log_line("the coordinator refuses this agent: %s", welcome->refusal);
+	if (agent->config.is_service && !refused && !agent->welcomed) {
+		log_line("connected to the coordinator as %s", agent->config.name);
+		announce_jobs(agent);
+	}
+	agent->refused = refused;
+	agent->welcomed = !refused;
+}
+
+static int on_session_send(void *context, enum message_kind kind, const void *body)
+{
+	struct running_capture *capture = context;
+
+	return tell(capture->agent, kind, capture->request, body);
+}
+
+static void on_session_ended(void *context)
+{
+	session_close(take_ptr(((struct running_capture *)context)->session));
+}
+
+static struct running_capture *find_capture(struct agent *agent, uint32_t request)
+{
+	for_each_item(capture, agent->captures, CAPTURES_MAX) {
+		if (capture->session && capture->request == request)
+			return capture;
+	}
+	return NULL;
+}
+
+static int start_capture(struct agent *agent, uint32_t request, struct capture_order *order,
+			 struct error *err)
+{
+	static const struct session_events events = { on_session_send, on_session_ended };
+	const struct selector *selector = &order->selector;
+
+	if (selector->kind > SELECT_RANK_MAP || !schedule_is_valid(&order->schedule) ||
+	    (selector->kind == SELECT_RANK_MAP && !selector->rank_map))
+		return error_say(err, -ENOTSUP, "hangdx %s cannot take such a capture",
+				 HANGDX_VERSION);
+	if (agent->uid != ANY_USER && order->uid != ANY_USER && order->uid != agent->uid) {
+		error_say(err, -EPERM, "the agent shows this coordinator only user %u's processes",
+			  agent->uid);
+		error_remedy(err, "start the agent with --trust-user %u", agent->uid);
+		return -EPERM;
+	}
+	if (order->uid == ANY_USER)
+		order->uid = agent->uid;
+	for_each_item(capture, agent->captures, CAPTURES_MAX) {
+		if (capture->session)
+			continue;
+		capture->agent = agent;
+		capture->request = request;
+		if (session_create(agent->pool, order, skew_offset_ns(&agent->skew), &events,
+				   capture, &capture->session))
+			return error_set(err, -ENOMEM, "the agent cannot start a capture");
+		return 0;
+	}
+	return error_say(err, -EBUSY, "the agent is taking %d captures already", CAPTURES_MAX);
+}
+
+static int obey(struct agent *agent, const struct message *message, union message_body *body,
+		struct error *err)
+{
+	struct running_capture *capture = find_capture(agent, message->request);
+
+	switch (message->kind) {
+	case MESSAGE_WELCOME:
+		take_welcome(agent, &body->welcome);
+		return 0;
+	case MESSAGE_LIST:
+		return join_errand(agent, &agent->listing, TASK_JOBS, message->request, err);
+	case MESSAGE_CHECK:
+		return join_errand(agent, &agent->checking, TASK_CHECK, message->request, err);
+	case MESSAGE_CAPTURE:
+		return capture ? 0 : start_capture(agent, message->request, &body->order, err);
+	case MESSAGE_FETCH:
+		if (!capture)
+			return error_say(err, -ETIMEDOUT, "the agent has ended the capture");
+		session_fetch(capture->session, &body->fetch);
+		return 0;
+	case MESSAGE_CANCEL:
+		if (capture)
+			on_session_ended(capture);
+		return 0;
+	case MESSAGE_PING:
+	case MESSAGE_FAILURE:
+		return 0;
+	default:
+		return error_say(err, -ENOTSUP, "an agent takes no message of kind %u",
+				 message->kind);
+	}
+}
+
+void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t size)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
+	struct message message = { 0 };
+	struct error err = { 0 };
+	union message_body body;
+
+	if (uid != agent->uid)
+		end_captures(agent);
+	agent->uid = uid;
+	agent->unanswered = 0;
+	if (message_open(bytes, size, &err, &message) ||
+	    message_decode(&message, &arena, &err, &body)) {
+		if (log_count(&agent->refused_messages) && agent->config.is_service)
+			log_line("refused a message (%" PRIu64 " so far): %s",
+				 agent->refused_messages, err.message);
+	} else if (!obey(agent, &message, &body, &err)) {
+		return;
+	}
+	if (message.request && message.kind != MESSAGE_FAILURE)
+		tell_failure(agent, message.request, &err);
+}
+
+void agent_greet(struct agent *agent)
+{
+	send_hello(agent, 0, NULL);
+}
+
+int agent_create(struct pool *pool, const struct agent_config *config, struct agent **ret)
+{
+	struct agent *agent = calloc(1, sizeof(*agent));
+
+	if (!agent)
+		return -ENOMEM;
+	agent->config = *config;
+	agent->pool = pool;
+	agent->heartbeat = loop_timer_create(pool_loop(pool), agent);
+	if (!agent->heartbeat || errand_create(pool, on_listed, agent, &agent->listing.errand) ||
+	    errand_create(pool, on_checked, agent, &agent->checking.errand)) {
+		agent_close(agent);
+		return -ENOMEM;
+	}
+	uv_timer_start(agent->heartbeat, on_heartbeat, HEARTBEAT_FIRST_MS, HEARTBEAT_FIRST_MS);
+	*ret = agent;
+	return 0;
+}
+
+void agent_close(struct agent *agent)
+{
+	if (!agent)
+		return;
+	end_captures(agent);
+	errand_close(agent->listing.errand);
+	errand_close(agent->checking.errand);
+	loop_handle_close(agent->heartbeat);
+	msgpack_sbuffer_destroy(&agent->out);
+	free(agent);
+}

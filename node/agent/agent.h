@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The agent's side of the conversation with a hub, over any transport. Its event loop never reads a
+ * job's process: workers do.
+ */
+#pragma once
+
+#include "node/agent/pool.h"
+
+struct agent;
+
+struct agent_config {
+	const char *name;  /* of the host */
+	uint64_t instance; /* random */
+	bool is_service;   /* keeps its jobs announced, and logs */
+
+	/* Return: 0 or a negative errno. */
+	int (*send)(void *context, const void *bytes, size_t size);
+	/* The hub has not answered for several heartbeats. This repeats until it does. */
+	void (*silent)(void *context);
+	void *context;
+};
+
+int agent_create(struct pool *pool, const struct agent_config *config, struct agent **ret);
+void agent_close(struct agent *agent);
+
+/** Speak first, on a transport where the hub cannot know that we are there. */
+void agent_greet(struct agent *agent);
+
+/** Take untrusted bytes from a hub that may see the processes of @uid, or of ANY_USER. */
+void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t size);

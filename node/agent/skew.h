@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How far this host's wall clock is from the hub's.
+ *
+ * The hub read its clock between our sending a hello and our getting the welcome, which bounds the
+ * offset from both sides. Each exchange narrows the bounds.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct skew {
+	int64_t least_ns;
+	int64_t most_ns;
+	bool known;
+};
+
+/** Add an exchange. Times that cannot be are ignored. */
+void skew_add(struct skew *skew, int64_t sent_ns, int64_t hub_ns, int64_t received_ns);
+
+/** Our clock less the hub's. It is 0 if the clocks may agree: NTP knows better than we can. */
+int64_t skew_offset_ns(const struct skew *skew);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Messages on standard streams, as short lines of text that each carry their agent's tag.
+ *
+ * That gets them through what lies between a login node and a job: srun copies its input to every
+ * task and mixes their output line by line, and a login shell prints banners.
+ */
+#pragma once
+
+#include "base/loop.h"
+
+#define LINES_TAGS_MAX (1 << 15)
+
+struct lines;
+
+struct lines_events {
+	void (*message)(void *context, uint32_t tag, const void *bytes, size_t size);
+	/* A line that is not ours, or is damaged. May be NULL. */
+	void (*noise)(void *context, const char *text, size_t length);
+	void (*ended)(void *context);
+};
+
+/**
+ * Take over the descriptors. An agent gives its own tag, which is not 0, and hears nothing that is
+ * meant for others; a hub gives 0.
+ *
+ * Return: as stream_create().
+ */
+int lines_create(uv_loop_t *loop, int read_fd, int write_fd, uint32_t own_tag,
+		 const struct lines_events *events, void *context, struct lines **ret);
+
+/** Not to be called from the `message` event. Accepts NULL. */
+void lines_close(struct lines *lines);
+
+/** Return: as stream_write(). */
+int lines_send(struct lines *lines, uint32_t tag, const void *bytes, size_t size);

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+/* The messages between agents, hubs and commands. docs/protocol.md describes the conversation. */
+#pragma once
+
+#include "protocol/query.h"
+#include "protocol/schedule.h"
+
+#define PROTOCOL_VERSION 1
+#define MESSAGE_BYTES_MAX (16 << 20)	/* on the wire, and of a body once unpacked */
+#define MESSAGE_DECODED_MAX (256 << 20) /* for the arena that a body is decoded into */
+#define MESSAGE_IDS_MAX 4096
+#define MESSAGE_PART_BYTES (1 << 20)
+#define HELLO_JOBS_MAX 1024
+#define HOST_NAME_BYTES_MAX 253
+#define ANY_USER UINT32_MAX
+
+enum message_kind {
+	MESSAGE_HELLO = 1,     /* agent: struct hello */
+	MESSAGE_WELCOME = 2,   /* hub: struct welcome */
+	MESSAGE_FAILURE = 3,   /* agent or coordinator: struct failure */
+	MESSAGE_PING = 4,      /* hub: no body and no reply; sending shows a closed connection */
+	MESSAGE_LIST = 5,      /* hub: no body; the reply is a hello with fresh jobs */
+	MESSAGE_CAPTURE = 6,   /* hub: struct capture_order */
+	MESSAGE_FOUND = 7,     /* agent: struct selection, with the processes not yet told of */
+	MESSAGE_SAMPLES = 8,   /* agent: struct samples */
+	MESSAGE_FETCH = 9,     /* hub: struct fetch */
+	MESSAGE_ENTRIES = 10,  /* agent: struct entries */
+	MESSAGE_CANCEL = 11,   /* hub or command: no body */
+	MESSAGE_CHECK = 12,    /* hub: no body */
+	MESSAGE_CHECKS = 13,   /* agent: struct checks */
+	MESSAGE_QUERY = 14,    /* command: struct query */
+	MESSAGE_PROGRESS = 15, /* coordinator: struct progress */
+	MESSAGE_PART = 16,     /* coordinator: struct part */
+};
+
+/** An agent's introduction, which it repeats as its heartbeat. */
+struct hello {
+	const char *name;
+	const char *version;
+	uint64_t instance; /* random; the same for as long as the agent runs */
+	int64_t sent_ns;   /* on its wall clock */
+	int64_t clock_offset_ns;
+	struct found_job *jobs;
+	uint32_t job_count;
+	bool has_jobs; /* if not, those that it announced before still stand */
+};
+
+struct welcome {
+	int64_t echo_ns;      /* the hello's sent_ns; 0 asks for a hello, with jobs */
+	int64_t hub_ns;	      /* on the hub's wall clock */
+	uint32_t interval_ms; /* until the next hello */
+	const char *refusal;
+};
+
+struct failure {
+	const char *message;
+	const char *remedy;
+	uint32_t code; /* an errno of Linux */
+};
+
+struct capture_order {
+	struct selector selector;
+	struct schedule schedule;
+	uint32_t uid;	 /* only this user's processes may be read; or ANY_USER */
+	uint8_t backend; /* enum backend */
+};
+
+/** Part of one round, as sample_drop_unchanged() leaves it. */
+struct samples {
+	struct sample *samples;
+	uint32_t *processes; /* whose each is, counting through the request's MESSAGE_FOUNDs */
+	uint32_t sample_count;
+	uint32_t process_count;
+	uint32_t round;
+	bool ends_round;
+};
+
+struct fetch {
+	uint64_t *ids; /* of stacks and of member lists */
+	uint32_t id_count;
+};
+
+struct entries {
+	struct stack *stacks;
+	struct members *members;
+	uint64_t *unknown_ids; /* asked for, and not to be had */
+	uint32_t stack_count;
+	uint32_t members_count;
+	uint32_t unknown_count;
+};
+
+struct checks {
+	struct check *checks;
+	uint32_t check_count;
+};
+
+/** A piece of an answer: of a capture file, or of an encoded struct listing. */
+struct part {
+	uint8_t *bytes;
+	uint32_t size;
+	bool is_last;
+};
+
+union message_body {
+	struct hello hello;
+	struct welcome welcome;
+	struct failure failure;
+	struct capture_order order;
+	struct selection selection;
+	struct samples samples;
+	struct fetch fetch;
+	struct entries entries;
+	struct checks checks;
+	struct query query;
+	struct progress progress;
+	struct part part;
+};
+
+/** A message whose head has been read. It points into the bytes that it came from. */
+struct message {
+	const void *body;
+	size_t body_size;
+	uint32_t request; /* chosen by whoever asks, and repeated in every reply */
+	uint8_t version;
+	uint8_t kind; /* enum message_kind, or one from a later release */
+	bool compressed;
+};
+
+extern const struct codec_type failure_codec;
+extern const struct codec_type capture_order_codec;
+extern const struct codec_type entries_codec;
+extern const struct codec_type checks_codec;
+extern const struct codec_type hello_codec;
+
+/** Replace the contents of @out. @body is NULL if @kind has none. Return: 0, -ENOMEM, -EMSGSIZE. */
+int message_encode(enum message_kind kind, uint32_t request, const void *body,
+		   msgpack_sbuffer *out);
+
+/** Read the head of untrusted bytes. Return: 0 or -EBADMSG. */
+int message_open(const void *bytes, size_t size, struct error *err, struct message *ret);
+
+/** Return: 0, -EBADMSG, -ENOMEM, -ENOTSUP for an unknown kind or -EPROTO for another version. */
+int message_decode(const struct message *message, struct arena *arena, struct error *err,
+		   union message_body *ret);
+
+/** True for 1 to HOST_NAME_BYTES_MAX bytes that are safe to print and have no space. */
+bool message_is_host_name(const char *text);
+
+/** This host's name, or "localhost" if it has none that will do. Return: @ret. */
+const char *message_own_host_name(char ret[HOST_NAME_BYTES_MAX + 1]);
+
+/** The result points into @err. */
+struct failure failure_of(const struct error *err);
+
+/** Return: the negative errno, which is also in @ret. */
+int failure_to_error(const struct failure *failure, struct error *ret);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/* What a command asks of a hub, its own or the coordinator's, and what it is told. */
+#pragma once
+
+#include "protocol/backend.h"
+#include "protocol/check.h"
+#include "protocol/selection.h"
+
+#define LISTING_NODES_MAX (1 << 17)
+#define LISTING_JOBS_MAX (1 << 16)
+
+enum query_kind {
+	QUERY_NODES = 0,
+	QUERY_JOBS = 1,
+	QUERY_DOCTOR = 2,
+	QUERY_CAPTURE = 3,
+};
+
+struct query {
+	struct selector selector; /* of a capture; its host_name also limits a doctor */
+	int64_t duration_ns;	  /* the window; 0 for a single round */
+	int64_t timeout_ns;
+	uint8_t kind;	 /* enum query_kind */
+	uint8_t backend; /* enum backend */
+};
+
+struct progress {
+	uint32_t hosts_asked;
+	uint32_t hosts_answered;
+	uint32_t ranks_seen;
+	uint32_t world_size;
+	uint32_t rounds_done; /* by every host that still answers */
+	uint32_t round_count;
+};
+
+/** A host, as its agent is known to the hub. */
+struct listed_node {
+	const char *name;
+	const char *version;
+	const char *trouble; /* why it does not answer, or "" if it does */
+	int64_t clock_offset_ns;
+	int64_t heard_ago_ns;
+	struct check *checks; /* for a doctor */
+	uint32_t check_count;
+};
+
+/** A job, over all its hosts. */
+struct listed_job {
+	struct found_job found; /* the launcher is the first host's */
+	const char *first_host;
+	uint32_t host_count;
+};
+
+struct listing {
+	struct listed_node *nodes; /* by name; for a list of jobs, only those in trouble */
+	struct listed_job *jobs;
+	uint32_t node_count;
+	uint32_t job_count;
+	uint64_t refused_messages; /* since the hub started */
+	uint64_t refused_connections;
+};
+
+extern const struct codec_type hub_query_codec;
+extern const struct codec_type progress_codec;
+extern const struct codec_type listing_codec;

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/schedule.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/flags.h"
+#include "protocol/capture.h"
+
+#define SHORT_INTERVALS 3
+#define SPAN_MAX_NS (FLAG_DURATION_MAX_S * NS_PER_S)
+
+/* clang-format off */
+const struct codec_type schedule_codec = CODEC_TYPE(schedule,
+	CODEC_INT(1, schedule, start_ns),
+	CODEC_INT(2, schedule, duration_ns),
+	CODEC_INT(3, schedule, interval_ns),
+	CODEC_INT(4, schedule, timeout_ns));
+/* clang-format on */
+
+bool schedule_is_valid(const struct schedule *schedule)
+{
+	return schedule->start_ns >= 0 && schedule->duration_ns >= 0 &&
+	       schedule->duration_ns <= SPAN_MAX_NS && schedule->timeout_ns >= 0 &&
+	       schedule->timeout_ns <= SPAN_MAX_NS && schedule->interval_ns >= NS_PER_MS &&
+	       schedule->interval_ns <= SPAN_MAX_NS << SHORT_INTERVALS &&
+	       schedule->duration_ns / schedule->interval_ns <
+		       PROCESS_SAMPLES_MAX - SHORT_INTERVALS - 2;
+}
+
+static int64_t unbounded_offset_ns(const struct schedule *schedule, uint32_t round)
+{
+	uint32_t short_ones = MIN(round, SHORT_INTERVALS);
+
+	return (schedule->interval_ns >> SHORT_INTERVALS) * ((1 << short_ones) - 1) +
+	       schedule->interval_ns * (round - short_ones);
+}
+
+uint32_t schedule_round_count(const struct schedule *schedule)
+{
+	/* A round that would come just before the last one says nothing new. */
+	int64_t latest_ns =
+		schedule->duration_ns - MIN(schedule->interval_ns / 2, schedule->duration_ns / 4);
+	uint32_t last = schedule->duration_ns > 0;
+
+	while (last && unbounded_offset_ns(schedule, last) < latest_ns)
+		last++;
+	return last + 1;
+}
+
+int64_t schedule_offset_ns(const struct schedule *schedule, uint32_t round)
+{
+	return round + 1 >= schedule_round_count(schedule) ? schedule->duration_ns
+							   : unbounded_offset_ns(schedule, round);
+}
