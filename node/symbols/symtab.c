@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define TABLES_MAX 2
+#define NEIGHBOURS 4
 #define BUCKETS 8192
 #define BUCKET_SIZE 16384
 #define MANGLED_MAX 4096 /* the demangler recurses, and its output can be far longer */
@@ -18,7 +19,6 @@ struct table {
 	size_t count;
 	const char *names; /* ends in a NUL */
 	size_t names_size;
-	size_t bss; /* the number of that section */
 };
 
 struct match {
@@ -39,7 +39,7 @@ static bool open_table(Elf *elf, const char *name, struct table *ret)
 	if (!names || !names->d_buf || !names->d_size)
 		return false;
 	*ret = (struct table){ symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym), names->d_buf,
-			       names->d_size, elf_ndxscn(image_section(elf, ".bss", &header)) };
+			       names->d_size };
 	return ret->names[ret->names_size - 1] == '\0';
 }
 
@@ -57,11 +57,22 @@ static const char *name_of(const struct table *table, const Elf64_Sym *symbol)
 	return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
 }
 
-static const Elf64_Sym *find_in(const struct table *table, const char *name, int type, bool in_bss)
+/* Linkers mostly store names in the order of their symbols, so a later one tells the length. */
+static bool seems_as_long(const struct table *table, size_t index, size_t length)
 {
+	for (size_t next = index + 1; next <= index + NEIGHBOURS && next < table->count; next++)
+		if (table->symbols[next].st_name == table->symbols[index].st_name + length + 1)
+			return true;
+	return false;
+}
+
+static const Elf64_Sym *find_in(const struct table *table, const char *name, int type, bool quickly)
+{
+	size_t length = strlen(name);
+
 	for_each_item(symbol, table->symbols, table->count)
-		if ((symbol->st_shndx == table->bss) == in_bss &&
-		    ELF64_ST_TYPE(symbol->st_info) == type && symbol->st_shndx != SHN_UNDEF &&
+		if (ELF64_ST_TYPE(symbol->st_info) == type && symbol->st_shndx != SHN_UNDEF &&
+		    (!quickly || seems_as_long(table, symbol - table->symbols, length)) &&
 		    text_equal(name_of(table, symbol), name))
 			return symbol;
 	return NULL;
@@ -72,10 +83,10 @@ int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret)
 	struct table tables[TABLES_MAX];
 	size_t count = open_tables(image, tables);
 
-	/* .bss first: it has few of the symbols, so most of the names are never paged in. */
-	for (int in_bss = type == STT_OBJECT; in_bss >= 0; in_bss--) {
+	/* The quick pass spares paging in all the names: libtorch has 77 MB of them. */
+	for (int quickly = true; quickly >= 0; quickly--) {
 		for_each_item(table, tables, count) {
-			const Elf64_Sym *symbol = find_in(table, name, type, in_bss);
+			const Elf64_Sym *symbol = find_in(table, name, type, quickly);
 
 			if (symbol) {
 				*ret = *symbol;
