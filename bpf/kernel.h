@@ -24,10 +24,21 @@ struct thread_struct {
 #endif
 };
 
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+};
+
 struct task_struct {
 	int on_cpu;
 	unsigned long nvcsw;
 	unsigned long nivcsw;
+	struct uprobe_task *utask;
 	struct thread_struct thread;
 };
 

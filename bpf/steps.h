@@ -24,6 +24,7 @@
 #define KEEP_IN_REGISTER(variable) (void)(variable)
 #endif
 
+#define TRAMPOLINE_ALIGNMENT 4096
 #define PYTHON_OWNER_C_STACK 3 /* and above: not a Python function's frame */
 #define PYTHON_REFERENCE_TAGS 3ULL
 
@@ -108,6 +109,16 @@ STEP_FUNCTION int native_restore(struct native_cursor *cursor, const struct unwi
 	return 0;
 }
 
+STEP_FUNCTION __u64 native_real_return(const struct native_cursor *cursor, __u64 pc, __u64 cfa)
+{
+	if (!cursor || pc % TRAMPOLINE_ALIGNMENT)
+		return pc;
+	for (int i = 0; i < PROBED_RETURNS_MAX; i++)
+		if (cfa - cursor->probed[i].sp <= sizeof(pc))
+			return cursor->probed[i].address;
+	return pc;
+}
+
 /** Move @cursor to the caller's frame by @rule, or leave it and say why. */
 STEP_FUNCTION enum walk_stop native_step(struct memory_cache *cache, struct native_cursor *cursor,
 					 const struct unwind_rule *rule)
@@ -139,7 +150,7 @@ STEP_FUNCTION enum walk_stop native_step(struct memory_cache *cache, struct nati
 		return cache->stop;
 
 	native_restore(cursor, rule, base, cfa);
-	cursor->values[REG_PC] = pc & CODE_ADDRESS_MASK;
+	cursor->values[REG_PC] = native_real_return(cursor, pc & CODE_ADDRESS_MASK, cfa);
 	cursor->values[REG_SP] = cfa;
 	cursor->after_call = !(rule->flags & RULE_SIGNAL);
 	cursor->known &= cursor->after_call ? REGS_CALLEE_SAVED : REGS_ALL;

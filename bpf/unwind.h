@@ -129,6 +129,21 @@ static long copy_stack_page(__u64 index, struct walker *walker)
 	return 0;
 }
 
+static __always_inline void list_probed_returns(struct task_struct *task,
+						struct native_cursor *cursor)
+{
+	struct return_instance *probed = NULL;
+
+	if (bpf_core_field_exists(task->utask))
+		probed = BPF_CORE_READ(task, utask, return_instances);
+	__builtin_memset(cursor->probed, 0, sizeof(cursor->probed));
+	for (int i = 0; probed && i < PROBED_RETURNS_MAX; i++) {
+		BPF_CORE_READ_INTO(&cursor->probed[i].sp, probed, stack);
+		BPF_CORE_READ_INTO(&cursor->probed[i].address, probed, orig_ret_vaddr);
+		probed = BPF_CORE_READ(probed, next);
+	}
+}
+
 /* Not a sample's own registers: a thread that is caught in the kernel has the kernel's there. */
 static __always_inline void start_walk(struct unwind_record *record, struct task_struct *task)
 {
@@ -140,6 +155,7 @@ static __always_inline void start_walk(struct unwind_record *record, struct task
 #pragma unroll
 	for (int i = 0; i < REG_COUNT; i++)
 		cursor->values[i] = record->saved_registers[SAVED_REGISTER_SLOT(i)];
+	list_probed_returns(task, cursor);
 	cursor->known = REGS_ALL;
 	cursor->in_memory = 0;
 	cursor->after_call = false;

@@ -16,12 +16,22 @@ enum walk_stop {
 	WALK_UNSUPPORTED = 7,	/* see RULE_UNSUPPORTED */
 	WALK_NO_TABLE = 8,	/* code with neither a table nor a frame pointer */
 	WALK_NO_FILE = 9,	/* the file that has the table could not be read */
-	WALK_WANTS_MEMORY = 10, /* fetch the line that the cache wants, and take the step again */
+	WALK_PROBED = 10,	/* a return probe has replaced the return address */
+	WALK_WANTS_MEMORY = 11, /* fetch the line that the cache wants, and take the step again */
+};
+
+#define PROBED_RETURNS_MAX 8
+
+/* A return probe sends a function back to a trampoline, and the kernel keeps the real address. */
+struct probed_return {
+	__u64 sp; /* on entry to the function */
+	__u64 address;
 };
 
 /* Few saved registers are ever needed, so the cursor notes where each lies and reads it later. */
 struct native_cursor {
 	__u64 values[REG_COUNT];
+	struct probed_return probed[PROBED_RETURNS_MAX];
 	__u64 known;
 	__u64 in_memory;  /* for these, the value is the register's address */
 	__u32 after_call; /* the program counter is a return address */
@@ -89,5 +99,5 @@ struct memory_cache {
 	__u32 stop; /* enum walk_stop: what has gone wrong in this step so far */
 };
 
-_Static_assert(sizeof(struct native_cursor) == 8 * REG_COUNT + 24, "shared with BPF");
+_Static_assert(sizeof(struct native_cursor) == 8 * REG_COUNT + 152, "shared with BPF");
 _Static_assert(sizeof(struct python_cursor) == 72, "shared with BPF");

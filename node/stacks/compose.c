@@ -28,6 +28,7 @@ static const char *explain_native(const struct trace *trace, struct space *space
 		[WALK_CORRUPT] = "the native stack is damaged after the last frame shown",
 		[WALK_UNSUPPORTED] = "the last native frame has an unwind rule of an unknown form",
 		[WALK_NO_TABLE] = "the last native frame has no unwind table or frame pointer",
+		[WALK_PROBED] = "a return probe hides the caller of the last native frame",
 	};
 
 	if (trace->native_stop != WALK_NO_FILE)

@@ -4,9 +4,12 @@
 #include <xxhash.h>
 
 #include "base/reader.h"
+#include "base/text.h"
 #include "bpf/steps.h"
 
 #define MOVING_TRIES 16
+#define CALL_SIZE_MAX 7
+#define STUB_SIZE 7
 
 struct walker {
 	struct target *target;
@@ -58,6 +61,13 @@ static void walker_init(struct walker *walker, struct space *space, const struct
 	memory_clear(&walker->cache);
 }
 
+static enum walk_stop explain_no_code(struct space *space, const struct native_cursor *cursor)
+{
+	const struct region *region = space_region(space, cursor->values[REG_PC]);
+
+	return region && text_equal(region->mapping.path, "[uprobes]") ? WALK_PROBED : WALK_CORRUPT;
+}
+
 static enum walk_stop walk_native(struct walker *walker, struct space *space,
 				  struct native_cursor *cursor, struct trace *trace)
 {
@@ -69,7 +79,7 @@ static enum walk_stop walk_native(struct walker *walker, struct space *space,
 		const struct region *region = space_region(space, address);
 
 		if (!region) {
-			stop = WALK_CORRUPT;
+			stop = explain_no_code(space, cursor);
 			break;
 		}
 		if (trace->native_count == TRACE_NATIVE_FRAMES)
@@ -85,6 +95,64 @@ static enum walk_stop walk_native(struct walker *walker, struct space *space,
 	return rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER ? WALK_NO_TABLE : stop;
 }
 
+/* True if the x86-64 instruction that ends at @end is a call that could have reached @function. */
+static bool could_call(struct target *target, uint64_t end, uint64_t function)
+{
+	uint8_t before[CALL_SIZE_MAX], stub[STUB_SIZE];
+	struct reader call = READER_INIT(before, sizeof(before));
+
+	if (target_read(target, end - sizeof(before), sizeof(before), before))
+		return false;
+	if (reader_le_at(&call, sizeof(before) - 5, 1) == 0xe8) {
+		uint64_t callee = end + (int32_t)reader_le(&call, 4);
+
+		if (callee == function)
+			return true;
+		/* A stub in the PLT is an indirect jump, perhaps after endbr64 and a prefix. */
+		if (target_read(target, callee, sizeof(stub), stub) == 0)
+			return memmem(stub, sizeof(stub), "\xff\x25", 2);
+	}
+	for (size_t size = 2; size <= sizeof(before); size++)
+		if (reader_le_at(&call, sizeof(before) - size, 1) == 0xff &&
+		    (reader_le(&call, 1) & 0x38) == 0x10)
+			return true;
+	return false;
+}
+
+/*
+ * Go on from a last frame that wants the frame pointer, which /proc does not give. The function's
+ * code tells where that should point. The frames are kept only if a call to the function is found
+ * there and they lead to the root; a search of the stack would find the remains of earlier calls.
+ */
+static bool recover_frame_pointer(struct walker *walker, struct space *space,
+				  struct native_cursor *cursor, struct trace *trace)
+{
+	const struct region *region = space_region(space, native_address(cursor));
+	const struct loaded_module *loaded = &region->loaded;
+	uint32_t count = trace->native_count;
+	struct native_cursor derived = *cursor;
+	struct extent frame;
+
+	if (cursor->known & REG_BIT(REG_FP) || !loaded->module ||
+	    module_measure_frame(loaded->module, native_address(cursor) - loaded->bias, &frame))
+		return false;
+	/* Frames start aligned, and clang makes room for an odd word with a push that is not
+	 * counted. */
+	derived.values[REG_FP] = (cursor->values[REG_SP] + frame.size + 15) & ~15ULL;
+	derived.known |= REG_BIT(REG_FP);
+	derived.in_memory &= ~REG_BIT(REG_FP);
+	trace->native_count--;
+	if (walk_native(walker, space, &derived, trace) == WALK_ROOT &&
+	    trace->native_count > count &&
+	    could_call(walker->target, trace->native[count].address + 1,
+		       frame.address + loaded->bias)) {
+		*cursor = derived;
+		return true;
+	}
+	trace->native_count = count;
+	return false;
+}
+
 bool host_walk_native(struct space *space, const struct native_cursor *registers,
 		      const struct stack_copy *copy, struct trace *trace)
 {
@@ -97,6 +165,9 @@ bool host_walk_native(struct space *space, const struct native_cursor *registers
 	trace->native_stop = cursor.values[REG_PC] || cursor.values[REG_SP]
 				     ? walk_native(&walker, space, &cursor, trace)
 				     : WALK_ROOT;
+	if (trace->native_stop == WALK_NO_REGISTER &&
+	    recover_frame_pointer(&walker, space, &cursor, trace))
+		trace->native_stop = WALK_ROOT;
 	trace->native_end = cursor.values[REG_SP];
 	return walker.read_live;
 }

@@ -254,6 +254,27 @@ static void make_signal_rule(struct unwind_rule *ret)
 		ret->offsets[number] = signal_context_offset(number);
 }
 
+/* A stub is reached by a call and leaves by a jump. lld, and ld on arm64, write no table for it. */
+static bool make_stub_rule(const struct image *image, uint64_t address, struct unwind_rule *ret)
+{
+	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
+	GElf_Shdr header;
+
+	for_each_item(name, sections, ARRAY_SIZE(sections)) {
+		if (!image_section(image->elf, *name, &header) ||
+		    address - header.sh_addr >= header.sh_size)
+			continue;
+		*ret = (struct unwind_rule){ .base = REG_SP, .return_register = REG_RETURN };
+#ifdef CPU_X86
+		ret->base_offset = 8;
+		ret->saved = REG_BIT(REG_RETURN);
+		ret->offsets[REG_RETURN] = -8;
+#endif
+		return true;
+	}
+	return false;
+}
+
 int cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ret)
 {
 	uint64_t call = address - sizeof(syscall_code);
@@ -263,7 +284,7 @@ int cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ret
 		make_signal_rule(ret);
 		return 0;
 	}
-	if (convert(image->eh_frame, address, ret) == 0)
+	if (convert(image->eh_frame, address, ret) == 0 || make_stub_rule(image, address, ret))
 		return 0;
 	/* glibc ends the table of clone() before the system call, in which a vfork parent waits. */
 	if (code_is(image, call, syscall_code, sizeof(syscall_code)) &&

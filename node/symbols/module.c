@@ -55,10 +55,12 @@ struct lookup {
 struct site {
 	uint64_t address;
 	struct unwind_rule rule;
+	struct extent frame; /* its address is 0 if the frame could not be measured */
 	struct frame *frames;
 	uint32_t frame_count;
 	int rule_code;
 	bool asked_for_rule;
+	bool measured;
 	bool wanted;
 	UT_hash_handle hh;
 };
@@ -366,6 +368,21 @@ int module_find_rule(struct module *module, uint64_t address, struct unwind_rule
 	}
 	*ret = site->rule;
 	return site->rule_code;
+}
+
+int module_measure_frame(struct module *module, uint64_t address, struct extent *ret)
+{
+	struct query query = { .kind = QUERY_FRAME, .addresses = &address, .address_count = 1 };
+	struct site *site = find_site(module, address);
+	struct answer answer;
+
+	if (!site)
+		return -ENOMEM;
+	if (!site->measured && ask(module, query, -1, &module->cache->arena, &answer) == 0)
+		site->frame = (struct extent){ answer.address, answer.size };
+	site->measured = true;
+	*ret = site->frame;
+	return ret->address ? 0 : -ENOENT;
 }
 
 void module_want(struct module *module, uint64_t address)

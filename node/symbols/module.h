@@ -77,6 +77,12 @@ const char *module_build_id(const struct loaded_module *loaded);
 /** The rule for the instruction at @address. Return: 0, -ENOENT if it has none, or an errno. */
 int module_find_rule(struct module *module, uint64_t address, struct unwind_rule *ret);
 
+/**
+ * Where the function that makes a call at @address starts, and how far its frame pointer is above
+ * its stack pointer. Return: 0, or a negative errno if that cannot be told.
+ */
+int module_measure_frame(struct module *module, uint64_t address, struct extent *ret);
+
 /** Say that module_describe() will be asked about @address: all that are wanted take one pass. */
 void module_want(struct module *module, uint64_t address);
 

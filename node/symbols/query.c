@@ -4,11 +4,12 @@
 #include "base/array.h"
 #include "node/symbols/cfi.h"
 #include "node/symbols/lines.h"
+#include "node/symbols/prologue.h"
 #include "node/symbols/symtab.h"
 
 /* clang-format off */
 const struct codec_type query_codec = CODEC_TYPE(query,
-	CODEC_ENUM(1, query, kind, QUERY_DESCRIBE),
+	CODEC_ENUM(1, query, kind, QUERY_FRAME),
 	CODEC_UINT(2, query, image),
 	CODEC_TEXT(3, query, name),
 	CODEC_NUMBERS(4, query, addresses, address_count, QUERY_ADDRESSES_MAX),
@@ -127,6 +128,10 @@ static int answer_about(struct image *image, const struct query *query, int fd, 
 		return answer_rule(image, query, arena, ret);
 	case QUERY_DESCRIBE:
 		return answer_describe(image, query, arena, &ret->described);
+	case QUERY_FRAME:
+		return query->address_count == 1 ? prologue_measure(image, query->addresses[0],
+								    &ret->address, &ret->size)
+						 : -EINVAL;
 	default:
 		return -EINVAL;
 	}

@@ -17,6 +17,7 @@ enum query_kind {
 	QUERY_SECTION = 5,    /* name -> address, size */
 	QUERY_RULE = 6,	      /* one address -> rule */
 	QUERY_DESCRIBE = 7,   /* sorted addresses -> frames, in the same order */
+	QUERY_FRAME = 8,      /* one address -> its function's address, its frame's size */
 };
 
 struct query {
