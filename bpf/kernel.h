@@ -57,16 +57,8 @@ struct bpf_iter__task {
 	struct task_struct *task;
 };
 
-/* clang-format off */
 #ifdef CPU_X86
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
-/* Which word of struct pt_regs holds each register. The order is that of ptrace, and so fixed. */
-#define SAVED_REGISTER_SLOT(number) \
-	((const __u8[]){ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 }[number])
-#define SAVED_REGISTER_WORDS 21
 #else
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
-#define SAVED_REGISTER_SLOT(number) (number)
-#define SAVED_REGISTER_WORDS 33
 #endif
-/* clang-format on */

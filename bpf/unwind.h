@@ -12,7 +12,6 @@
 #include "bpf/record.h"
 #include "bpf/steps.h"
 
-#define RED_ZONE_SIZE 128
 #define TURNS_MAX ((RECORD_NATIVE_FRAMES + RECORD_PYTHON_FRAMES) * MEMORY_LINES)
 
 struct {

@@ -20,7 +20,9 @@ struct evidence_context {
 	struct arena *arena;	       /* for all that the sample points to */
 	struct dictionary *dictionary; /* may have been emptied since the last sample */
 	enum backend backend;
-	bool is_child; /* below a rank, or left behind by one */
+	bool may_ptrace; /* a running thread may be stopped for a moment, if nothing else reads it
+			  */
+	bool is_child;	 /* below a rank, or left behind by one */
 	const uint32_t
 		*job_pids; /* the job's processes on this host, which may hold what it needs */
 	uint32_t job_pid_count;

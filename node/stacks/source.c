@@ -3,12 +3,14 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "node/python/joins.h"
 #include "node/python/thread_names.h"
 #include "node/python/variables.h"
 #include "node/stacks/bpf_backend.h"
 #include "node/stacks/compose.h"
 #include "node/stacks/digest.h"
 #include "node/stacks/proc_backend.h"
+#include "node/stacks/seize.h"
 
 #define SCRATCH_BYTES_MAX (256 << 20)
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
@@ -41,6 +43,7 @@ struct reading {
 	struct python_thread *python_threads; /* one for each thread, as are the drafts */
 	struct draft *drafts;
 	const char *python_missing; /* why no stack has its Python frames, or NULL */
+	bool missed_running;
 	int64_t deadline_ns;
 };
 
@@ -170,12 +173,15 @@ static int read_thread(struct reading *reading, uint32_t index)
 	int result = reading->bpf ? bpf_backend_read(reading->bpf, &order, trace)
 				  : proc_backend_read(&reading->proc, &order, trace);
 
+	if (!result && trace->native_stop == WALK_GOING && context->may_ptrace)
+		seize_and_read(&order, trace);
 	result = result
 			 ?: draft_from_trace(trace, reading->space, reading->python,
 					     &reading->scratch, draft);
 	if (result)
 		return result;
 	thread->unwinder = trace->unwinder;
+	reading->missed_running |= trace->native_stop == WALK_GOING;
 	if (!reading->python && index == 0)
 		thread->caller_digest = draft_digest(draft, reading->space);
 	if (!python->state) {
@@ -187,6 +193,7 @@ static int read_thread(struct reading *reading, uint32_t index)
 	/* A waiter sleeps on a futex that is part of the GIL. */
 	if (trace->first_argument - python->gil < (uint64_t)reading->python->offsets->gil_size)
 		mark_gil_wait(python, thread);
+	python_mark_join(reading->python, draft->calls, draft->call_count, thread);
 	python_read_variables(reading->python, draft->calls, draft->call_count, context->arena,
 			      thread->activity);
 	return 0;
@@ -261,13 +268,14 @@ static void note_perf_failure(struct reading *reading)
 	int failure =
 		reading->bpf ? bpf_backend_perf_failure(reading->bpf) : reading->proc.perf_failure;
 
-	if (failure && failure != -ESRCH)
+	if (reading->missed_running && failure && failure != -ESRCH)
 		add_gap(reading,
 			arena_printf(
 				&reading->scratch,
 				"native frames of running threads: cannot take a perf sample: %s",
 				strerror(-failure)),
-			"run as root, or set the sysctl kernel.perf_event_paranoid to 2");
+			"run as root, set the sysctl kernel.perf_event_paranoid to 2, or pass "
+			"--ptrace to stop them for a moment");
 }
 
 static void reading_deinit(struct reading *reading)
