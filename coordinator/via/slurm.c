@@ -147,8 +147,8 @@ static int add_step(struct plan *plan, const char *job, const char *path, const 
 	engine_add(plan, &line, "srun", engine_flag(plan, "--jobid", job), "--overlap",
 		   engine_flag(plan, "--nodelist", join(plan->arena, nodes, count)),
 		   engine_flag(plan, "--nodes", number), engine_flag(plan, "--ntasks", number),
-		   "--ntasks-per-node=1", "--job-name=hangdx", "--mpi=none", "--cpu-bind=none",
-		   "--kill-on-bad-exit=0", "--wait=0", "--input=all", "--chdir=/", "--quiet");
+		   "--ntasks-per-node=1", "--job-name=hangdx", "--mpi=none", "--kill-on-bad-exit=0",
+		   "--wait=0", "--input=all", "--chdir=/", "--quiet");
 	engine_add_user_arguments(plan, &line);
 	engine_add(plan, &line, "--", path, "agent", "--stdio",
 		   count == 1 ? engine_flag(plan, "--name", nodes[0]) : NULL);

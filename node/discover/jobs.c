@@ -154,9 +154,11 @@ static void assign_roles(struct local_job *job, const struct group *group, struc
 static bool may_be_rank(const struct proc *child, const struct slot *rank)
 {
 	if (proc_is_zombie(child) || (child->slot && child->slot->job == rank->job) ||
-	    proc_is_one_of(child, LAUNCHER_HELPERS))
+	    proc_is_one_of(child, LAUNCHER_HELPERS) || child->traits->tracks_resources)
 		return false;
-	return !child->traits->readable || child->traits->spawned ||
+	/* A script or a shell has other children too; those that run what a rank does count. */
+	return !child->traits->readable ||
+	       text_equal(child->traits->executable, rank->top->traits->executable) ||
 	       (rank->origin == ORIGIN_LAUNCHER && !rank->claim.family_head);
 }
 
@@ -234,7 +236,11 @@ static void describe(struct local_job *job, struct arena *arena)
 
 		schedulers_name_job(&slot->top->traits->variables, arena, &job->job);
 		job->launcher = job->launcher ?: slot->launcher;
-		job->launcher_alive &= slot->origin != ORIGIN_ADOPTED;
+		/* Ranks that were started from several shells have no launcher to speak for them.
+		 */
+		job->launcher_alive &= slot->origin == ORIGIN_LAUNCHER ||
+				       (slot->origin == ORIGIN_PARENT &&
+					slot->top->parent_pid == first->top->parent_pid);
 		job->communicates |= slot->main->traits->communicates;
 		if (proc_order(slot->top, job->oldest) < 0)
 			job->oldest = slot->top;

@@ -157,6 +157,8 @@ static void read_arguments(int dir_fd, bool is_python, struct arena *arena, stru
 	for (const char *argument = text, *next; argument; argument = next) {
 		next = next_argument(argument, end);
 		traits->spawned |= text_equal(argument, "--multiprocessing-fork");
+		traits->tracks_resources |=
+			text_starts_with(argument, "from multiprocessing.resource_tracker");
 		read_option(argument, next, traits);
 	}
 }

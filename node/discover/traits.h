@@ -18,8 +18,9 @@ struct traits {
 	bool readable;		  /* its variables are known */
 	bool late_rank;		  /* RANK is in its memory, and not in the block from exec */
 	bool spawned;		  /* by Python's multiprocessing, as a worker */
-	bool communicates;	  /* it has a process group's threads */
-	bool serves_store;	  /* it has the thread of PyTorch's rendezvous store */
+	bool tracks_resources; /* it is the helper that multiprocessing starts beside its workers */
+	bool communicates;     /* it has a process group's threads */
+	bool serves_store;     /* it has the thread of PyTorch's rendezvous store */
 };
 
 enum traits_depth {

@@ -387,6 +387,14 @@ TEST(test_variables_set_after_the_start_are_found)
 			    "env of 2, here 0-1: r0 r1");
 }
 
+TEST(test_a_worker_that_has_not_set_its_variables_yet_is_not_taken_for_exited)
+{
+	pid_t pid = start(2, "export MASTER_ADDR=localhost MASTER_PORT=$ID; py "
+			     "\"os.environ.update(RANK='0', WORLD_SIZE='2')\" & py &");
+
+	assert_string_equal(below(pid), "env of 2, here 0-1, in doubt: r0");
+}
+
 TEST(test_variables_are_found_after_a_title_has_overwritten_them)
 {
 	start(2, "for r in 0 1; do (worker $r; py \"" SET_TITLE "\") & done");
@@ -526,6 +534,7 @@ int main(void)
 		CASE(test_a_pod_is_reported_and_its_job_is_known_by_name),
 		CASE(test_neither_torchrun_nor_a_shell_in_its_pod_is_a_rank),
 		CASE(test_variables_set_after_the_start_are_found),
+		CASE(test_a_worker_that_has_not_set_its_variables_yet_is_not_taken_for_exited),
 		CASE(test_variables_are_found_after_a_title_has_overwritten_them),
 		CASE(test_a_rank_whose_main_thread_has_ended_is_alive),
 		CASE(test_forked_workers_are_ranks_only_if_they_join_a_group),
