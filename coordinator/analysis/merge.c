@@ -112,13 +112,37 @@ static void add_thread(struct merger *merger, const struct process *process,
 
 	leaf->own_count++;
 	if (process->role != PROCESS_PLAIN)
-		rankset_append(&leaf->ranks, merger->arena, process->rank);
+		rankset_append(&leaf->own_ranks, merger->arena, process->rank);
+}
+
+/* Flight Recorder dumps have no threads, but may say from where each operation was issued. */
+static void add_oldest_operation(struct merger *merger, uint32_t rank,
+				 const struct recorder *recorder)
+{
+	const struct operation *oldest = NULL;
+
+	for_each_item(group, recorder->groups, recorder->group_count)
+		if (group->pending_count && (!oldest || group->pending->order < oldest->order))
+			oldest = group->pending;
+
+	const struct stack *stack =
+		dictionary_stack(&merger->roll.capture->dictionary, oldest ? oldest->stack_id : 0);
+
+	if (!stack)
+		return;
+
+	uint32_t leaf = add_path(merger, "oldest unfinished operation", stack);
+
+	merger->merge->nodes[leaf].own_count++;
+	rankset_append(&merger->merge->nodes[leaf].own_ranks, merger->arena, rank);
 }
 
 static void add_process(struct merger *merger, const struct process *process)
 {
 	const struct sample *sample = process ? process_best_sample(process) : NULL;
 
+	if (sample && !sample->thread_count && sample->recorder)
+		add_oldest_operation(merger, process->rank, sample->recorder);
 	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
 		add_thread(merger, process, &sample->threads[i]);
 }
@@ -147,7 +171,7 @@ static void add_to_class(struct merger *merger, uint32_t rank)
 /* Give @node the ranks and threads of its children, which have those of theirs. */
 static void sum_up(struct merge *merge, struct arena *arena, struct merge_node *node)
 {
-	size_t count = node->ranks.range_count;
+	size_t count = node->own_ranks.range_count;
 
 	node->thread_count = node->own_count;
 	for (uint32_t i = node->first_child; i; i = merge->nodes[i].next_sibling) {
@@ -165,7 +189,7 @@ static void sum_up(struct merge *merge, struct arena *arena, struct merge_node *
 	if (!ranges)
 		return;
 	count = 0;
-	for_each_item(range, node->ranks.ranges, node->ranks.range_count)
+	for_each_item(range, node->own_ranks.ranges, node->own_ranks.range_count)
 		ranges[count++] = *range;
 	for (uint32_t i = node->first_child; i; i = merge->nodes[i].next_sibling)
 		for_each_item(range, merge->nodes[i].ranks.ranges,

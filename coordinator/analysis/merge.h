@@ -11,6 +11,7 @@ struct merge_node {
 	const struct frame *frame; /* NULL for the root and for a kind of thread */
 	const char *title;	   /* of a kind of thread: "main thread", "child: main thread" */
 	struct rankset ranks;	   /* that have a thread in or below this node */
+	struct rankset own_ranks;  /* that have a thread whose innermost frame it is */
 	uint64_t thread_count;	   /* in or below it */
 	uint64_t own_count;	   /* of threads whose innermost frame it is */
 	uint32_t parent;

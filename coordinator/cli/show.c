@@ -60,7 +60,7 @@ int show_command(int argc, char **argv)
 		{ "all-frames", 0, NULL, "Fold no interpreter, library or kernel frames away",
 		  flag_switch, &report.all_frames, NULL },
 		OPTION_JSON(options),
-		OPTION_FORMAT(options, "text (the default) or json"),
+		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
 		OPTION_OUTPUT(options, "Write the report to FILE"),
 	};
 	const struct usage usage = {

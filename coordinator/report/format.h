@@ -18,6 +18,16 @@ void text_write_verdict(const struct report *report);
 void text_write_threads(const struct report *report);
 void text_write_tree(const struct report *report);
 void json_write(const struct report *report);
+void markdown_write(const struct report *report);
+void chrometrace_write(const struct report *report);
+
+/* These three write nothing if there are no stacks. */
+void folded_write(const struct report *report);
+void svg_write(const struct report *report);
+void pprof_write(const struct report *report);
+
+/** What @write makes of @report, as plain text in its arena: for one format inside another. */
+const char *report_nested(const struct report *report, void (*write)(const struct report *report));
 
 /** True if the threads of @process are among those that @report is to list. */
 bool report_lists_process(const struct report *report, const struct process *process);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The verdict as JSON. docs/json.md lists the keys, which scripts depend on. */
+/* The verdict as JSON. docs/reports.md lists the keys, which scripts depend on. */
 #include "base/clock.h"
 #include "coordinator/analysis/absence.h"
 #include "coordinator/analysis/merge.h"

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/analysis/phrase.h"
 
@@ -22,6 +23,125 @@ const char *label_location(struct arena *arena, const struct frame *frame, bool 
 	if (frame->kind == FRAME_KERNEL)
 		return "[kernel]";
 	return *frame->file && frame->line ? arena_printf(arena, "%s:%u", name, frame->line) : name;
+}
+
+const char *label_frame(struct arena *arena, const struct frame *frame)
+{
+	const char *function = label_function(arena, frame);
+	const char *location = label_location(arena, frame, false);
+
+	if (!*location)
+		return function;
+	return arena_printf(arena, *location == '[' ? "%s %s" : "%s (%s)", function, location);
+}
+
+const char *label_status(enum verdict_status status)
+{
+	static const char *const words[] = {
+		[VERDICT_UNKNOWN] = "CANNOT TELL",
+		[VERDICT_HEALTHY] = "HEALTHY",
+		[VERDICT_SLOW] = "SLOW",
+		[VERDICT_HUNG] = "HUNG",
+	};
+
+	return words[status];
+}
+
+const char *label_role(const struct verdict *verdict, const struct finding *finding)
+{
+	if (finding->is_blamed)
+		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
+	if (finding->cause == CAUSE_OPERATION_STUCK || finding->cause == CAUSE_ALL_STALLED ||
+	    finding->cause == CAUSE_RANKS_UNSEEN)
+		return "NOT BLAMED";
+	return "SUSPECT";
+}
+
+const char *label_rows(const struct verdict *verdict)
+{
+	if (verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW)
+		return "LAST SEEN";
+	return verdict->row_count && *verdict->rows->operation ? "WAITING" : "RANKS";
+}
+
+const char *label_title(struct arena *arena, const struct capture *capture,
+			const struct verdict *verdict)
+{
+	if (!verdict)
+		return "Threads";
+	return arena_printf(arena, "%s: %s", label_status(verdict->status),
+			    label_job(arena, &capture->info.job));
+}
+
+const char *label_time(struct arena *arena, int64_t time_ns)
+{
+	time_t seconds = time_ns / NS_PER_S;
+	char text[64] = "";
+	struct tm parts;
+
+	if (gmtime_r(&seconds, &parts))
+		strftime(text, sizeof(text), "%F %T UTC", &parts);
+	return arena_printf(arena, "%s", text);
+}
+
+const char *label_process(struct arena *arena, const struct capture *capture,
+			  const struct process *process)
+{
+	const char *title = "";
+
+	if (process->role != PROCESS_PLAIN)
+		title = arena_printf(arena, "%srank %u%s",
+				     process->role == PROCESS_RANK ? "" : "child of ",
+				     process->rank, process->pid ? ", " : "");
+	if (!process->pid)
+		return title;
+	return arena_printf(arena, "%spid %u on %s: %s", title, process->pid,
+			    capture->hosts[process->host].name,
+			    *process->program ? process->program : process->name);
+}
+
+const char *label_thread(const struct thread *thread)
+{
+	const struct activity *activity = thread->activity;
+
+	return *activity->python_name ? activity->python_name : activity->name;
+}
+
+const char *label_activity(struct arena *arena, const struct thread *thread)
+{
+	const struct thread_wait *wait = &thread->activity->wait;
+	const char *text = phrase_activity(arena, thread);
+
+	if (thread->activity->holds_gil)
+		text = arena_printf(arena, "holds the GIL and %s", text);
+	if (!wait->holder_tid && !wait->holder_pid)
+		return text;
+	return arena_printf(arena, "%s [%s %u]", text, wait->holder_tid ? "thread" : "pid",
+			    wait->holder_tid ?: wait->holder_pid);
+}
+
+const char *label_variables(struct arena *arena, const struct activity *activity, uint32_t frame)
+{
+	const char *text = "";
+
+	for_each_item(variable, activity->variables, activity->variable_count) {
+		if (variable->frame != frame)
+			continue;
+		text = variable->is_real ? arena_printf(arena, "%s %s=%g", text, variable->name,
+							variable->real)
+					 : arena_printf(arena, "%s %s=%" PRId64, text,
+							variable->name, variable->integer);
+	}
+	return text + (*text == ' ');
+}
+
+const char *label_operation(struct arena *arena, const struct operation *operation)
+{
+	const char *text =
+		arena_printf(arena, "%s #%" PRIu64, operation->name, operation->sequence);
+
+	return operation->peer < 0 ? text
+				   : arena_printf(arena, "%s with rank %d", text, operation->peer);
 }
 
 const char *label_group(struct arena *arena, const struct wait_row *row)

@@ -10,6 +10,41 @@ const char *label_function(struct arena *arena, const struct frame *frame);
 /** "train.py:88", "libtorch_cpu.so" or "[kernel]". With @is_full, the whole path. */
 const char *label_location(struct arena *arena, const struct frame *frame, bool is_full);
 
+/** "next_batch (train.py:88)". */
+const char *label_frame(struct arena *arena, const struct frame *frame);
+
+/** "HUNG", "CANNOT TELL". */
+const char *label_status(enum verdict_status status);
+
+/** "CULPRIT", "STRAGGLER", "SUSPECT" or "NOT BLAMED". */
+const char *label_role(const struct verdict *verdict, const struct finding *finding);
+
+/** What the ranks in the verdict's rows are: "WAITING", "LAST SEEN" or "RANKS". */
+const char *label_rows(const struct verdict *verdict);
+
+/** "HUNG: job 81234", or "Threads" for a NULL @verdict. */
+const char *label_title(struct arena *arena, const struct capture *capture,
+			const struct verdict *verdict);
+
+/** "2026-12-25 03:15:02 UTC". */
+const char *label_time(struct arena *arena, int64_t time_ns);
+
+/** "rank 137, pid 14603 on gpu017: train.py". */
+const char *label_process(struct arena *arena, const struct capture *capture,
+			  const struct process *process);
+
+/** Python's name for it, or else the kernel's. */
+const char *label_thread(const struct thread *thread);
+
+/** "holds the GIL and waits for a mutex [thread 14610]". */
+const char *label_activity(struct arena *arena, const struct thread *thread);
+
+/** "step=3 loss=0.25": the variables of one frame of a thread, or "". */
+const char *label_variables(struct arena *arena, const struct activity *activity, uint32_t frame);
+
+/** "all_reduce #4811", "send #7 with rank 3". */
+const char *label_operation(struct arena *arena, const struct operation *operation);
+
 /** "tp #4811". */
 const char *label_group(struct arena *arena, const struct wait_row *row);
 

@@ -12,10 +12,14 @@
 #define WIDTH_DEFAULT 100
 #define WIDTH_MIN 60
 #define WIDTH_MAX 240
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+#define BINARY "application/octet-stream"
 
 struct format {
 	const char *name;
 	void (*write)(const struct report *report);
+	const char *media_type;
+	const char *extension;
 };
 
 static void text_write(const struct report *report)
@@ -29,8 +33,13 @@ static void text_write(const struct report *report)
 }
 
 static const struct format formats[] = {
-	{ "text", text_write },
-	{ "json", json_write },
+	{ "text", text_write, PLAIN_TEXT, "txt" },
+	{ "json", json_write, "application/json", "json" },
+	{ "markdown", markdown_write, "text/markdown; charset=utf-8", "md" },
+	{ "folded", folded_write, PLAIN_TEXT, "folded" },
+	{ "svg", svg_write, "image/svg+xml", "svg" },
+	{ "pprof", pprof_write, BINARY, "pb.gz" },
+	{ "chrometrace", chrometrace_write, "application/json", "trace.json" },
 };
 
 static const struct format *find_format(const char *name, struct error *err)
@@ -77,52 +86,101 @@ static void fit_terminal(struct report *report)
 			     !text_equal(terminal, "dumb");
 }
 
-/* The report is made whole first, so that a failure leaves no half of one behind. */
-static int write_report(const struct capture *capture, const struct verdict *verdict,
-			const struct report_options *options, struct error *err)
+/* Return: 0, or -ENOMEM with nothing to free. */
+static int run_writer(struct report report, void (*write)(const struct report *report),
+		      struct rendering *ret)
+{
+	report.out = open_memstream(&ret->bytes, &ret->size);
+	if (!report.out)
+		return -ENOMEM;
+	write(&report);
+	report.arena->failed |= ferror(report.out);
+	if (!fclose(report.out) && !report.arena->failed)
+		return 0;
+	free(take_ptr(ret->bytes));
+	return -ENOMEM;
+}
+
+const char *report_nested(const struct report *report, void (*write)(const struct report *report))
+{
+	struct report plain = *report;
+	struct rendering part = { 0 };
+
+	plain.width = WIDTH_DEFAULT;
+	plain.has_colour = false;
+	report->arena->failed |= run_writer(plain, write, &part) != 0;
+
+	const char *text = arena_printf(report->arena, "%s", part.bytes ?: "");
+
+	free(part.bytes);
+	return text;
+}
+
+static int render(struct report report, struct error *err, struct rendering *ret)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(REPORT_BYTES_MAX);
-	_cleanup_(freep) char *bytes = NULL;
+	const struct report_options *options = report.options;
 	const struct format *format = find_format(options->format, err);
-	size_t size = 0;
 
+	*ret = (struct rendering){ 0 };
 	if (!format)
 		return -EINVAL;
-
-	struct report report = { .capture = capture,
-				 .verdict = verdict,
-				 .options = options,
-				 .arena = &arena,
-				 .out = open_memstream(&bytes, &size) };
-
-	if (!report.out)
+	if (report.verdict && options->has_rank && options->rank >= report.verdict->world_size)
+		return error_say(err, -ENOENT, "there is no rank %u: the job has %u", options->rank,
+				 report.verdict->world_size);
+	ret->media_type = format->media_type;
+	ret->extension = format->extension;
+	report.arena = &arena;
+	if (run_writer(report, format->write, ret))
 		return error_set(err, -ENOMEM, "cannot make the report");
+	if (ret->size || format->write == text_write)
+		return 0;
+	free(take_ptr(ret->bytes));
+	error_say(err, -ENODATA, "the format %s shows only stacks, and none was captured",
+		  format->name);
+	error_remedy(err, "the format text says what was seen, and why the rest was not");
+	return -ENODATA;
+}
+
+int report_render(const struct capture *capture, const struct verdict *verdict,
+		  const struct report_options *options, struct error *err, struct rendering *ret)
+{
+	struct report report = {
+		.capture = capture, .verdict = verdict, .options = options, .width = WIDTH_DEFAULT
+	};
+
+	return render(report, err, ret);
+}
+
+/* The report is made whole first, so that a failure leaves no half of one behind. */
+int report_verdict(const struct capture *capture, const struct verdict *verdict,
+		   const struct report_options *options, struct error *err)
+{
+	struct report report = { .capture = capture, .verdict = verdict, .options = options };
+	struct rendering rendering;
+
 	fit_terminal(&report);
-	format->write(&report);
-	arena.failed |= ferror(report.out);
-	if (fclose(report.out) || arena.failed)
-		return error_set(err, -ENOMEM, "cannot make the report");
-	if (options->output)
-		return file_replace(options->output, bytes, size, 0666, err);
 
-	int failure = file_write_all(STDOUT_FILENO, bytes, size);
+	int failure = render(report, err, &rendering);
+	_cleanup_(freep) char *bytes = rendering.bytes;
+
+	if (failure)
+		return failure;
+	if (options->output)
+		return file_replace(options->output, bytes, rendering.size, 0666, err);
+	if (text_equal(rendering.media_type, BINARY) && isatty(STDOUT_FILENO))
+		return error_say(err, -EINVAL,
+				 "the format %s is binary: send it to a file or a pipe",
+				 options->format);
+	failure = file_write_all(STDOUT_FILENO, bytes, rendering.size);
 
 	/* A reader such as `head` has had all that it wanted. */
 	return failure && failure != -EPIPE ? error_set(err, failure, "cannot write the report")
 					    : 0;
 }
 
-int report_verdict(const struct capture *capture, const struct verdict *verdict,
-		   const struct report_options *options, struct error *err)
-{
-	if (options->has_rank && options->rank >= verdict->world_size)
-		return error_say(err, -ENOENT, "there is no rank %u: the job has %u", options->rank,
-				 verdict->world_size);
-	return write_report(capture, verdict, options, err);
-}
-
 int report_dump(const struct capture *capture, const struct report_options *options,
 		struct error *err)
 {
-	return write_report(capture, NULL, options, err);
+	return report_verdict(capture, NULL, options, err);
 }

@@ -4,6 +4,8 @@
 
 #include "coordinator/analysis/verdict.h"
 
+#define REPORT_FORMATS_HELP "text (the default), json, markdown, folded, svg, pprof or chrometrace"
+
 struct report_options {
 	const char *format;   /* as --format names it */
 	const char *output;   /* a path, or NULL for standard output */
@@ -16,6 +18,22 @@ struct report_options {
 
 /** Check --format before any work is done. Return: 0, or -EINVAL with the formats in @err. */
 int report_check_format(const char *format, struct error *err);
+
+struct rendering {
+	char *bytes; /* the caller frees them */
+	size_t size;
+	const char *media_type;
+	const char *extension; /* for a file's name, without the dot */
+};
+
+/**
+ * Make the report in memory, as it would be in a file. @verdict is NULL for a dump of threads.
+ *
+ * Return: 0, -EINVAL for the format, -ENOENT for the rank, -ENODATA if the format shows only stacks
+ * and there are none, or -ENOMEM.
+ */
+int report_render(const struct capture *capture, const struct verdict *verdict,
+		  const struct report_options *options, struct error *err, struct rendering *ret);
 
 /** For `snapshot` and `show`. */
 int report_verdict(const struct capture *capture, const struct verdict *verdict,

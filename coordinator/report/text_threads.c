@@ -7,6 +7,7 @@
 #include "coordinator/analysis/group.h"
 #include "coordinator/analysis/merge.h"
 #include "coordinator/analysis/phrase.h"
+#include "coordinator/report/flame.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/terminal.h"
 
@@ -38,20 +39,12 @@ static void write_frame(const struct report *report, const struct frame *frame, 
 static void write_variables(const struct report *report, const struct activity *activity,
 			    uint32_t frame)
 {
-	const char *text = "";
+	const char *text = label_variables(report->arena, activity, frame);
 
-	for_each_item(variable, activity->variables, activity->variable_count) {
-		if (variable->frame != frame)
-			continue;
-		text = variable->is_real ? arena_printf(report->arena, "%s %s=%g", text,
-							variable->name, variable->real)
-					 : arena_printf(report->arena, "%s %s=%" PRId64, text,
-							variable->name, variable->integer);
-	}
 	if (!*text)
 		return;
 	terminal_put(report, INK_PLAIN, "", 10);
-	terminal_paragraph(report, 10, text + 1);
+	terminal_paragraph(report, 10, text);
 }
 
 static void write_thread(const struct report *report, const struct thread *thread)
@@ -59,19 +52,13 @@ static void write_thread(const struct report *report, const struct thread *threa
 	const struct activity *activity = thread->activity;
 	const struct stack *stack =
 		dictionary_stack(&report->capture->dictionary, activity->stack_id);
-	const struct thread_wait *wait = &activity->wait;
 
 	fputs("\n  ", report->out);
-	terminal_put(report, INK_BOLD,
-		     arena_printf(report->arena, "thread %u (%s)", thread->tid,
-				  *activity->python_name ? activity->python_name : activity->name),
-		     0);
-	fprintf(report->out, " %s%s", activity->holds_gil ? "holds the GIL and " : "",
-		phrase_activity(report->arena, thread));
-	if (wait->holder_tid || wait->holder_pid)
-		fprintf(report->out, " [%s %u]", wait->holder_tid ? "thread" : "pid",
-			wait->holder_tid ?: wait->holder_pid);
-	fputc('\n', report->out);
+	terminal_put(
+		report, INK_BOLD,
+		arena_printf(report->arena, "thread %u (%s)", thread->tid, label_thread(thread)),
+		0);
+	fprintf(report->out, " %s\n", label_activity(report->arena, thread));
 
 	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
 		/* The kernel's frames matter where it is the kernel that does not return. */
@@ -100,14 +87,10 @@ static void write_recorder(const struct report *report, const struct recorder *r
 				": issued up to #%" PRIu64 ", finished up to #%" PRIu64,
 				group->last_issued, group->last_finished);
 		fputc('\n', report->out);
-		for_each_item(operation, group->pending, group->pending_count) {
-			fprintf(report->out, "      unfinished: %s #%" PRIu64, operation->name,
-				operation->sequence);
-			if (operation->peer >= 0)
-				fprintf(report->out, " with rank %d", operation->peer);
-			fprintf(report->out, "%s%s\n", *operation->input ? "  " : "",
-				operation->input);
-		}
+		for_each_item(operation, group->pending, group->pending_count)
+			fprintf(report->out, "      unfinished: %s%s%s\n",
+				label_operation(report->arena, operation),
+				*operation->input ? "  " : "", operation->input);
 		if (group->pending_total > group->pending_count)
 			fprintf(report->out, "      and %u more\n",
 				group->pending_total - group->pending_count);
@@ -117,18 +100,8 @@ static void write_recorder(const struct report *report, const struct recorder *r
 static void write_process(const struct report *report, const struct process *process)
 {
 	const struct sample *sample = process_best_sample(process);
-	const char *host = report->capture->hosts[process->host].name;
-	struct arena *arena = report->arena;
-	const char *title = "";
 
-	if (process->role != PROCESS_PLAIN)
-		title = arena_printf(arena, "%srank %u%s",
-				     process->role == PROCESS_RANK ? "" : "child of ",
-				     process->rank, process->pid ? ", " : "");
-	if (process->pid)
-		title = arena_printf(arena, "%spid %u on %s: %s", title, process->pid, host,
-				     *process->program ? process->program : process->name);
-	terminal_put(report, INK_BOLD, title, 0);
+	terminal_put(report, INK_BOLD, label_process(report->arena, report->capture, process), 0);
 	fputc('\n', report->out);
 	if (!sample || sample->status != SAMPLE_READ)
 		fprintf(report->out, "  not read: %s\n",
@@ -182,19 +155,6 @@ static void write_classes(const struct report *report, const struct merge *merge
 	fputc('\n', report->out);
 }
 
-static const char *label_owners(struct arena *arena, const struct merge_node *node)
-{
-	uint32_t count = rankset_size(&node->ranks);
-	const char *threads = phrase_count(arena, node->thread_count, "thread");
-
-	if (!count)
-		return threads;
-	return arena_printf(arena, "rank%s %s%s%s", count == 1 ? "" : "s",
-			    rankset_text(&node->ranks, arena, TREE_RANKS_COLUMNS),
-			    count == node->thread_count ? "" : ", ",
-			    count == node->thread_count ? "" : threads);
-}
-
 /* Frames are indented only where the threads part, so a deep stack stays on the screen. */
 static bool is_branch(const struct merge *merge, uint32_t node)
 {
@@ -212,13 +172,15 @@ static void write_node(const struct report *report, const struct merge *merge, u
 	if (!node->frame) {
 		fputc('\n', report->out);
 		terminal_put(report, INK_BOLD, node->title, 0);
-		fprintf(report->out, ": %s\n", label_owners(report->arena, node));
+		fprintf(report->out, ": %s\n",
+			flame_owners(report->arena, node, TREE_RANKS_COLUMNS));
 		return;
 	}
 	if (is_branch(merge, number)) {
 		terminal_put(report, INK_PLAIN, "", indent - 2);
 		terminal_put(report, INK_YELLOW,
-			     arena_printf(report->arena, "+ %s", label_owners(report->arena, node)),
+			     arena_printf(report->arena, "+ %s",
+					  flame_owners(report->arena, node, TREE_RANKS_COLUMNS)),
 			     0);
 		fputc('\n', report->out);
 	}
