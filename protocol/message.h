@@ -63,6 +63,7 @@ struct capture_order {
 	struct schedule schedule;
 	uint32_t uid;	 /* only this user's processes may be read; or ANY_USER */
 	uint8_t backend; /* enum backend */
+	bool may_ptrace;
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */

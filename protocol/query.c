@@ -7,7 +7,8 @@ const struct codec_type hub_query_codec = CODEC_TYPE(query,
 	CODEC_STRUCT(2, query, selector, selector_codec),
 	CODEC_INT(3, query, duration_ns),
 	CODEC_INT(4, query, timeout_ns),
-	CODEC_ENUM(5, query, backend, BACKEND_PROC));
+	CODEC_ENUM(5, query, backend, BACKEND_PROC),
+	CODEC_BOOL(6, query, may_ptrace));
 
 const struct codec_type progress_codec = CODEC_TYPE(progress,
 	CODEC_UINT(1, progress, hosts_asked),

@@ -22,6 +22,7 @@ struct query {
 	int64_t timeout_ns;
 	uint8_t kind;	 /* enum query_kind */
 	uint8_t backend; /* enum backend */
+	bool may_ptrace;
 };
 
 struct progress {

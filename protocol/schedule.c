@@ -7,6 +7,10 @@
 #include "base/flags.h"
 #include "protocol/capture.h"
 
+#define INTERVAL_NS (500 * NS_PER_MS)
+#define ROUNDS_MAX 64
+#define ROUNDS_MIN 3
+#define RANK_SAMPLES_MAX (3 << 15) /* over all rounds: a larger job gets fewer of them */
 #define SHORT_INTERVALS 3
 #define SPAN_MAX_NS (FLAG_DURATION_MAX_S * NS_PER_S)
 
@@ -52,4 +56,14 @@ int64_t schedule_offset_ns(const struct schedule *schedule, uint32_t round)
 {
 	return round + 1 >= schedule_round_count(schedule) ? schedule->duration_ns
 							   : unbounded_offset_ns(schedule, round);
+}
+
+struct schedule schedule_for(int64_t duration_ns, int64_t timeout_ns, uint32_t rank_count)
+{
+	uint32_t most = MIN(MAX(RANK_SAMPLES_MAX / MAX(rank_count, 1), ROUNDS_MIN), ROUNDS_MAX);
+	struct schedule schedule = { 0, duration_ns, INTERVAL_NS, timeout_ns };
+
+	while (duration_ns / schedule.interval_ns > most || schedule_round_count(&schedule) > most)
+		schedule.interval_ns += schedule.interval_ns / 2;
+	return schedule;
 }

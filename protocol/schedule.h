@@ -16,6 +16,9 @@ struct schedule {
 
 extern const struct codec_type schedule_codec;
 
+/** The schedule for a job of @rank_count, to start at once. The two times are within reason. */
+struct schedule schedule_for(int64_t duration_ns, int64_t timeout_ns, uint32_t rank_count);
+
 /** True if the times are within reason and give at most PROCESS_SAMPLES_MAX rounds. */
 bool schedule_is_valid(const struct schedule *schedule);
 

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/ask.h"
 
+#include <sys/param.h>
+
+#include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/private_agent.h"
 #include "coordinator/hub/launcher.h"
 #include "coordinator/hub/remote.h"
 
+#define TIMEOUT_MIN_NS (100 * NS_PER_MS)
 #define PROGRESS_FIRST_MS 400
 #define PROGRESS_INTERVAL_MS 100
 #define ERASE_LINE "\r\033[K"
@@ -124,6 +128,7 @@ int ask(struct route *route, const struct query *query, struct answer *ret)
 	struct error *err = &ret->error;
 
 	*ret = ANSWER_INIT;
+	asking.query.timeout_ns = MAX(query->timeout_ns, TIMEOUT_MIN_NS);
 	asking.query.selector.host_name = needs_own_host(route, &query->selector)
 						  ? message_own_host_name(own_name)
 						  : route->host;

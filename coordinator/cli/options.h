@@ -22,6 +22,7 @@ struct options {
 	int64_t duration_ns;
 	int64_t timeout_ns;
 	enum backend backend;
+	bool may_ptrace;
 };
 
 #define OPTIONS_INIT                                           \
@@ -47,4 +48,7 @@ int option_backend(const char *text, struct error *err, void *value);
 #define OPTION_BACKEND(options) \
 	{ "backend", 0, "auto|bpf|proc", "How to read stacks (default: auto, which is BPF where " \
 	  "it is allowed)", option_backend, &(options).backend, "HANGDX_BACKEND" }
+#define OPTION_PTRACE(options) \
+	{ "ptrace", 0, NULL, "Pause a running thread for a moment, where nothing else can read " \
+	  "its stack", flag_switch, &(options).may_ptrace, NULL }
 /* clang-format on */

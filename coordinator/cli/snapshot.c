@@ -101,7 +101,8 @@ static struct query query_of(const struct options *options, enum selector_kind k
 		.selector = { .kind = kind, .job = options->job, .pid = options->pid },
 		.duration_ns = options->duration_ns,
 		.timeout_ns = options->timeout_ns,
-		.backend = options->backend
+		.backend = options->backend,
+		.may_ptrace = options->may_ptrace
 	};
 }
 
@@ -131,6 +132,7 @@ int snapshot_command(int argc, char **argv)
 		  NULL },
 		OPTION_ALL_FRAMES(report),
 		OPTION_BACKEND(options),
+		OPTION_PTRACE(options),
 		OPTION_TIMEOUT(options),
 		OPTION_HOST(route, "The host of --pid; with --job, look at this host alone"),
 		OPTIONS_ROUTE(route),
@@ -193,6 +195,7 @@ int dump_command(int argc, char **argv)
 		OPTION_JSON(options),
 		OPTION_ALL_FRAMES(report),
 		OPTION_BACKEND(options),
+		OPTION_PTRACE(options),
 		OPTION_TIMEOUT(options),
 		OPTION_HOST(route, "The host of the process (default: this one)"),
 		OPTIONS_ROUTE(route),

@@ -21,6 +21,7 @@ struct order {
 	uint32_t uid;
 	uint32_t asker_count; /* 0 if this entry is free */
 	msgpack_sbuffer bytes;
+	int64_t asked_ns;
 	int64_t answered_ns;
 };
 
@@ -95,9 +96,9 @@ static void log_capture(const struct order *order, const struct answer *answer)
 
 	if (order->uid != ANY_USER)
 		snprintf(who, sizeof(who), "user %u", order->uid);
-	log_line("captured %u processes of job '%s' for %s (%u asked): %s",
+	log_line("captured %u processes of job '%s' for %s (%u asked) in %.3f s: %s",
 		 answer->capture->process_count, answer->capture->info.job.name, who,
-		 order->asker_count,
+		 order->asker_count, (double)(order->answered_ns - order->asked_ns) / NS_PER_S,
 		 answer->verdict ? verdict_status_name(answer->verdict->status) : "a dump");
 }
 
@@ -156,6 +157,7 @@ static int place_order(struct desk *desk, const struct query *query, uint32_t ui
 		return refuse_busy(err);
 	vacant->desk = desk;
 	vacant->uid = uid;
+	vacant->asked_ns = clock_monotonic_ns();
 	*ret = vacant;
 	return hub_ask(desk->hub, query, uid, on_answered, vacant, err, &vacant->request);
 }

@@ -7,10 +7,6 @@
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/hub/merge.h"
 
-#define INTERVAL_NS (500 * NS_PER_MS)
-#define ROUNDS_MAX 64
-#define ROUNDS_MIN 3
-#define RANK_SAMPLES_MAX (3 << 15) /* over all rounds: a larger job gets fewer of them */
 /* For the order to reach every agent, and for each to find the job, before the common instant. */
 #define LEAD_NS (60 * NS_PER_MS)
 #define LEAD_PER_HOST_NS (20 * NS_PER_US)
@@ -143,19 +139,6 @@ static void on_changed(void *context)
 		gather->done(gather->context);
 }
 
-static struct schedule make_schedule(const struct gather_plan *plan)
-{
-	uint32_t ranks = MAX(plan->job.world_size, plan->target_count);
-	uint32_t most = MIN(MAX(RANK_SAMPLES_MAX / ranks, ROUNDS_MIN), ROUNDS_MAX);
-	struct schedule schedule = { .duration_ns = plan->query.duration_ns,
-				     .interval_ns = INTERVAL_NS,
-				     .timeout_ns = plan->query.timeout_ns };
-
-	while (!schedule_is_valid(&schedule) || schedule_round_count(&schedule) > most)
-		schedule.interval_ns += schedule.interval_ns / 2;
-	return schedule;
-}
-
 static void send_orders(struct gather *gather, const struct gather_plan *plan,
 			const struct gather_target *const *targets)
 {
@@ -163,7 +146,7 @@ static void send_orders(struct gather *gather, const struct gather_plan *plan,
 	int64_t lead_ns =
 		inquiry->party_count > 1 ? LEAD_NS + inquiry->party_count * LEAD_PER_HOST_NS : 0;
 	struct capture_order order = { plan->query.selector, gather->schedule, plan->uid,
-				       plan->query.backend };
+				       plan->query.backend, plan->query.may_ptrace };
 	struct capture_info *info = &(*merge_capture(gather->merge))->info;
 
 	gather->start_ns = clock_monotonic_ns() + lead_ns;
@@ -222,7 +205,8 @@ int gather_create(struct exchange *exchange, const struct gather_plan *plan, str
 
 	if (!gather)
 		return -ENOMEM;
-	gather->schedule = make_schedule(plan);
+	gather->schedule = schedule_for(plan->query.duration_ns, plan->query.timeout_ns,
+					MAX(plan->job.world_size, plan->target_count));
 	gather->answer = answer;
 	gather->done = done;
 	gather->context = context;

@@ -216,6 +216,11 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		error_remedy(err, "start the agent with --trust-user %u", agent->uid);
 		return -EPERM;
 	}
+	if (order->may_ptrace && !agent->config.allows_ptrace) {
+		error_say(err, -EPERM, "the agent pauses no thread, not even for a moment");
+		error_remedy(err, "leave out --ptrace, or start the agent with --allow-ptrace");
+		return -EPERM;
+	}
 	if (order->uid == ANY_USER)
 		order->uid = agent->uid;
 	for_each_item(capture, agent->captures, CAPTURES_MAX) {

@@ -13,6 +13,7 @@ struct agent_config {
 	const char *name;  /* of the host */
 	uint64_t instance; /* random */
 	bool is_service;   /* keeps its jobs announced, and logs */
+	bool allows_ptrace;
 
 	/* Return: 0 or a negative errno. */
 	int (*send)(void *context, const void *bytes, size_t size);

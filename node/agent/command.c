@@ -17,6 +17,7 @@ struct service {
 	const char *address;
 	const char *key_path;
 	uint32_t trusted_uid;
+	bool allows_ptrace;
 	bool on_stdio;
 	bool is_private;
 
@@ -117,6 +118,8 @@ static int serve(struct service *service, const char *name, struct error *err)
 	_cleanup_(spawner_deinit) struct spawner spawner = { .fd = -1 };
 	struct agent_config config = { .name = name,
 				       .is_service = !service->on_stdio && !service->is_private,
+				       .allows_ptrace = service->allows_ptrace ||
+							service->on_stdio || service->is_private,
 				       .send = send_bytes,
 				       .silent = on_silent,
 				       .context = service };
@@ -169,6 +172,8 @@ int agent_command(int argc, char **argv)
 		{ "trust-user", 0, "USER",
 		  "Show every job to a coordinator that runs as USER behind an ipc:// address",
 		  flag_user, &service.trusted_uid, NULL },
+		{ "allow-ptrace", 0, NULL, "Obey a command's --ptrace", flag_switch,
+		  &service.allows_ptrace, NULL },
 		{ "stdio", 0, NULL,
 		  "Speak on standard input and output until they close, as --via does", flag_switch,
 		  &service.on_stdio, NULL },
@@ -184,5 +189,11 @@ int agent_command(int argc, char **argv)
 		    argc, argv);
 	if (!service.address && !service.on_stdio)
 		return flags_refuse(argv[0], "give --coordinator ADDRESS");
+
+	/* One srun starts many agents, and knows them by the names that Slurm has for their hosts.
+	 */
+	const char *node_name = getenv("SLURMD_NODENAME");
+	if (service.on_stdio && name == own_name && node_name && message_is_host_name(node_name))
+		name = node_name;
 	return serve(&service, name, &err) ? error_print(&err) : EXIT_CODE_OK;
 }

@@ -226,6 +226,7 @@ void sampler_take(struct sampler *sampler, const struct sampler_order *order, st
 		.arena = arena,
 		.dictionary = dictionary,
 		.backend = order->backend,
+		.may_ptrace = order->may_ptrace,
 		.is_child = order->is_child,
 		.job_pids = order->job_pids,
 		.job_pid_count = order->job_pid_count,

@@ -18,6 +18,7 @@ struct sampler_order {
 	uint64_t start_ticks;
 	uint32_t uid; /* the process's memory is read only if it is this user's */
 	enum backend backend;
+	bool may_ptrace;
 	bool is_child;
 	bool quick; /* run only the sources that never block */
 	const uint32_t *job_pids;

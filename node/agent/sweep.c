@@ -295,6 +295,7 @@ int sweep_create(struct pool *pool, const struct capture_order *order,
 	sweep->task = (struct task){ .kind = TASK_SAMPLE,
 				     .uid = order->uid,
 				     .backend = order->backend,
+				     .may_ptrace = order->may_ptrace,
 				     .session = clock_monotonic_ns() };
 	for_each_item(read, sweep->reads, READS_MAX)
 		read->sweep = sweep;

@@ -12,7 +12,8 @@ const struct codec_type task_codec = CODEC_TYPE(task,
 	CODEC_UINT(7, task, session),
 	CODEC_UINT(8, task, backend),
 	CODEC_BOOL(9, task, quick),
-	CODEC_BOOL(10, task, is_child));
+	CODEC_BOOL(10, task, is_child),
+	CODEC_BOOL(11, task, may_ptrace));
 /* clang-format on */
 
 int task_frame_append(uint32_t kind, const struct codec_type *type, const void *value,

@@ -27,6 +27,7 @@ struct task {
 	uint64_t session; /* each stack is sent once for as long as this stays the same */
 	uint8_t kind;	  /* enum task_kind */
 	uint8_t backend;  /* enum backend */
+	bool may_ptrace;
 	bool quick;
 	bool is_child;
 };

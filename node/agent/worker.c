@@ -64,6 +64,7 @@ static void take_sample(struct server *server, const struct task *task, struct a
 		.start_ticks = task->start_ticks,
 		.uid = task->uid,
 		.backend = task->backend,
+		.may_ptrace = task->may_ptrace,
 		.quick = task->quick,
 		.is_child = task->is_child,
 		.job_pids = task->pids,
