@@ -40,6 +40,10 @@ static int add_labelled_pods(struct plan *plan, const char *label)
 
 static int find_pods(struct plan *plan)
 {
+	if (!plan->job || !plan->job[0])
+		return error_say(plan->err, -EINVAL,
+				 "--via kubectl needs a job, as in --via kubectl:NAME, or the pods "
+				 "in --hosts");
 	/* A comma or an operator would change what the selector means. */
 	if (!hostlist_is_name(plan->job))
 		return error_say(plan->err, -EINVAL, "'%s' is not the name of a Kubernetes job",
@@ -65,7 +69,7 @@ int kubectl_plan(struct plan *plan)
 		const char **pod = &plan->hosts.names[i];
 		struct command_line line = start_line(plan);
 
-		engine_add(plan, &line, "exec", "--stdin", "--quiet", *pod,
+		engine_add(plan, &line, "exec", "--stdin", *pod,
 			   engine_flag(plan, "--container", plan->options->container), "--",
 			   plan->options->remote_path ?: "hangdx", "agent", "--stdio",
 			   engine_flag(plan, "--name", *pod));

@@ -69,10 +69,6 @@ int via_check(const struct via_options *options, struct error *err)
 	if (!has_hosts && !engine->finds_hosts)
 		return error_say(err, -EINVAL, "--via %s needs --hosts or --hostfile",
 				 engine->name);
-	if (!has_hosts && engine->has_pods && !job && !options->job)
-		return error_say(err, -EINVAL,
-				 "--via %s needs a job's name, or the pods in --hosts",
-				 engine->name);
 	if (options->remote_path && options->remote_path[0] == '-')
 		return error_say(err, -EINVAL, "--remote-path must not start with a dash");
 	return 0;

@@ -257,6 +257,7 @@ TEST(test_slurm_says_why_there_is_no_one_job)
 TEST(test_flags_that_do_not_go_together_are_refused)
 {
 	assert_contains(PLAN(.via = "ssh"), "needs --hosts");
+	assert_contains(PLAN(.via = "kubectl"), "needs a job");
 	assert_contains(PLAN(.via = "rsh"), "expected slurm");
 	assert_contains(PLAN(.via = "slurm", .container = "a"), "need --via kubectl");
 	assert_contains(PLAN(.via = "kubectl", .job = "a,b!=c"),
