@@ -47,12 +47,19 @@ static bool is_application_package(const struct frame *frame)
 	       !strstr(frame->file, "-packages/torch/");
 }
 
+bool frame_is_runtime(const struct frame *frame)
+{
+	static const char *const modules[] = { "libc.", "libc-", "libpthread", "libstdc++",
+					       "[vdso" };
+
+	return frame->kind == FRAME_NATIVE &&
+	       starts_with_any(text_basename(frame->module), modules, ARRAY_SIZE(modules));
+}
+
 static bool is_telling_native(const struct frame *frame)
 {
-	static const char *const basics[] = { "libc.", "libc-", "libpthread", "libstdc++", "[" };
-
 	return frame->kind == FRAME_NATIVE && *frame->function && !frame_is_plumbing(frame) &&
-	       !starts_with_any(text_basename(frame->module), basics, ARRAY_SIZE(basics));
+	       !frame_is_runtime(frame);
 }
 
 bool frame_is_kernel_plumbing(const struct frame *frame)

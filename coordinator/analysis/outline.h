@@ -42,5 +42,8 @@ bool frame_is_users(const struct frame *frame, bool in_python);
 /** True for a native frame that only runs the interpreter, binds to it or starts a thread. */
 bool frame_is_plumbing(const struct frame *frame);
 
+/** True for a frame of the C or C++ library. */
+bool frame_is_runtime(const struct frame *frame);
+
 /** True for a kernel frame that only enters the kernel or switches tasks. */
 bool frame_is_kernel_plumbing(const struct frame *frame);

@@ -61,12 +61,7 @@ static void write_thread(const struct report *report, const struct thread *threa
 	fprintf(report->out, " %s\n", label_activity(report->arena, thread));
 
 	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
-		/* The kernel's frames matter where it is the kernel that does not return. */
-		bool is_folded =
-			stack_folds_frame(stack, i) ||
-			(stack->frames[i].kind == FRAME_KERNEL && thread->state != THREAD_BLOCKED);
-
-		if (is_folded && !report->options->all_frames)
+		if (stack_folds_frame(stack, i) && !report->options->all_frames)
 			continue;
 		write_frame(report, &stack->frames[i], 6);
 		write_variables(report, activity, i);
