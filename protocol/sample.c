@@ -54,7 +54,9 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_POINTER(8, sample, recorder, recorder_codec),
 	CODEC_BOOL(9, sample, same_recorder),
 	CODEC_ARRAY(10, sample, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
-	CODEC_BOOL(11, sample, same_gaps));
+	CODEC_BOOL(11, sample, same_gaps),
+	CODEC_POINTER(20, sample, gpu, gpu_state_codec),
+	CODEC_BOOL(21, sample, same_gpu));
 /* clang-format on */
 
 static int compare_tid(const void *tid, const void *thread)
@@ -128,6 +130,9 @@ int sample_drop_unchanged(const struct sample *sample, const struct sample *prev
 	ret->same_recorder = same(&recorder_codec, sample->recorder, previous->recorder);
 	if (ret->same_recorder)
 		ret->recorder = NULL;
+	ret->same_gpu = same(&gpu_state_codec, sample->gpu, previous->gpu);
+	if (ret->same_gpu)
+		ret->gpu = NULL;
 	ret->same_gaps = same_gaps(sample, previous);
 	if (ret->same_gaps)
 		ret->gap_count = 0;
@@ -155,11 +160,13 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 	}
 	if (sample->same_recorder)
 		sample->recorder = previous->recorder;
+	if (sample->same_gpu)
+		sample->gpu = previous->gpu;
 	if (sample->same_gaps) {
 		sample->gaps = previous->gaps;
 		sample->gap_count = previous->gap_count;
 	}
-	sample->same_recorder = sample->same_gaps = false;
+	sample->same_recorder = sample->same_gpu = sample->same_gaps = false;
 	return 0;
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "protocol/gpu.h"
 #include "protocol/recorder.h"
 
 #define SAMPLE_THREADS_MAX 8192
@@ -110,6 +111,7 @@ struct sample {
 	uint64_t written_bytes;
 	struct thread *threads;	   /* by thread ID, but the main thread first */
 	struct recorder *recorder; /* NULL if there is none or it was not read */
+	struct gpu_state *gpu;	   /* NULL unless the process has loaded the CUDA driver */
 	struct gap *gaps;
 	uint32_t thread_count;
 	uint32_t gap_count;
@@ -117,6 +119,7 @@ struct sample {
 	uint8_t status;	    /* enum sample_status */
 	bool same_recorder; /* see sample_drop_unchanged() */
 	bool same_gaps;
+	bool same_gpu;
 };
 
 extern const struct codec_type gap_codec;

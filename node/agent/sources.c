@@ -3,6 +3,7 @@
 
 #include "node/agent/threads.h"
 #include "node/collectives/collectives.h"
+#include "node/gpu/source.h"
 #include "node/stacks/kernel.h"
 #include "node/stacks/source.h"
 #include "node/waits/waits.h"
@@ -13,6 +14,7 @@ const struct evidence_source *const sources[] = {
 	&kernel_stacks_source,			    /* likewise */
 	&stacks_source,	       &collectives_source, /* the Flight Recorder */
 	&waits_source, /* after the stacks, which say who waits for the GIL */
+	&gpu_source,   /* last, since a failed adapter can block it */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

@@ -326,6 +326,12 @@ int module_find_section(const struct loaded_module *loaded, const char *name, st
 	return look_up(loaded, QUERY_SECTION, name, ret);
 }
 
+int module_find_member(const struct loaded_module *loaded, const char *path, struct extent *ret)
+{
+	return look_up(&(struct loaded_module){ .module = loaded->module }, QUERY_MEMBER, path,
+		       ret);
+}
+
 const char *module_build_id(const struct loaded_module *loaded)
 {
 	return loaded->module->opened.build_id;

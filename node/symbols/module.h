@@ -69,6 +69,9 @@ int module_find_symbol(const struct loaded_module *loaded, const char *name, enu
 /** Find the loaded section @name, such as ".bss". Return: 0 or -ENOENT. */
 int module_find_section(const struct loaded_module *loaded, const char *name, struct extent *ret);
 
+/** Find in DWARF the offset and size of @path, as in "ncclComm.rank". Return: 0 or -ENOENT. */
+int module_find_member(const struct loaded_module *loaded, const char *path, struct extent *ret);
+
 /** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
 const char *module_build_id(const struct loaded_module *loaded);
 

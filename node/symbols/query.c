@@ -4,12 +4,13 @@
 #include "base/array.h"
 #include "node/symbols/cfi.h"
 #include "node/symbols/lines.h"
+#include "node/symbols/members.h"
 #include "node/symbols/prologue.h"
 #include "node/symbols/symtab.h"
 
 /* clang-format off */
 const struct codec_type query_codec = CODEC_TYPE(query,
-	CODEC_ENUM(1, query, kind, QUERY_FRAME),
+	CODEC_ENUM(1, query, kind, QUERY_MEMBER),
 	CODEC_UINT(2, query, image),
 	CODEC_TEXT(3, query, name),
 	CODEC_NUMBERS(4, query, addresses, address_count, QUERY_ADDRESSES_MAX),
@@ -124,6 +125,8 @@ static int answer_about(struct image *image, const struct query *query, int fd, 
 		return answer_symbol(image, query->name, STT_FUNC, ret);
 	case QUERY_SECTION:
 		return answer_section(image, query->name, ret);
+	case QUERY_MEMBER:
+		return members_find(image, query->name, &ret->address, &ret->size);
 	case QUERY_RULE:
 		return answer_rule(image, query, arena, ret);
 	case QUERY_DESCRIBE:

@@ -18,6 +18,7 @@ enum query_kind {
 	QUERY_RULE = 6,	      /* one address -> rule */
 	QUERY_DESCRIBE = 7,   /* sorted addresses -> frames, in the same order */
 	QUERY_FRAME = 8,      /* one address -> its function's address, its frame's size */
+	QUERY_MEMBER = 9,     /* "struct.member" -> its offset as address, size */
 };
 
 struct query {

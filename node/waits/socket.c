@@ -13,11 +13,13 @@
 
 #define TABLE_LINES_MAX (1 << 20)
 #define WORD_DIGITS 8
+#define STATE_LISTENING "0A"
 
 /* The columns of /proc/net/tcp and its like. */
 enum {
 	COLUMN_LOCAL = 1,
 	COLUMN_REMOTE = 2,
+	COLUMN_STATE = 3,
 	COLUMN_INODE = 9
 };
 
@@ -45,28 +47,64 @@ static bool format_address(const char *field, char text[SOCKET_TEXT_MAX])
 	return port;
 }
 
-static void find_in_table(int proc_fd, const char *table, struct socket_peer *peer)
+/* A row of such a table. */
+struct row {
+	char line[256];
+	const char *columns[COLUMN_INODE + 1];
+	uint64_t inode;
+	size_t number;
+};
+
+static FILE *open_table(int proc_fd, const char *table)
 {
 	_cleanup_(closep) int fd = openat(proc_fd, table, O_RDONLY | O_CLOEXEC);
-	_cleanup_(fclosep) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	char line[256];
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 
 	if (file)
 		take_fd(&fd);
-	for (size_t i = 0; file && i < TABLE_LINES_MAX && fgets(line, sizeof(line), file); i++) {
-		const char *columns[COLUMN_INODE + 1];
-		char *rest = NULL;
-		uint64_t inode;
+	return file;
+}
 
-		for (size_t j = 0; j <= COLUMN_INODE; j++)
-			columns[j] = strtok_r(j ? NULL : line, " ", &rest) ?: "";
-		if (text_to_number(columns[COLUMN_INODE], UINT64_MAX, &inode) ||
-		    inode != peer->inode)
+static bool next_row(FILE *file, struct row *row)
+{
+	while (file && row->number++ < TABLE_LINES_MAX &&
+	       fgets(row->line, sizeof(row->line), file)) {
+		char *rest = NULL;
+
+		for (size_t i = 0; i <= COLUMN_INODE; i++)
+			row->columns[i] = strtok_r(i ? NULL : row->line, " ", &rest) ?: "";
+		if (!text_to_number(row->columns[COLUMN_INODE], UINT64_MAX, &row->inode))
+			return true;
+	}
+	return false;
+}
+
+static void find_in_table(int proc_fd, const char *table, struct socket_peer *peer)
+{
+	_cleanup_(fclosep) FILE *file = open_table(proc_fd, table);
+
+	for (struct row row = { 0 }; next_row(file, &row);) {
+		if (row.inode != peer->inode)
 			continue;
-		if (!format_address(columns[COLUMN_REMOTE], peer->text))
-			format_address(columns[COLUMN_LOCAL], peer->text);
+		if (!format_address(row.columns[COLUMN_REMOTE], peer->text))
+			format_address(row.columns[COLUMN_LOCAL], peer->text);
 		return;
 	}
+}
+
+size_t socket_listeners(int proc_fd, const char *table, uint16_t port, uint64_t *ret, size_t limit)
+{
+	_cleanup_(fclosep) FILE *file = open_table(proc_fd, table);
+	size_t count = 0;
+
+	for (struct row row = { 0 }; count < limit && next_row(file, &row);) {
+		const char *colon = strchr(row.columns[COLUMN_LOCAL], ':');
+
+		if (colon && strtoul(colon + 1, NULL, 16) == port &&
+		    text_equal(row.columns[COLUMN_STATE], STATE_LISTENING))
+			ret[count++] = row.inode;
+	}
+	return count;
 }
 
 static void parse_unix_reply(struct reader *reply, struct socket_peer *peer, uint64_t *ret_other)

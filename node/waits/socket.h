@@ -22,3 +22,6 @@ struct socket_peers {
 /** Describe the socket @descriptor, whose inode is @inode. The result lasts until the next call. */
 const struct socket_peer *socket_peer(struct socket_peers *peers,
 				      const struct descriptor *descriptor, uint64_t inode);
+
+/** List the inodes of the sockets that listen on @port, from "net/tcp" or "net/tcp6". */
+size_t socket_listeners(int proc_fd, const char *table, uint16_t port, uint64_t *ret, size_t limit);

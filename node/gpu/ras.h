@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Asking RAS for the communicators of a process whose NCCL has no DWARF.
+ *
+ * One answer covers the whole job, so a worker keeps the latest for all its ranks. It connects only
+ * to the loopback address, and only if every socket that listens on the port is the job's own.
+ */
+#pragma once
+
+#include "node/evidence/evidence.h"
+#include "node/gpu/inflow.h"
+#include "node/gpu/nccl.h"
+#include "node/gpu/ras_report.h"
+
+/* The first release that answers in JSON. In some earlier ones, a question can crash the job. */
+#define RAS_VERSION_MIN NCCL_VERSION(2, 28, 7)
+#define RAS_SERVICES_MAX 8 /* jobs, or pods of one job, on a host */
+
+/** Start with zeros. */
+struct ras {
+	struct ras_service {
+		uint64_t key; /* of the user, the network namespace and the port */
+		struct inflow inflow;
+		int64_t asked_ns; /* monotonic */
+		struct error failure;
+		struct arena arena;
+		struct ras_report report;
+		int64_t report_ns; /* when it was asked for */
+	} services[RAS_SERVICES_MAX];
+};
+
+/** What is kept for each process. Start with zeros. */
+struct ras_memo {
+	int64_t report_ns; /* of the last report that it was given */
+	uint32_t device;   /* as NVML numbers them, if @report_ns */
+	uint16_t port;
+};
+
+void ras_deinit(struct ras *ras);
+
+/**
+ * Add the target's communicators to @state, if an answer has come that it has not been given yet.
+ * Never waits for one.
+ *
+ * Return: 0, or why RAS cannot be asked.
+ */
+int ras_poll(struct ras *ras, const struct evidence_context *context, struct ras_memo *memo,
+	     struct error *err, struct gpu_state *state);

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: MIT
+#include "node/gpu/smi.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/text.h"
+#include "node/gpu/devices.h"
+
+#define ANSWER_BYTES_MAX (1 << 20)
+#define LINE_BYTES_MAX 512
+#define REFRESH_NS (3 * NS_PER_S)
+#define ABANDON_NS (60 * NS_PER_S)
+#define LOST_MARK "Unable to determine the device handle for "
+
+enum {
+	DEVICE_ADDRESS,
+	DEVICE_INDEX,
+	DEVICE_UUID,
+	DEVICE_BUSY,
+	DEVICE_ERRORS,
+	DEVICE_NAME,
+	COLUMNS_MAX
+};
+
+enum {
+	PROCESS_ADDRESS,
+	PROCESS_PID
+};
+
+/* Only fields that every driver knows: one unknown field fails the whole question. */
+static char *const questions[SMI_QUESTION_COUNT] = {
+	[SMI_DEVICES] = "--query-gpu=pci.bus_id,index,uuid,utilization.gpu,"
+			"ecc.errors.uncorrected.volatile.total,name",
+	[SMI_PROCESSES] = "--query-compute-apps=gpu_bus_id,pid",
+};
+
+struct row {
+	char text[LINE_BYTES_MAX];
+	const char *columns[COLUMNS_MAX];
+};
+
+static int spawn(char *question, int output, pid_t *ret)
+{
+	char *const argv[] = { "nvidia-smi", question, "--format=csv,noheader,nounits", NULL };
+	posix_spawn_file_actions_t actions;
+
+	/* If it outlives us, it must hold nothing open that someone waits for. */
+	int result = posix_spawn_file_actions_init(&actions);
+	if (result)
+		return -result;
+	result = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO)	    ?:
+		 posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO)	    ?:
+		 posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ?:
+		 posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)	    ?:
+		 posix_spawnp(ret, argv[0], &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	return -result;
+}
+
+static int ask(struct smi_child *child, char *question)
+{
+	int ends[2];
+
+	child->asked_ns = clock_monotonic_ns();
+	if (pipe2(ends, O_CLOEXEC))
+		return -errno;
+
+	_cleanup_(closep) int ours = ends[0], theirs = ends[1];
+	int result =
+		fcntl(ours, F_SETFL, O_NONBLOCK) ? -errno : spawn(question, theirs, &child->pid);
+
+	if (!result)
+		inflow_open(&child->output, take_fd(&ours));
+	return result;
+}
+
+static void collect(struct smi_child *child, char **answer)
+{
+	if (child->output.is_open && inflow_read(&child->output, ANSWER_BYTES_MAX) == 0) {
+		free(*answer);
+		*answer = take_ptr(child->output.text);
+	}
+	if (!child->pid)
+		return;
+	if (waitpid(child->pid, NULL, WNOHANG))
+		child->pid = 0;
+	else if (clock_monotonic_ns() - child->asked_ns > ABANDON_NS)
+		kill(child->pid, SIGKILL);
+}
+
+void smi_poll(struct smi *smi)
+{
+	for (size_t i = 0; i < SMI_QUESTION_COUNT; i++) {
+		struct smi_child *child = &smi->children[i];
+
+		collect(child, &smi->answers[i]);
+		if (!child->pid && !child->output.is_open &&
+		    (!child->asked_ns || clock_monotonic_ns() - child->asked_ns > REFRESH_NS))
+			smi->failure = ask(child, questions[i]);
+	}
+}
+
+void smi_deinit(struct smi *smi)
+{
+	for (size_t i = 0; i < SMI_QUESTION_COUNT; i++) {
+		pid_t pid = smi->children[i].pid;
+
+		if (pid && kill(pid, SIGKILL) == 0)
+			waitpid(pid, NULL, WNOHANG);
+		inflow_deinit(&smi->children[i].output);
+		free(smi->answers[i]);
+	}
+}
+
+enum driver_status smi_status(const struct smi *smi)
+{
+	bool is_complete = true;
+
+	for (size_t i = 0; i < SMI_QUESTION_COUNT; i++) {
+		const struct smi_child *child = &smi->children[i];
+
+		if (child->output.is_open && clock_monotonic_ns() - child->asked_ns > SMI_SILENT_NS)
+			return DRIVER_SILENT;
+		is_complete &= smi->answers[i] != NULL;
+	}
+	return smi->failure ? DRIVER_UNASKED : is_complete ? DRIVER_ANSWERED : DRIVER_ASKED;
+}
+
+/* Split the line at *@rest, which may be NULL, and step over it. Missing columns are "". */
+static bool next_row(const char **rest, struct row *ret)
+{
+	if (!*rest || !**rest)
+		return false;
+
+	size_t length = strcspn(*rest, "\n");
+	char *line = ret->text;
+
+	snprintf(ret->text, sizeof(ret->text), "%.*s", (int)length, *rest);
+	*rest += length + ((*rest)[length] == '\n');
+	for (size_t i = 0; i < COLUMNS_MAX; i++) {
+		const char *column = strsep(&line, i + 1 < COLUMNS_MAX ? "," : "") ?: "";
+
+		ret->columns[i] = column + strspn(column, " ");
+	}
+	return true;
+}
+
+static void add_matching(const char *answer, size_t column, uint32_t wanted, struct arena *arena,
+			 struct gpu_state *state)
+{
+	for (struct row row; next_row(&answer, &row);) {
+		uint64_t number, slot = devices_parse_slot(row.columns[0]);
+
+		if (slot != DEVICE_SLOT_NONE &&
+		    !text_to_number(row.columns[column], UINT32_MAX, &number) && number == wanted)
+			devices_add(state, arena, slot);
+	}
+}
+
+void smi_add_by_index(const struct smi *smi, uint32_t index, struct arena *arena,
+		      struct gpu_state *state)
+{
+	add_matching(smi->answers[SMI_DEVICES], DEVICE_INDEX, index, arena, state);
+}
+
+void smi_add_by_process(const struct smi *smi, uint32_t pid, struct arena *arena,
+			struct gpu_state *state)
+{
+	add_matching(smi->answers[SMI_PROCESSES], PROCESS_PID, pid, arena, state);
+}
+
+/* The address follows "GPU ", "GPU" or "GPU3: ", as the driver's release has it. */
+static bool tells_of_loss(const char *line, uint64_t slot)
+{
+	if (!text_starts_with(line, LOST_MARK))
+		return false;
+	for (const char *at = line + strlen(LOST_MARK); *at; at++)
+		if (strchr(" U", at[-1]) && devices_parse_slot(at) == slot)
+			return true;
+	return false;
+}
+
+static void describe_from(const struct row *row, struct arena *arena, struct gpu_device *device)
+{
+	static const char *const troubles[] = { "[GPU is lost]", "[GPU requires reset]",
+						"[Unknown Error]" };
+	uint64_t number;
+
+	device->uuid = arena_printf(arena, "%s", row->columns[DEVICE_UUID]);
+	device->name = arena_printf(arena, "%s", row->columns[DEVICE_NAME]);
+	device->has_busy_percent = !text_to_number(row->columns[DEVICE_BUSY], 100, &number);
+	if (device->has_busy_percent)
+		device->busy_percent = number;
+	if (!text_to_number(row->columns[DEVICE_ERRORS], UINT32_MAX, &number))
+		device->uncorrected_errors = number;
+	for_each_item(column, &row->columns[0], COLUMNS_MAX)
+		for_each_item(trouble, &troubles[0], ARRAY_SIZE(troubles))
+			if (text_equal(*column, *trouble))
+				device->trouble = arena_text(arena, *trouble + 1,
+							     strlen(*trouble) - strlen("[]"));
+}
+
+bool smi_describe(const struct smi *smi, struct arena *arena, struct gpu_device *device)
+{
+	const char *answer = smi->answers[SMI_DEVICES];
+	uint64_t slot = devices_parse_slot(device->address);
+
+	for (struct row row; next_row(&answer, &row);) {
+		const char *first = row.columns[DEVICE_ADDRESS];
+
+		if (tells_of_loss(first, slot)) {
+			const char *reason = strrchr(first, ':') + 1;
+
+			device->trouble = arena_printf(arena, "%s", reason + strspn(reason, " "));
+			return true;
+		}
+		if (devices_parse_slot(first) == slot) {
+			describe_from(&row, arena, device);
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* What can be seen of a process's GPUs, network ports and NCCL communicators, from outside. */
+#pragma once
+
+#include "protocol/codec.h"
+
+#define GPU_COMMUNICATORS_MAX 256
+#define GPU_DEVICES_MAX 32
+#define GPU_XIDS_MAX 4 /* for one device */
+#define GPU_PORTS_MAX 64
+
+/* The collectives that NCCL counts, in its own order. It counts no sends, receives or replays. */
+enum counted_collective {
+	COUNTED_BROADCAST = 0,
+	COUNTED_REDUCE = 1,
+	COUNTED_ALL_GATHER = 2,
+	COUNTED_REDUCE_SCATTER = 3,
+	COUNTED_ALL_REDUCE = 4,
+	COUNTED_KINDS
+};
+
+struct communicator {
+	uint64_t hash;	    /* the same on all its members */
+	uint64_t *launched; /* by enum counted_collective: launched by the host, not finished */
+	uint32_t launched_count;
+	uint32_t rank; /* within it */
+	uint32_t size;
+	uint32_t error; /* an ncclResult_t that an operation has met; 0 for none */
+
+	/* Only the process's memory has these. */
+	uint64_t kernels; /* launches of any kind, sends and receives included */
+	bool is_in_graph; /* a CUDA graph has captured it, and replays change no count */
+	bool is_from_memory;
+};
+
+/** An error that the driver has written to the kernel log. */
+struct xid {
+	const char *text; /* what follows the code */
+	int64_t time_ns;  /* on the host's wall clock */
+	uint32_t code;
+	bool names_process; /* the driver blames this process, or a thread of it */
+};
+
+struct gpu_device {
+	const char *address; /* on the PCI bus, as the kernel log has it: "0000:3b:00" */
+	const char *uuid;    /* "" until the driver has answered, as are the next two */
+	const char *name;
+	const char *trouble; /* the driver's own words, if it cannot use the device */
+	struct xid *xids;    /* since the process started, oldest first */
+	uint32_t xid_count;
+	uint32_t uncorrected_errors; /* of its memory, since the driver was loaded */
+	uint8_t busy_percent;	     /* a GPU that waits inside a collective counts as busy */
+	bool has_busy_percent;
+};
+
+/** A port of an InfiniBand or RoCE adapter that the process has open. */
+struct network_port {
+	const char *name;  /* "mlx5_0:1" */
+	const char *state; /* "ACTIVE", "DOWN", ... */
+	uint64_t traffic;  /* bytes sent and received */
+	uint64_t errors;   /* the sum of its counters of link failures and lost packets */
+	bool is_down;	   /* and so is every other port of its adapter */
+};
+
+enum driver_status {
+	DRIVER_UNASKED = 0, /* or it cannot be asked, as a gap says */
+	DRIVER_ASKED = 1,
+	DRIVER_ANSWERED = 2,
+	DRIVER_SILENT = 3, /* for longer than a sound driver takes */
+};
+
+struct gpu_state {
+	struct communicator *communicators; /* none if they were not counted afresh */
+	struct gpu_device *devices;
+	struct network_port *ports;
+	uint32_t communicator_count;
+	uint32_t device_count;
+	uint32_t port_count;
+	uint8_t driver; /* enum driver_status */
+};
+
+extern const struct codec_type communicator_codec;
+extern const struct codec_type gpu_state_codec;
+
+/** As PyTorch spells it: "all_reduce". */
+const char *counted_collective_name(enum counted_collective kind);
+
+/** How many collectives of @kind have been launched. Safe on a decoded communicator. */
+uint64_t communicator_launched(const struct communicator *communicator,
+			       enum counted_collective kind);
+
+/** How many of all kinds. */
+uint64_t communicator_total(const struct communicator *communicator);
+
+/** The communicator @hash of @state, which may be NULL; or NULL. */
+const struct communicator *gpu_state_communicator(const struct gpu_state *state, uint64_t hash);
