@@ -14,8 +14,6 @@ static const char *const count_keys[COUNTED_KINDS] = {
 	[COUNTED_ALL_REDUCE] = "AllReduce",
 };
 
-DEFINE_CLEANUP(json_t, json_decref)
-
 /* NCCL 2.28 ends that line of a missing rank without its comma. */
 static void add_missing_commas(char *text)
 {
@@ -81,7 +79,7 @@ int ras_report_parse(char *text, bool (*is_here)(void *context, const char *host
 		return -EBADMSG;
 	add_missing_commas(start);
 
-	_cleanup_(json_decrefp) json_t *top = json_loads(start, JSON_DISABLE_EOF_CHECK, NULL);
+	json_auto_t *top = json_loads(start, JSON_DISABLE_EOF_CHECK, NULL);
 	const json_t *communicators = json_object_get(top, "communicators");
 	int result = json_is_array(communicators) ? 0 : -EBADMSG;
 
