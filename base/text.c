@@ -40,7 +40,12 @@ static size_t plain_length(const unsigned char *text, size_t left)
 
 bool text_is_plain(const char *text, size_t length)
 {
-	for (size_t at = 0, step; at < length; at += step) {
+	size_t at = 0;
+
+	/* Nearly all text is printable ASCII, and every string of a capture comes through here. */
+	while (at < length && text[at] >= ' ' && text[at] <= '~')
+		at++;
+	for (size_t step; at < length; at += step) {
 		step = plain_length((const unsigned char *)text + at, length - at);
 		if (!step)
 			return false;

@@ -91,9 +91,21 @@ void capture_destroy(struct capture *capture)
 	free(capture);
 }
 
+static bool is_host(const struct host *host)
+{
+	return rankset_is_valid(&host->ranks) && is_time(host->clock_offset_ns);
+}
+
+int capture_set_host(struct capture *capture, uint32_t index, const struct host *host)
+{
+	if (!is_host(host))
+		return -EBADMSG;
+	return codec_copy(&host_codec, host, &capture->arena, &capture->hosts[index]);
+}
+
 int capture_add_host(struct capture *capture, const struct host *host)
 {
-	if (!rankset_is_valid(&host->ranks) || !is_time(host->clock_offset_ns))
+	if (!is_host(host))
 		return -EBADMSG;
 
 	struct host *copy = arena_append(&capture->arena, capture->hosts, capture->host_count);

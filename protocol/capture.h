@@ -115,6 +115,9 @@ DEFINE_CLEANUP(struct capture, capture_destroy)
 int capture_add_host(struct capture *capture, const struct host *host);
 int capture_add_process(struct capture *capture, const struct process *process);
 
+/** Replace the host at @index with a copy of @host. Return: 0, or as capture_add_host(). */
+int capture_set_host(struct capture *capture, uint32_t index, const struct host *host);
+
 /**
  * Append @sample, whole or as sample_drop_unchanged() left it, to the process at @index.
  *

@@ -9,6 +9,7 @@
 #define KIND_COMPRESSED 0x80
 #define COMPRESS_FROM_BYTES 256
 #define COMPRESSION_LEVEL 1
+#define FRAME_BYTES 160 /* a typical one, encoded */
 #define ERRNO_MAX 4095
 
 struct __attribute__((packed)) head {
@@ -157,6 +158,25 @@ int message_decode(const struct message *message, struct arena *arena, struct er
 	if (ZSTD_decompress(plain, size, message->body, message->body_size) != size)
 		return error_say(err, -EBADMSG, "a compressed %s is damaged", type->name);
 	return codec_decode(type, plain, size, arena, err, ret);
+}
+
+size_t entries_add(struct entries *entries, const struct dictionary *dictionary, uint64_t id,
+		   struct arena *arena)
+{
+	const struct stack *stack = dictionary_stack(dictionary, id);
+	const struct members *members = dictionary_members(dictionary, id);
+
+	if (stack && arena_append(arena, entries->stacks, entries->stack_count)) {
+		entries->stacks[entries->stack_count - 1] = *stack;
+		return (size_t)stack->frame_count * FRAME_BYTES;
+	}
+	if (members && arena_append(arena, entries->members, entries->members_count)) {
+		entries->members[entries->members_count - 1] = *members;
+		return members->count * sizeof(*members->ranks);
+	}
+	if (arena_append(arena, entries->unknown_ids, entries->unknown_count))
+		entries->unknown_ids[entries->unknown_count - 1] = id;
+	return sizeof(id);
 }
 
 bool message_is_host_name(const char *text)

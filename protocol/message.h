@@ -144,6 +144,14 @@ int message_open(const void *bytes, size_t size, struct error *err, struct messa
 int message_decode(const struct message *message, struct arena *arena, struct error *err,
 		   union message_body *ret);
 
+/**
+ * Add what @dictionary has under @id to @entries, which started empty. It is not copied.
+ *
+ * Return: about how many bytes it takes on the wire. A failure shows in @arena->failed.
+ */
+size_t entries_add(struct entries *entries, const struct dictionary *dictionary, uint64_t id,
+		   struct arena *arena);
+
 /** True for 1 to HOST_NAME_BYTES_MAX bytes that are safe to print and have no space. */
 bool message_is_host_name(const char *text);
 

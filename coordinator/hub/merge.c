@@ -172,7 +172,7 @@ static void want_entries(struct merge *merge, uint32_t host, const struct sample
 	}
 }
 
-static int add_entries(struct merge *merge, uint32_t host, const struct entries *entries)
+static void add_entries(struct merge *merge, uint32_t host, const struct entries *entries)
 {
 	struct dictionary *dictionary = &merge->capture->dictionary;
 
@@ -192,19 +192,13 @@ static int add_entries(struct merge *merge, uint32_t host, const struct entries 
 		if (wanted && wanted->holders[0] == host)
 			ask_next_holder(merge, wanted);
 	}
-	return 0;
 }
 
-/* capture_add_host() knows what makes sense, so the new one is added and moved over the old. */
 static int replace_host(struct capture *capture, uint32_t index, struct host host)
 {
 	host.name = capture->hosts[index].name;
 	host.status = capture->hosts[index].status;
-
-	int result = capture_add_host(capture, &host);
-	if (result >= 0)
-		capture->hosts[index] = capture->hosts[--capture->host_count];
-	return MIN(result, 0);
+	return capture_set_host(capture, index, &host);
 }
 
 static int add_job(struct merge *merge, const struct job *job)
@@ -276,49 +270,48 @@ static int add_samples(struct merge *merge, uint32_t index, const struct samples
 	return 0;
 }
 
-static int add_message(struct merge *merge, uint32_t index, const struct message *message,
-		       struct error *err)
+/* Samples are the bulk, so they are decoded where they will stay. The rest is copied from there. */
+static int decode(struct merge *merge, struct contributor *host, const struct message *message,
+		  struct arena *scratch, struct error *err, union message_body *ret)
+{
+	struct arena *arena = message->kind == MESSAGE_SAMPLES ? &merge->capture->arena : scratch;
+	size_t before = arena->used, limit = arena->limit;
+
+	if (host->bytes > HOST_BYTES_MAX)
+		return error_say(err, -E2BIG, "its agent sent more than %llu MB",
+				 HOST_BYTES_MAX >> 20);
+	arena->limit = MIN(before + MESSAGE_DECODED_MAX, limit);
+
+	int result = message_decode(message, arena, err, ret);
+
+	arena->limit = limit;
+	arena->failed = false;
+	host->bytes += arena->used - before;
+	return result;
+}
+
+int merge_add(struct merge *merge, uint32_t index, const struct message *message, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(MESSAGE_DECODED_MAX);
-	/* Samples are the bulk, and are kept where they are decoded. */
-	struct arena *arena = message->kind == MESSAGE_SAMPLES ? &merge->capture->arena : &scratch;
 	union message_body body;
-	int result = message_decode(message, arena, err, &body);
+	int result = decode(merge, &merge->hosts[index], message, &scratch, err, &body);
 
 	if (result)
-		return result == -ENOTSUP ? 0 : result;
+		return result == -ENOTSUP ? 0 : result; /* a kind that a later release has added */
 	if (message->kind == MESSAGE_SAMPLES)
 		result = add_samples(merge, index, &body.samples);
 	else if (message->kind == MESSAGE_FOUND)
 		result = add_selection(merge, index, &body.selection);
+	else if (message->kind == MESSAGE_ENTRIES)
+		add_entries(merge, index, &body.entries);
 	else
-		result = message->kind == MESSAGE_ENTRIES ? add_entries(merge, index, &body.entries)
-							  : -EBADMSG;
+		result = -EBADMSG;
+	send_batch(merge);
 	if (result)
 		return error_say(err, result, "a reply of kind %u %s", message->kind,
 				 result == -ENOMEM ? "does not fit in memory"
 						   : "does not follow from those before it");
 	return 0;
-}
-
-int merge_add(struct merge *merge, uint32_t index, const struct message *message, struct error *err)
-{
-	struct contributor *host = &merge->hosts[index];
-	struct arena *arena = &merge->capture->arena;
-	size_t before = arena->used;
-
-	if (host->bytes > HOST_BYTES_MAX)
-		return error_say(err, -E2BIG, "its agent sent more than %llu MB",
-				 HOST_BYTES_MAX >> 20);
-	arena->limit = MIN(before + MESSAGE_DECODED_MAX, CAPTURE_BYTES_MAX);
-
-	int result = add_message(merge, index, message, err);
-
-	arena->limit = CAPTURE_BYTES_MAX;
-	arena->failed = false;
-	host->bytes += arena->used - before;
-	send_batch(merge);
-	return result;
 }
 
 void merge_lose(struct merge *merge, uint32_t index, const struct gap *why)

@@ -8,8 +8,7 @@
 
 #define BATCH_THREADS_MAX 4096 /* in one message, give or take a process */
 #define BATCH_SAMPLES_MAX 256
-#define BATCH_FRAMES_MAX 8192
-#define RANKS_PER_FRAME 32 /* about as many bytes */
+#define BATCH_ENTRY_BYTES (1 << 20)
 #define SEARCH_INTERVAL_NS (400 * NS_PER_MS)
 #define SEARCH_MAX_NS (2 * NS_PER_S) /* in the window, where it holds up the rounds */
 #define LINGER_NS (2 * NS_PER_S)     /* past the deadline, for the last fetches */
@@ -196,46 +195,19 @@ static void on_found(void *context, const union message_body *result, const stru
 	await_round(session);
 }
 
-static void send_entries(struct session *session, struct entries *entries, uint64_t *ids)
-{
-	uint32_t count = entries->stack_count + entries->members_count;
-
-	if (session->events->send(session->context, MESSAGE_ENTRIES, entries) == -EMSGSIZE)
-		tell(session, MESSAGE_ENTRIES,
-		     &(struct entries){ .unknown_ids = ids,
-					.unknown_count = count + entries->unknown_count });
-	entries->stack_count = entries->members_count = entries->unknown_count = 0;
-}
-
 void session_fetch(struct session *session, const struct fetch *fetch)
 {
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
-	const struct dictionary *dictionary = sweep_dictionary(session->sweep);
-	struct entries entries = {
-		.stacks = arena_new(&arena, struct stack, fetch->id_count),
-		.members = arena_new(&arena, struct members, fetch->id_count),
-		.unknown_ids = arena_new(&arena, uint64_t, fetch->id_count),
-	};
-	uint32_t first = 0, frames = 0;
+	for (uint32_t first = 0, end = 0; first < fetch->id_count; first = end) {
+		_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
+		struct entries entries = { 0 };
 
-	for (uint32_t i = 0; i < fetch->id_count && !arena.failed; i++) {
-		const struct stack *stack = dictionary_stack(dictionary, fetch->ids[i]);
-		const struct members *members = dictionary_members(dictionary, fetch->ids[i]);
-
-		if (stack)
-			entries.stacks[entries.stack_count++] = *stack;
-		else if (members)
-			entries.members[entries.members_count++] = *members;
-		else
-			entries.unknown_ids[entries.unknown_count++] = fetch->ids[i];
-		frames += stack	    ? stack->frame_count
-			  : members ? members->count / RANKS_PER_FRAME
-				    : 0;
-		if (frames < BATCH_FRAMES_MAX && i + 1 < fetch->id_count)
-			continue;
-		send_entries(session, &entries, fetch->ids + first);
-		first = i + 1;
-		frames = 0;
+		for (size_t bytes = 0; end < fetch->id_count && bytes < BATCH_ENTRY_BYTES; end++)
+			bytes += entries_add(&entries, sweep_dictionary(session->sweep),
+					     fetch->ids[end], &arena);
+		if (session->events->send(session->context, MESSAGE_ENTRIES, &entries) == -EMSGSIZE)
+			tell(session, MESSAGE_ENTRIES,
+			     &(struct entries){ .unknown_ids = fetch->ids + first,
+						.unknown_count = end - first });
 	}
 }
 
