@@ -95,7 +95,7 @@ static void list_groups(struct summary *summary, const struct flight_log *log)
 		tally->previous = entry;
 	}
 	for_each_item(group, log->groups, log->group_count) {
-		/* Before 2.15, Gloo files every group's members under the empty name. */
+		/* Before 2.16, Gloo files every group's members under the empty name. */
 		if (!*group->name)
 			continue;
 

@@ -190,6 +190,8 @@ def wait_for_threads():
     joined = threading.Thread(target=signal.pause, daemon=True)
     joined.start()
     wait = {"kind": "thread", "holder_pid": os.getpid(), "holder_tid": joined.native_id}
+    waiter("python_join", joined.join, **wait)
+    waiter("timed_python_join", joined.join, 9999, timed=1, **wait)
     # Python detaches its threads, so one that can be joined has to be made in C.
     handle = ctypes.c_ulong()
     before = set(os.listdir("/proc/self/task"))
