@@ -75,8 +75,8 @@ struct flight_log {
 	uint32_t entry_count;
 	uint32_t group_count;
 	uint32_t status_count;
-	uint64_t issued;
 	bool pending_only;
+	uint64_t issued; /* since the process started, or reset the recorder */
 
 	/* Fill @ret, which is zeroed. Its text must last until the next call. */
 	void (*describe)(void *context, uint32_t entry_index, struct flight_details *ret);

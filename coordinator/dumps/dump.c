@@ -235,11 +235,11 @@ static int read_groups(struct parser *parser, const struct value *config, struct
 
 	if (!groups)
 		return error_say(err, -ENOMEM, "it holds too many values");
-	for (size_t i = 0; i < count; i++) {
-		const struct value *row = config->items[2 * i + 1];
+	for (uint32_t i = 0; i < count; i++) {
+		const struct value *key, *row = value_pair(config, i, &key);
 		struct flight_group *group = &groups[i];
 
-		group->name = name_text(parser, config->items[2 * i]);
+		group->name = name_text(parser, key);
 		group->description = name_text(parser, value_field(row, "desc"));
 		if (!read_ranks(parser, value_field(row, "ranks"), group))
 			return error_say(err, -EBADMSG, "group \"%s\" has no usable list of ranks",
@@ -254,26 +254,29 @@ static int read_groups(struct parser *parser, const struct value *config, struct
 	return 0;
 }
 
-static void read_statuses(struct parser *parser, const struct value *map)
+static int read_statuses(struct parser *parser, const struct value *map, struct error *err)
 {
 	uint32_t count = MIN(value_count(map, VALUE_MAP), FLIGHT_GROUPS_MAX);
 	struct flight_status *statuses = arena_new(&parser->scratch, struct flight_status, count);
 
-	parser->log.statuses = statuses;
-	for (size_t i = 0; statuses && i < count; i++) {
-		struct flight_status *status = &statuses[parser->log.status_count];
-		const struct value *row = map->items[2 * i + 1];
+	if (!statuses)
+		return error_say(err, -ENOMEM, "it holds too many values");
+	for (uint32_t i = 0; i < count; i++) {
+		const struct value *key, *row = value_pair(map, i, &key);
+		struct flight_status *status = &statuses[i];
 		int64_t id;
 
-		if (value_integer(map->items[2 * i], &id) &&
-		    value_integer(value_field(row, "last_enqueued_collective"),
-				  &status->enqueued) &&
-		    value_integer(value_field(row, "last_completed_collective"),
-				  &status->completed)) {
-			status->group_id = id;
-			parser->log.status_count++;
-		}
+		if (!value_integer(key, &id) ||
+		    !value_integer(value_field(row, "last_enqueued_collective"),
+				   &status->enqueued) ||
+		    !value_integer(value_field(row, "last_completed_collective"),
+				   &status->completed))
+			return error_say(err, -EBADMSG, "row %u of pg_status is not usable", i);
+		status->group_id = id;
 	}
+	parser->log.statuses = statuses;
+	parser->log.status_count = count;
+	return 0;
 }
 
 /* A dump does not say whether finished operations were left out, or how many there were. */
@@ -323,9 +326,9 @@ int dump_parse(const char *bytes, size_t size, struct capture *capture, struct e
 
 	*ret = (struct dump){ 0 };
 	result = read_entries(&parser, err) ?: read_groups(&parser, config, err, ret);
+	result = result ?: read_statuses(&parser, value_field(root, "pg_status"), err);
 	if (result)
 		return result;
-	read_statuses(&parser, value_field(root, "pg_status"));
 	infer_history(&parser.log);
 
 	result = flight_summarise(&parser.log, 1, &capture->arena, &capture->dictionary,

@@ -100,6 +100,14 @@ const struct value *value_item(const struct value *list, uint32_t index)
 	return index < value_count(list, VALUE_LIST) ? list->items[index] : NULL;
 }
 
+const struct value *value_pair(const struct value *map, size_t index, const struct value **ret_key)
+{
+	bool exists = index < value_count(map, VALUE_MAP);
+
+	*ret_key = exists ? map->items[2 * index] : NULL;
+	return exists ? map->items[2 * index + 1] : NULL;
+}
+
 bool value_integer(const struct value *value, int64_t *ret)
 {
 	uint32_t length = value_count(value, VALUE_TEXT);

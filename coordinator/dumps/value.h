@@ -42,6 +42,9 @@ const struct value *value_field(const struct value *map, const char *key);
 uint32_t value_count(const struct value *value, enum value_kind kind);
 const struct value *value_item(const struct value *list, uint32_t index);
 
+/** The value of the pair at @index of a map. */
+const struct value *value_pair(const struct value *map, size_t index, const struct value **ret_key);
+
 /** True if @value is an integer, or text that spells one. */
 bool value_integer(const struct value *value, int64_t *ret);
 

@@ -96,7 +96,9 @@ TEST(test_damaged_dumps_are_named_and_skipped)
 	put("t3", "{\"pg_config\":{},\"entries\":[{\"record_id\":-1}]}");
 	put_dump_of("t4", 1, "\"[0, x]\"");
 	put_dump("t5");
-	assert_loads("0", 5);
+	put("t6", "{\"pg_config\":{},\"pg_status\":{\"0\":{}}}");
+	assert_loads("0", 6);
+	assert_contains(capture->info.gaps[5].what, "t6: row 0 of pg_status is not usable");
 	assert_contains(capture->info.gaps[0].what, "t1: it is empty");
 	assert_contains(capture->info.gaps[1].what, "t2: bad JSON");
 	assert_contains(capture->info.gaps[2].what, "t3: entry 0 has no usable record_id");
