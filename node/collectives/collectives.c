@@ -15,7 +15,7 @@ static const struct gap gap_absent = {
 	"if the job has a process group, " TURN_ON,
 };
 static const struct gap gap_not_found = {
-	"collectives: no Flight Recorder was found: it is off, not yet in use, or of unknown layout",
+	"collectives: no Flight Recorder found: it is off, not yet used, or of unknown layout",
 	TURN_ON " and PyTorch 2.8 or later, or run `hangdx show` on its dump files",
 };
 static const struct gap gap_unknown = {

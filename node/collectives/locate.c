@@ -82,7 +82,8 @@ static void try_pointer(struct target *target, uint64_t address, uint64_t pointe
 		return;
 	if (layout_any_fits(&object))
 		add_variable(variables, address, false);
-	else if (stl_string(&object, NODE_KEY, &key) && key.count && key.count < LOCATE_BACKEND_MAX &&
+	else if (stl_string(&object, NODE_KEY, &key) && key.count &&
+		 key.count < LOCATE_BACKEND_MAX &&
 		 is_recorder(target, stl_word(&object, NODE_VALUE)))
 		add_variable(variables, address, true);
 }

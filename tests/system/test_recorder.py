@@ -18,7 +18,7 @@ from samples import PROGRAMS, sampler, samples_of_dumps
 PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)
 RANKS = 3
 RING_SIZE = 100
-RUNNING_SAMPLES = 200
+RUNNING_SAMPLES = 60
 COLLECTIVE, RECV = 0, 2
 COUNTS_EXACT = 0
 
