@@ -24,6 +24,7 @@ struct dialer {
 	const struct dialer_events *events;
 	void *context;
 	unsigned int attempts;
+	bool was_turned_away;
 };
 
 static void on_message(void *context, struct frames *frames)
@@ -45,8 +46,14 @@ static void on_monitor(void *context, struct frames *frames)
 		READER_INIT(zmq_msg_data(&frames->items[0]), zmq_msg_size(&frames->items[0]));
 	uint16_t event = reader_le(&reader, sizeof(event));
 	struct error err = { 0 };
+	bool is_retry = event == ZMQ_EVENT_CONNECT_RETRIED;
+	bool is_news = !is_retry || !dialer->was_turned_away;
 
-	if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+	/* A failed handshake is followed by a retry, which says less about it. */
+	dialer->was_turned_away = !is_retry;
+	if (!is_news)
+		return;
+	if (is_retry) {
 		error_say(&err, -ECONNREFUSED, "cannot connect to %s", dialer->address);
 		error_remedy(&err, "check the address, and that `hangdx coordinator` runs there");
 	} else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH && *dialer->key_path) {

@@ -200,6 +200,21 @@ static struct running_capture *find_capture(struct agent *agent, uint32_t reques
 	return NULL;
 }
 
+static void log_capture(const struct capture_order *order)
+{
+	const struct selector *selector = &order->selector;
+	char who[32] = "an operator";
+
+	if (order->uid != ANY_USER)
+		snprintf(who, sizeof(who), "user %u", order->uid);
+	if (selector->kind == SELECT_JOB)
+		log_line("began a capture of job '%s' for %s", selector->job, who);
+	else if (selector->kind == SELECT_RANK_MAP)
+		log_line("began a capture of a rank map for %s", who);
+	else
+		log_line("began a capture of process %u for %s", selector->pid, who);
+}
+
 static int start_capture(struct agent *agent, uint32_t request, struct capture_order *order,
 			 struct error *err)
 {
@@ -231,6 +246,8 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		if (session_create(agent->pool, order, skew_offset_ns(&agent->skew), &events,
 				   capture, &capture->session))
 			return error_set(err, -ENOMEM, "the agent cannot start a capture");
+		if (agent->config.is_service)
+			log_capture(order);
 		return 0;
 	}
 	return error_say(err, -EBUSY, "the agent is taking %d captures already", CAPTURES_MAX);
