@@ -7,6 +7,11 @@
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/report/label.h"
 
+static double width_of(uint64_t threads)
+{
+	return 1 + log2((double)threads) / 8;
+}
+
 static uint32_t count_common(const struct rankset *a, const struct rankset *b)
 {
 	uint32_t count = 0;
@@ -27,17 +32,19 @@ static uint32_t count_common(const struct rankset *a, const struct rankset *b)
 static void measure(struct flame *flame, const struct rankset *culprits)
 {
 	const struct merge_node *nodes = flame->merge.nodes;
-	double culprit_width = 1 + log2(1 + rankset_size(&nodes->ranks)) / 2;
+	uint32_t rank_count = rankset_size(&nodes->ranks);
+	/* If every rank is a culprit, that sets no stack apart. */
+	bool has_innocents = count_common(&nodes->ranks, culprits) < rank_count;
 
 	for (uint32_t i = flame->merge.node_count; i-- > 0;) {
 		struct flame_box *box = &flame->boxes[i];
-		uint32_t common = count_common(&nodes[i].ranks, culprits);
+		uint32_t common = has_innocents ? count_common(&nodes[i].ranks, culprits) : 0;
 
 		box->has_culprit = common > 0;
 		box->only_culprits = common > 0 && common == rankset_size(&nodes[i].ranks);
 		if (nodes[i].own_count)
-			box->width += MAX(1 + log2((double)nodes[i].own_count) / 2,
-					  box->only_culprits ? culprit_width : 0);
+			box->width +=
+				width_of(box->only_culprits ? rank_count : nodes[i].own_count);
 		if (i)
 			flame->boxes[nodes[i].parent].width += box->width;
 	}

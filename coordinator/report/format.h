@@ -19,6 +19,8 @@ void text_write_threads(const struct report *report);
 void text_write_tree(const struct report *report);
 void json_write(const struct report *report);
 void markdown_write(const struct report *report);
+void html_write(const struct report *report);
+void view_write(const struct report *report); /* see view.h */
 void chrometrace_write(const struct report *report);
 
 /* These three write nothing if there are no stacks. */

@@ -14,6 +14,9 @@ json_t *json_of_report(const struct report *report);
 /** JSON's null for a NULL @frame. */
 json_t *json_of_frame(const struct frame *frame);
 
+/** As text, as in "0-135,144-511". */
+json_t *json_of_ranges(const struct report *report, const struct rankset *set);
+
 json_t *json_of_process(const struct capture *capture, const struct process *process);
 json_t *json_of_gaps(const struct gap *gaps, uint32_t count);
 

@@ -5,7 +5,7 @@
 #include "coordinator/analysis/merge.h"
 #include "coordinator/report/json.h"
 
-static json_t *json_of_ranges(const struct report *report, const struct rankset *set)
+json_t *json_of_ranges(const struct report *report, const struct rankset *set)
 {
 	return json_string(rankset_text(set, report->arena, SIZE_MAX));
 }

@@ -36,6 +36,7 @@ static const struct format formats[] = {
 	{ "text", text_write, PLAIN_TEXT, "txt" },
 	{ "json", json_write, "application/json", "json" },
 	{ "markdown", markdown_write, "text/markdown; charset=utf-8", "md" },
+	{ "html", html_write, "text/html; charset=utf-8", "html" },
 	{ "folded", folded_write, PLAIN_TEXT, "folded" },
 	{ "svg", svg_write, "image/svg+xml", "svg" },
 	{ "pprof", pprof_write, BINARY, "pb.gz" },

@@ -4,7 +4,8 @@
 
 #include "coordinator/analysis/verdict.h"
 
-#define REPORT_FORMATS_HELP "text (the default), json, markdown, folded, svg, pprof or chrometrace"
+#define REPORT_FORMATS_HELP \
+	"text (the default), json, markdown, html, folded, svg, pprof or chrometrace"
 
 struct report_options {
 	const char *format;   /* as --format names it */
