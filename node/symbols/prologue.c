@@ -104,7 +104,8 @@ static uint64_t size_of_locals(struct reader code)
 			continue;
 		}
 		size += reader_le(&code, 4);
-		if (!STARTS_WITH(&code, "\x48\x83\x0c\x24\x00"))
+		if (!STARTS_WITH(&code, "\x48\x83\x0c\x24\x00") && /* gcc's way, then clang's */
+		    !STARTS_WITH(&code, "\x48\xc7\x04\x24\x00\x00\x00\x00"))
 			break;
 	}
 	return size;

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: MIT
+"""A Python process in the state that the argument names."""
+
+import ctypes
+import os
+import sys
+import threading
+import time
+
+
+def ready():
+    os.mkdir(os.path.join(os.environ["READY_DIR"], str(os.getpid())))
+
+
+def start(function):
+    threading.Thread(target=function, name=function.__name__).start()
+
+
+def held_gil():
+    def waiter():
+        while True:
+            time.sleep(0.001)
+
+    def sleeper():
+        time.sleep(1000)
+
+    start(waiter)
+    start(sleeper)
+    ready()
+    ctypes.PyDLL(None).pause()  # a PyDLL keeps the GIL
+
+
+def spinning():
+    def count():
+        while True:
+            abs(1)
+
+    ready()
+    sorted([0], key=lambda _: count())
+
+
+def forked():
+    def child():
+        if os.fork() == 0:
+            ready()
+        time.sleep(1000)
+
+    start(child)
+
+
+def broken_chain(link):
+    """Overwrite the `previous` pointer of a sleeping thread's second frame."""
+
+    def outer():
+        inner(sys._getframe())
+
+    def inner(caller):
+        minor = sys.version_info[1]
+        frame = id(caller) if minor < 11 else ctypes.c_uint64.from_address(id(caller) + 24).value
+        previous = ctypes.c_uint64.from_address(frame + {9: 24, 10: 24, 11: 48}.get(minor, 8))
+        previous.value = {"circle": frame, "unmapped": 4096, "junk": id(sys.modules)}[link]
+        ready()
+        time.sleep(1000)
+
+    start(outer)
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
