@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "base/cleanup.h"
 #include "coordinator/cli/command.h"
+#include "coordinator/cli/history.h"
 #include "coordinator/cli/listings.h"
 #include "coordinator/cli/services.h"
 #include "coordinator/cli/show.h"
@@ -11,6 +12,8 @@ static const struct command commands[] = {
 	{ "snapshot", "Say whether a job is hung, and which rank it waits for", snapshot_command },
 	{ "dump", "Print the stack of every thread of a process", dump_command },
 	{ "show", "Report on a saved capture, or on Flight Recorder dumps", show_command },
+	{ "history", "List stored samples and incidents", history_command },
+	{ "diff", "Say which ranks moved between two captures", diff_command },
 	{ "jobs", "List the jobs in sight", jobs_command },
 	{ "nodes", "List the hosts, and say whose agents answer", nodes_command },
 	{ "doctor", "Say what works, and how to fix what does not", doctor_command },

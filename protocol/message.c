@@ -80,6 +80,9 @@ static const struct codec_type *const bodies[] = {
 	[MESSAGE_CANCEL] = &empty_codec,      [MESSAGE_CHECK] = &empty_codec,
 	[MESSAGE_CHECKS] = &checks_codec,     [MESSAGE_QUERY] = &hub_query_codec,
 	[MESSAGE_PROGRESS] = &progress_codec, [MESSAGE_PART] = &part_codec,
+	[MESSAGE_WATCH] = &watch_order_codec, [MESSAGE_ALARM] = &alarm_codec,
+	[MESSAGE_SUMMONS] = &alarm_codec,     [MESSAGE_TESTIMONY] = &testimony_codec,
+	[MESSAGE_RECEIPT] = &receipt_codec,
 };
 
 /* The ranks of a host say nearly the same things, so a round shrinks to a fraction. */

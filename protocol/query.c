@@ -8,7 +8,8 @@ const struct codec_type hub_query_codec = CODEC_TYPE(query,
 	CODEC_INT(3, query, duration_ns),
 	CODEC_INT(4, query, timeout_ns),
 	CODEC_ENUM(5, query, backend, BACKEND_PROC),
-	CODEC_BOOL(6, query, may_ptrace));
+	CODEC_BOOL(6, query, may_ptrace),
+	CODEC_STRUCT(10, query, history, history_filter_codec));
 
 const struct codec_type progress_codec = CODEC_TYPE(progress,
 	CODEC_UINT(1, progress, hosts_asked),
@@ -35,5 +36,6 @@ const struct codec_type listing_codec = CODEC_TYPE(listing,
 	CODEC_ARRAY(1, listing, nodes, node_count, node_codec, LISTING_NODES_MAX),
 	CODEC_ARRAY(2, listing, jobs, job_count, listed_job_codec, LISTING_JOBS_MAX),
 	CODEC_UINT(3, listing, refused_messages),
-	CODEC_UINT(4, listing, refused_connections));
+	CODEC_UINT(4, listing, refused_connections),
+	CODEC_STRUCT(10, listing, history, history_list_codec));
 /* clang-format on */

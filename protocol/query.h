@@ -4,6 +4,7 @@
 
 #include "protocol/backend.h"
 #include "protocol/check.h"
+#include "protocol/history.h"
 #include "protocol/selection.h"
 
 #define LISTING_NODES_MAX (1 << 17)
@@ -14,12 +15,15 @@ enum query_kind {
 	QUERY_JOBS = 1,
 	QUERY_DOCTOR = 2,
 	QUERY_CAPTURE = 3,
+	QUERY_HISTORY = 4, /* a list of its entries */
+	QUERY_STORED = 5,  /* the capture of one of them */
 };
 
 struct query {
 	struct selector selector; /* of a capture; its host_name also limits a doctor */
 	int64_t duration_ns;	  /* the window; 0 for a single round */
 	int64_t timeout_ns;
+	struct history_filter history;
 	uint8_t kind;	 /* enum query_kind */
 	uint8_t backend; /* enum backend */
 	bool may_ptrace;
@@ -59,6 +63,7 @@ struct listing {
 	uint32_t job_count;
 	uint64_t refused_messages; /* since the hub started */
 	uint64_t refused_connections;
+	struct history_list history;
 };
 
 extern const struct codec_type hub_query_codec;

@@ -20,11 +20,13 @@ struct route {
 
 /* clang-format off */
 /** Rows for a command's flags. */
-#define OPTIONS_ROUTE(route) \
+#define OPTIONS_COORDINATOR(route) \
 	{ "coordinator", 0, "ADDRESS", "Ask the cluster's coordinator, at tcp://HOST:PORT or " \
 	  "ipc://PATH", socket_flag_address, &(route).coordinator, "HANGDX_COORDINATOR" }, \
 	{ "key", 0, "FILE", "Your key for the coordinator (default: ~/.config/hangdx/key)", \
-	  flag_text, &(route).key_path, "HANGDX_KEY" }, \
+	  flag_text, &(route).key_path, "HANGDX_KEY" }
+#define OPTIONS_ROUTE(route) \
+	OPTIONS_COORDINATOR(route), \
 	{ "local", 0, NULL, "Look at this host alone, whatever HANGDX_COORDINATOR and HANGDX_VIA " \
 	  "say", flag_switch, &(route).is_local, NULL }, \
 	OPTIONS_VIA((route).via)

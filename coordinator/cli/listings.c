@@ -26,11 +26,7 @@ static int list(enum query_kind kind, const char *summary, const char *examples,
 	struct options options = OPTIONS_INIT;
 	struct route route = { 0 };
 	const struct flag flags[] = {
-		{ "format", 'f', "text|json", "How to print it (default: text)", flag_text,
-		  &options.format, NULL },
-		OPTION_JSON(options),
-		OPTION_TIMEOUT(options),
-		OPTIONS_ROUTE(route),
+		OPTIONS_TEXT_OR_JSON(options), OPTION_TIMEOUT(options), OPTIONS_ROUTE(route),
 		OPTION_HOST(route, "This host alone"), /* last, so that `jobs` can leave it out */
 	};
 
@@ -41,9 +37,6 @@ static int list(enum query_kind kind, const char *summary, const char *examples,
 		    argc, argv);
 
 	bool as_json = text_equal(options.format, "json");
-	if (!as_json && !text_equal(options.format, "text"))
-		return flags_refuse(argv[0], "--format '%s': expected text or json",
-				    options.format);
 	if (ask_check_route(argv[0], &route))
 		return EXIT_CODE_USAGE;
 	if (ask(&route, &(struct query){ .kind = kind, .timeout_ns = options.timeout_ns },

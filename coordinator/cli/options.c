@@ -3,9 +3,33 @@
 
 #include "base/text.h"
 
+#define AGE_DAYS_MAX 3650
+
 int option_json(const char *text _unused_, struct error *err _unused_, void *value)
 {
 	*(const char **)value = "json";
+	return 0;
+}
+
+int option_text_or_json(const char *text, struct error *err, void *value)
+{
+	if (!text_equal(text, "text") && !text_equal(text, "json"))
+		return error_say(err, -EINVAL, "expected text or json");
+	return flag_text(text, err, value);
+}
+
+int option_age(const char *text, struct error *err, void *value)
+{
+	char digits[8] = "";
+	uint64_t days;
+
+	if (!text_ends_with(text, "d"))
+		return flag_duration(text, err, value);
+	if (strlen(text) < sizeof(digits))
+		memcpy(digits, text, strlen(text) - 1);
+	if (text_to_number(digits, AGE_DAYS_MAX, &days))
+		return error_say(err, -EINVAL, "expected whole days, up to %dd", AGE_DAYS_MAX);
+	*(int64_t *)value = (int64_t)days * 24 * 3600 * NS_PER_S;
 	return 0;
 }
 

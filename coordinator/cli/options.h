@@ -31,6 +31,8 @@ struct options {
 			   .timeout_ns = OPTIONS_TIMEOUT_NS })
 
 int option_json(const char *text, struct error *err, void *value);
+int option_text_or_json(const char *text, struct error *err, void *value);
+int option_age(const char *text, struct error *err, void *value); /* a duration, or days: 30d */
 int option_backend(const char *text, struct error *err, void *value);
 
 /* clang-format off */
@@ -38,6 +40,10 @@ int option_backend(const char *text, struct error *err, void *value);
 	{ "json", 'j', NULL, "The same as --format json", option_json, &(options).format, NULL }
 #define OPTION_FORMAT(options, help) \
 	{ "format", 'f', "FORMAT", help, flag_text, &(options).format, "HANGDX_FORMAT" }
+#define OPTIONS_TEXT_OR_JSON(options) \
+	{ "format", 'f', "text|json", "How to print it (default: text)", option_text_or_json, \
+	  &(options).format, NULL }, \
+	OPTION_JSON(options)
 #define OPTION_OUTPUT(options, help) \
 	{ "output", 'o', "FILE", help, flag_text, &(options).output, NULL }
 #define OPTION_PID(options, help) \

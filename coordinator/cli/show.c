@@ -6,9 +6,8 @@
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/options.h"
-#include "coordinator/dumps/dumps.h"
+#include "coordinator/cli/stored.h"
 #include "coordinator/report/report.h"
-#include "protocol/capture_file.h"
 
 static int parse_rank(const char *text, struct error *err, void *value)
 {
@@ -20,24 +19,6 @@ static int parse_rank(const char *text, struct error *err, void *value)
 	report->has_rank = true;
 	report->rank = rank;
 	return 0;
-}
-
-static int load(const char *path, struct error *err, struct capture **ret)
-{
-	struct stat status;
-	struct error dump_err = { 0 };
-
-	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		return dumps_load(path, err, ret);
-
-	int failure = capture_file_load(path, err, ret);
-
-	if (failure != -ENOMSG)
-		return failure;
-	failure = dumps_load(path, &dump_err, ret);
-	if (failure && failure != -ENOMSG)
-		*err = dump_err;
-	return failure;
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -52,6 +33,7 @@ int show_command(int argc, char **argv)
 {
 	struct options options = OPTIONS_INIT;
 	struct report_options report = { 0 };
+	struct shelf shelf = { 0 };
 	const struct flag flags[] = {
 		{ "rank", 0, "N", "Every thread of this rank and of its children", parse_rank,
 		  &report, NULL },
@@ -62,13 +44,15 @@ int show_command(int argc, char **argv)
 		OPTION_JSON(options),
 		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
 		OPTION_OUTPUT(options, "Write the report to FILE"),
+		OPTIONS_SHELF(shelf),
 	};
 	const struct usage usage = {
-		.summary = "Report on a saved capture, or on a folder of Flight Recorder dumps.",
+		.summary = "Report on a saved capture, an entry of `hangdx history`, or a folder "
+			   "of Flight Recorder dumps.",
 		.examples = "hangdx show hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show /logs/flight-recorder/",
-		.operands = "PATH",
+		.operands = "PATH|ID",
 		.operands_min = 1,
 		.operands_max = 1,
 		.flags = flags,
@@ -88,7 +72,7 @@ int show_command(int argc, char **argv)
 	if (report.output && is_same_file(report.output, path))
 		return flags_refuse(command, "-o names the capture itself, which would be lost");
 
-	if (load(path, &err, &capture))
+	if (stored_load(&shelf, path, &err, &capture))
 		return error_print(&err);
 	if (analysis_judge(capture, &verdict)) {
 		error_set(&err, -ENOMEM, "cannot analyse %s", path);

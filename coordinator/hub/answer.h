@@ -11,6 +11,7 @@ struct answer {
 	struct error error; /* its code is 0 unless the query has failed */
 	struct capture *capture;
 	struct verdict *verdict; /* of a capture that has a window */
+	bool is_stored;		 /* the capture is from the history */
 	struct listing listing;
 	struct arena arena; /* holds the listing */
 };

@@ -110,7 +110,7 @@ static void on_answered(void *context, struct answer *answer)
 
 	order->request = NULL;
 	order->answered_ns = clock_monotonic_ns();
-	if (answer->capture)
+	if (answer->capture && !answer->is_stored)
 		log_capture(order, answer);
 
 	int result = err.code ? 0

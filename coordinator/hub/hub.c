@@ -21,6 +21,8 @@ struct hub {
 	int64_t started_ns;
 	int64_t ticked_ns;
 	msgpack_sbuffer out;
+	const struct hub_listener *listener;
+	void *listener_context;
 };
 
 /*
@@ -228,6 +230,18 @@ static int start_capture(struct hub_request *request)
 		       ?: start_gather(request, &plan);
 }
 
+static void consult_history(struct hub_request *request)
+{
+	struct hub *hub = request->hub;
+
+	if (hub->listener)
+		hub->listener->consulted(hub->listener_context, &request->query, request->uid,
+					 &request->answer);
+	else
+		error_say(&request->answer.error, -ENOTSUP, "no history is kept here");
+	finish(request);
+}
+
 static void advance(struct hub_request *request)
 {
 	static const enum message_kind questions[] = {
@@ -238,6 +252,10 @@ static void advance(struct hub_request *request)
 	struct roster *roster = &request->hub->exchange.roster;
 	const struct query *query = &request->query;
 
+	if (query->kind == QUERY_HISTORY || query->kind == QUERY_STORED) {
+		consult_history(request);
+		return;
+	}
 	if (roster->expected_count &&
 	    clock_monotonic_ns() - request->started_ns < query->timeout_ns) {
 		wait_a_while(request);
@@ -261,7 +279,7 @@ int hub_ask(struct hub *hub, const struct query *query, uint32_t uid, hub_callba
 					  .interval_ns = MAX(query->duration_ns, NS_PER_S),
 					  .timeout_ns = query->timeout_ns };
 
-	if (query->kind > QUERY_CAPTURE || query->selector.kind > SELECT_RANK_MAP ||
+	if (query->kind > QUERY_STORED || query->selector.kind > SELECT_RANK_MAP ||
 	    !schedule_is_valid(&longest))
 		return error_say(err, -EINVAL, "hangdx %s does not know such a query",
 				 HANGDX_VERSION);
@@ -354,6 +372,12 @@ void hub_receive(struct hub *hub, struct link *link, const struct message *messa
 		exchange_refuse(exchange, link->node ? link->node->name : "an agent", err.message);
 		return;
 	}
+	if (link->node && (message->kind == MESSAGE_ALARM || message->kind == MESSAGE_TESTIMONY)) {
+		if (hub->listener &&
+		    hub->listener->told(hub->listener_context, link->node, message, &err))
+			exchange_refuse(exchange, link->node->name, err.message);
+		return;
+	}
 	if (message->kind != MESSAGE_HELLO && (!link->node || !message->request)) {
 		exchange_refuse(exchange, link->node ? link->node->name : "an agent",
 				"it answers no request");
@@ -375,6 +399,12 @@ static void on_tick(uv_timer_t *timer)
 
 	hub->ticked_ns = now_ns;
 	roster_tick(&hub->exchange.roster, MAX(late_ns, 0));
+}
+
+void hub_listen(struct hub *hub, const struct hub_listener *listener, void *context)
+{
+	hub->listener = listener;
+	hub->listener_context = context;
 }
 
 struct exchange *hub_exchange(struct hub *hub)

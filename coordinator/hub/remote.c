@@ -102,7 +102,7 @@ static int add_part(struct remote *remote, const struct part *part, struct error
 		return error_set(err, -ENOMEM, "cannot take the coordinator's answer");
 	if (!part->is_last)
 		return 0;
-	if (remote->query->kind == QUERY_CAPTURE)
+	if (remote->query->kind == QUERY_CAPTURE || remote->query->kind == QUERY_STORED)
 		capture_file_decode(bytes->data, bytes->size, "the coordinator's answer",
 				    &answer.error, &answer.capture);
 	else

@@ -17,6 +17,7 @@ json_t *json_of_frame(const struct frame *frame);
 /** As text, as in "0-135,144-511". */
 json_t *json_of_ranges(const struct report *report, const struct rankset *set);
 
+json_t *json_of_ranks(const struct rankset *set);
 json_t *json_of_process(const struct capture *capture, const struct process *process);
 json_t *json_of_gaps(const struct gap *gaps, uint32_t count);
 
@@ -25,3 +26,6 @@ json_t *json_with_item(json_t *array, json_t *item);
 
 /** Likewise for a key of an object. */
 json_t *json_with_key(json_t *object, const char *key, json_t *value);
+
+/** Write @json to standard output, and release it. Return: 0, or -ENOMEM if it is NULL. */
+int json_print(json_t *json, struct error *err);

@@ -10,7 +10,17 @@ json_t *json_of_ranges(const struct report *report, const struct rankset *set)
 	return json_string(rankset_text(set, report->arena, SIZE_MAX));
 }
 
-static json_t *json_of_ranks(const struct rankset *set)
+int json_print(json_t *json, struct error *err)
+{
+	if (!json)
+		return error_set(err, -ENOMEM, "cannot print the answer");
+	if (json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0)
+		putchar('\n');
+	json_decref(json);
+	return 0;
+}
+
+json_t *json_of_ranks(const struct rankset *set)
 {
 	json_t *array = json_array();
 

@@ -9,57 +9,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/report/json.h"
+#include "coordinator/report/table.h"
 #include "coordinator/report/terminal.h"
 
 #define LISTING_BYTES_MAX (1ULL << 30)
-#define COLUMNS_MAX 8
-#define CELL_WIDTH_MAX 48 /* except in the last column */
 #define RANKS_WIDTH 24
 #define SILENT_NAMED_MAX 8
-
-struct row {
-	const char *cells[COLUMNS_MAX]; /* up to the first NULL */
-};
-
-struct table {
-	struct arena arena;
-	struct row *rows;
-	uint32_t row_count;
-};
-
-static void add_row(struct table *table, struct row row)
-{
-	struct row *added = arena_append(&table->arena, table->rows, table->row_count);
-
-	if (added)
-		*added = row;
-}
-
-#define ADD_ROW(table, ...) add_row(table, (struct row){ { __VA_ARGS__ } })
-
-/* A long cell pushes the rest of its row along. It is not cut, since it may be a name to copy. */
-static void print_table(const struct table *table)
-{
-	unsigned int widths[COLUMNS_MAX] = { 0 };
-
-	for_each_item(row, table->rows, table->row_count) {
-		for (size_t i = 0; i < COLUMNS_MAX && row->cells[i]; i++)
-			widths[i] =
-				MAX(widths[i], MIN(terminal_width(row->cells[i]), CELL_WIDTH_MAX));
-	}
-	for_each_item(row, table->rows, table->row_count) {
-		int owed = 0;
-
-		for (size_t i = 0; i < COLUMNS_MAX && row->cells[i]; i++) {
-			if (*row->cells[i]) {
-				printf("%*s%s", owed, "", row->cells[i]);
-				owed = 0;
-			}
-			owed += 2 + widths[i] - MIN(widths[i], terminal_width(row->cells[i]));
-		}
-		putchar('\n');
-	}
-}
 
 static const char *user_name(struct arena *arena, uint32_t uid)
 {
@@ -275,15 +230,11 @@ int listing_print(const struct listing *listing, enum query_kind kind, bool as_j
 		[QUERY_DOCTOR] = print_checks,
 	};
 	struct table table = { .arena = ARENA_INIT(LISTING_BYTES_MAX) };
-	json_t *json = as_json ? json_of_listing(&table.arena, listing, kind) : NULL;
+	bool failed = as_json && json_print(json_of_listing(&table.arena, listing, kind), NULL);
 
 	if (!as_json)
 		printers[kind](&table, listing);
-	if (json && json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0)
-		putchar('\n');
-
-	bool failed = table.arena.failed || (as_json && !json);
-	json_decref(json);
+	failed |= table.arena.failed;
 	arena_deinit(&table.arena);
 	return failed ? error_set(err, -ENOMEM, "cannot print the list") : 0;
 }

@@ -1,0 +1,415 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/history/history.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "coordinator/history/blame.h"
+#include "coordinator/history/database.h"
+#include "protocol/capture_file.h"
+
+#define TESTIMONY_AGE_NS (24 * NS_PER_S * 3600) /* how late another host's may still join it */
+#define EVICTIONS_MAX 256			/* in one transaction, which bounds its journal */
+#define FULL_DISK_ATTEMPTS 8
+#define SCRATCH_BYTES_MAX (16 << 20)
+#define LAGGARD_SAMPLES_MIN 3
+
+/* The rows of `entries` that a filter and a user select, given as the first five parameters. */
+#define FITTING                                                                          \
+	"WITH fitting AS (SELECT id, time_ns, kind, uid, job FROM entries"               \
+	" WHERE time_ns BETWEEN ?1 AND ?2 AND ?3 IN (uid, 4294967295) AND ?4 IN (id, 0)" \
+	" AND (?5 = '' OR instr(job_ids, char(10) || ?5 || char(10)))) "
+#define FITTING_DATA(filter, uid)                                                        \
+	DATUM_NUMBER((filter)->since_ns), DATUM_NUMBER((filter)->until_ns ?: INT64_MAX), \
+		DATUM_NUMBER(uid), DATUM_NUMBER((filter)->id), DATUM_TEXT((filter)->job)
+#define SPAN "job = ?1 AND uid = ?2 AND time_ns BETWEEN ?3 AND ?4"
+#define SPAN_DATA(job, since_ns, until_ns)                                         \
+	DATUM_TEXT((job)->name), DATUM_NUMBER((job)->uid), DATUM_NUMBER(since_ns), \
+		DATUM_NUMBER(until_ns)
+
+_Static_assert(ANY_USER == 4294967295 && HISTORY_SAMPLE == 0 && HISTORY_INCIDENT == 1,
+	       "the statements have these numbers");
+
+struct history {
+	struct database database;
+	struct history_limits limits;
+};
+
+int history_create(const char *folder, const struct history_limits *limits, struct error *err,
+		   struct history **ret)
+{
+	_cleanup_(history_destroyp) struct history *history = calloc(1, sizeof(*history));
+
+	if (!history)
+		return error_set(err, -ENOMEM, "cannot open the history");
+	if (limits)
+		history->limits = *limits;
+
+	int result = database_init(&history->database, folder, limits, err);
+
+	if (!result)
+		*ret = take_ptr(history);
+	return result;
+}
+
+void history_destroy(struct history *history)
+{
+	if (history)
+		database_deinit(&history->database);
+	free(history);
+}
+
+static uint64_t used_bytes(struct database *database)
+{
+	return database_run(database,
+			    "SELECT (page_count - freelist_count) * page_size FROM"
+			    " pragma_page_count, pragma_freelist_count, pragma_page_size");
+}
+
+static bool has_deleted(struct database *database, const char *sql)
+{
+	database_run(database, sql);
+	return !database->failure.code && sqlite3_changes(database->handle);
+}
+
+/* Return: false if there was nothing to delete. */
+static bool evict_oldest(struct database *database, bool spares_incidents)
+{
+	return has_deleted(database, "DELETE FROM entries WHERE id = (SELECT id FROM entries"
+				     " WHERE kind = 0 ORDER BY time_ns LIMIT 1)") ||
+	       has_deleted(database, "DELETE FROM testimonies WHERE id = (SELECT id FROM"
+				     " testimonies WHERE is_heard ORDER BY time_ns LIMIT 1)") ||
+	       (!spares_incidents &&
+		has_deleted(database, "DELETE FROM entries WHERE id = (SELECT id FROM entries"
+				      " WHERE NOT is_unfinished ORDER BY time_ns LIMIT 1)"));
+}
+
+static void keep_within_size(struct history *history)
+{
+	struct database *database = &history->database;
+
+	for (int i = 0; i < EVICTIONS_MAX && used_bytes(database) > history->limits.bytes; i++) {
+		if (!evict_oldest(database, false))
+			break;
+	}
+}
+
+/* The file does not shrink, but its freed pages take new rows. Return: true to try again. */
+static bool make_room(struct database *database, int failure, int attempt)
+{
+	bool has_evicted = false;
+
+	if (failure != -ENOSPC || attempt >= FULL_DISK_ATTEMPTS)
+		return false;
+	/* One to a transaction, since the journal cannot grow. */
+	for (int i = 0; i < 1 << attempt && evict_oldest(database, true); i++)
+		has_evicted = true;
+	database_end(database, NULL);
+	return has_evicted;
+}
+
+int history_prune(struct history *history, struct error *err)
+{
+	struct database *database = &history->database;
+	int64_t now_ns = clock_wall_ns();
+
+	database_begin(database);
+	database_run(database, "DELETE FROM entries WHERE kind = 0 AND time_ns < ?",
+		     DATUM_NUMBER(now_ns - history->limits.sample_age_ns));
+	database_run(database,
+		     "DELETE FROM entries WHERE kind > 0 AND time_ns < ? AND NOT is_unfinished",
+		     DATUM_NUMBER(now_ns - history->limits.incident_age_ns));
+	database_run(database, "DELETE FROM testimonies WHERE time_ns < ? AND is_heard",
+		     DATUM_NUMBER(now_ns - TESTIMONY_AGE_NS));
+	keep_within_size(history);
+	return database_end(database, err);
+}
+
+/* Every name that --job takes, each between two newlines, which no name has. */
+static const char *job_ids(struct arena *arena, const struct job *job)
+{
+	const char *ids = arena_printf(arena, "\n%s\n%s\n", job->id, job->name);
+
+	for_each_item(alias, job->aliases, job->alias_count)
+		ids = arena_printf(arena, "%s%s\n", ids, alias->id);
+	return ids;
+}
+
+static uint64_t write_entry(struct database *database, const struct history_entry *entry,
+			    struct arena *arena)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	bool is_unfinished =
+		entry->state == INCIDENT_OPEN || (entry->raised_ns && !entry->notified_ns);
+
+	database_check(database, codec_encode(&history_entry_codec, entry, &bytes));
+	database_run(database,
+		     "INSERT INTO entries VALUES (nullif(?1, 0), ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
+		     " ON CONFLICT (id) DO UPDATE SET is_unfinished = ?7, entry = ?8",
+		     DATUM_NUMBER(entry->id), DATUM_NUMBER(entry->time_ns),
+		     DATUM_NUMBER(entry->kind), DATUM_NUMBER(entry->job.uid),
+		     DATUM_TEXT(entry->job.name), DATUM_TEXT(job_ids(arena, &entry->job)),
+		     DATUM_NUMBER(is_unfinished), DATUM_BYTES(bytes.data, bytes.size));
+	return entry->id ?: (uint64_t)sqlite3_last_insert_rowid(database->handle);
+}
+
+static void write_capture(struct database *database, uint64_t id, const msgpack_sbuffer *bytes,
+			  const struct blame *blame)
+{
+	database_run(database, "REPLACE INTO captures VALUES (?, ?)", DATUM_NUMBER(id),
+		     DATUM_BYTES(bytes->data, bytes->size));
+	database_run(database, "DELETE FROM blame WHERE entry = ?", DATUM_NUMBER(id));
+	for_each_item(seat, blame->seats, blame->count)
+		database_run(database, "INSERT INTO blame VALUES (?, ?, ?, ?)", DATUM_NUMBER(id),
+			     DATUM_TEXT(seat->host), DATUM_TEXT(seat->gpu),
+			     DATUM_NUMBER(seat->rank));
+}
+
+int history_put(struct history *history, struct history_entry *entry, const struct capture *capture,
+		struct error *err)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SCRATCH_BYTES_MAX);
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	struct database *database = &history->database;
+	int result = capture ? capture_file_encode(capture, &bytes) : 0, attempt = 0;
+	struct blame blame = { 0 };
+	uint64_t id;
+
+	if (result)
+		return error_set(err, result, "cannot store a capture of job %s", entry->job.name);
+	if (capture)
+		blame_place(capture,
+			    entry->kind == HISTORY_SAMPLE ? &entry->awaited : &entry->culprits,
+			    &blame);
+	do {
+		database_begin(database);
+		keep_within_size(history);
+		id = write_entry(database, entry, &arena);
+		if (capture)
+			write_capture(database, id, &bytes, &blame);
+		result = database_end(database, err);
+	} while (make_room(database, result, attempt++));
+	if (!result)
+		entry->id = id;
+	return result;
+}
+
+/* @statement gives an ID and an entry in each row. It is finalised. */
+static void read_entries(struct database *database, sqlite3_stmt *statement, struct arena *arena,
+			 struct history_list *list)
+{
+	struct history_entry entry;
+
+	while (database_step(database, statement) &&
+	       database_decode(database, statement, 1, &history_entry_codec, arena, &entry)) {
+		entry.id = sqlite3_column_int64(statement, 0);
+		if (arena_append(arena, list->entries, list->entry_count))
+			list->entries[list->entry_count - 1] = entry;
+	}
+	sqlite3_finalize(statement);
+	database_check(database, arena->failed ? -ENOMEM : 0);
+}
+
+static const char *text_at(sqlite3_stmt *statement, int column, struct arena *arena)
+{
+	const char *text = (const char *)sqlite3_column_text(statement, column) ?: "";
+
+	return arena_text(arena, text, strlen(text));
+}
+
+/* @statement gives the fields of a tally, in their order. It is finalised. */
+static struct history_tally *read_tallies(struct database *database, sqlite3_stmt *statement,
+					  struct arena *arena, uint32_t *ret_count)
+{
+	struct history_tally *tallies = arena_new(arena, struct history_tally, HISTORY_TALLIES_MAX);
+
+	while (tallies && *ret_count < HISTORY_TALLIES_MAX && database_step(database, statement))
+		tallies[(*ret_count)++] = (struct history_tally){
+			text_at(statement, 0, arena),	    text_at(statement, 1, arena),
+			text_at(statement, 2, arena),	    sqlite3_column_int64(statement, 3),
+			sqlite3_column_int64(statement, 4), sqlite3_column_int64(statement, 5),
+		};
+	sqlite3_finalize(statement);
+	database_check(database, arena->failed ? -ENOMEM : 0);
+	return tallies;
+}
+
+int history_list(struct history *history, const struct history_filter *filter, uint32_t uid,
+		 struct arena *arena, struct error *err, struct history_list *ret)
+{
+	static const char entries[] = FITTING
+		"SELECT id, entry FROM fitting JOIN entries USING (id) WHERE fitting.kind = 1"
+		" OR NOT ?6 ORDER BY fitting.time_ns DESC, id DESC LIMIT ?7";
+	/* A host, and below it each of its GPUs that is an offender by itself. */
+	static const char offenders[] = FITTING
+		", charges AS (SELECT * FROM fitting JOIN blame ON entry = id WHERE kind = 1)"
+		" SELECT host, gpu, '', 0, n, (SELECT count(*) FROM fitting WHERE kind = 1) FROM"
+		" (SELECT host, '' AS gpu, count(DISTINCT id) AS n FROM charges GROUP BY host"
+		" UNION ALL SELECT host, gpu, count(DISTINCT id) FROM charges WHERE gpu != ''"
+		" GROUP BY host, gpu) WHERE n > 1 ORDER BY n DESC, host, gpu";
+	static const char laggards[] = FITTING
+		", totals AS (SELECT job, uid, count(*) AS total FROM fitting WHERE kind = 0"
+		" GROUP BY job, uid) SELECT host, gpu, job, rank, count(*) AS n, total FROM fitting"
+		" JOIN blame ON entry = id JOIN totals USING (job, uid) WHERE kind = 0"
+		" GROUP BY job, uid, rank, host HAVING n >= ?6 AND 2 * n > total ORDER BY n DESC";
+	struct database *database = &history->database;
+	uint32_t limit = MIN(filter->limit ?: HISTORY_ENTRIES_MAX, HISTORY_ENTRIES_MAX);
+
+	*ret = (struct history_list){ 0 };
+	read_entries(database,
+		     database_query(database, entries, FITTING_DATA(filter, uid),
+				    DATUM_NUMBER(filter->incidents_only), DATUM_NUMBER(limit + 1)),
+		     arena, ret);
+	ret->is_cut = ret->entry_count > limit;
+	ret->entry_count = MIN(ret->entry_count, limit);
+	ret->offenders = read_tallies(
+		database, database_query(database, offenders, FITTING_DATA(filter, uid)), arena,
+		&ret->offender_count);
+	if (!filter->incidents_only)
+		ret->laggards =
+			read_tallies(database,
+				     database_query(database, laggards, FITTING_DATA(filter, uid),
+						    DATUM_NUMBER(LAGGARD_SAMPLES_MIN)),
+				     arena, &ret->laggard_count);
+	return database_end(database, err);
+}
+
+int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
+		 struct capture **ret)
+{
+	struct database *database = &history->database;
+	_cleanup_(sqlite3_finalizep) sqlite3_stmt *statement =
+		database_query(database,
+			       "SELECT capture FROM captures JOIN entries ON id = captures.entry"
+			       " WHERE id = ? AND ? IN (uid, 4294967295)",
+			       DATUM_NUMBER(id), DATUM_NUMBER(uid));
+	char name[64];
+
+	snprintf(name, sizeof(name), "entry %" PRIu64 " of the history", id);
+	if (database_step(database, statement)) {
+		const void *bytes = sqlite3_column_blob(statement, 0) ?: "";
+
+		return capture_file_decode(bytes, sqlite3_column_bytes(statement, 0), name, err,
+					   ret);
+	}
+
+	int result = database_end(database, err);
+
+	if (result)
+		return result;
+	error_say(err, -ENOENT, "there is no %s", name);
+	error_remedy(err, "`hangdx history` lists the entries that you may see");
+	return -ENOENT;
+}
+
+int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
+			    struct history_list *ret)
+{
+	struct database *database = &history->database;
+
+	*ret = (struct history_list){ 0 };
+	read_entries(database,
+		     database_query(database, "SELECT id, entry FROM entries WHERE kind = 1"
+					      " AND is_unfinished ORDER BY id"),
+		     arena, ret);
+	return database_end(database, err);
+}
+
+int history_find_incident(struct history *history, const struct job *job, int64_t time_ns,
+			  struct arena *arena, struct error *err, struct history_entry *ret)
+{
+	struct database *database = &history->database;
+	struct history_list list = { 0 };
+
+	read_entries(database,
+		     database_query(database,
+				    "SELECT id, entry FROM entries WHERE kind = 1 AND " SPAN
+				    " ORDER BY time_ns DESC LIMIT 1",
+				    SPAN_DATA(job, 0, time_ns)),
+		     arena, &list);
+	*ret = list.entry_count ? *list.entries : (struct history_entry){ 0 };
+	return database_end(database, err);
+}
+
+static void write_deposition(struct database *database, struct deposition *deposition)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	const struct alarm *alarm = &deposition->testimony.alarm;
+
+	database_check(database, codec_encode(&testimony_codec, &deposition->testimony, &bytes));
+	/* One that tells of no timeout needs no hearing of its own. */
+	database_run(database, "INSERT OR IGNORE INTO testimonies VALUES (?, ?, ?, ?, ?, ?, ?)",
+		     DATUM_NUMBER(deposition->testimony.id), DATUM_NUMBER(alarm->time_ns),
+		     DATUM_NUMBER(alarm->job.uid), DATUM_TEXT(alarm->job.name),
+		     DATUM_TEXT(deposition->host), DATUM_NUMBER(alarm->kind != ALARM_TIMEOUT),
+		     DATUM_BYTES(bytes.data, bytes.size));
+	deposition->is_new = sqlite3_changes(database->handle);
+}
+
+int history_add_depositions(struct history *history, struct deposition *depositions, size_t count,
+			    struct error *err)
+{
+	struct database *database = &history->database;
+	int result, attempt = 0;
+
+	do {
+		database_begin(database);
+		for_each_item(deposition, depositions, count)
+			write_deposition(database, deposition);
+		result = database_end(database, err);
+	} while (make_room(database, result, attempt++));
+	return result;
+}
+
+/* @statement gives a host and a testimony in each row. It is finalised. */
+static int read_depositions(struct database *database, sqlite3_stmt *statement, struct arena *arena,
+			    struct error *err, struct deposition **ret, uint32_t *ret_count)
+{
+	struct testimony testimony;
+
+	*ret = NULL;
+	*ret_count = 0;
+	while (database_step(database, statement) &&
+	       database_decode(database, statement, 1, &testimony_codec, arena, &testimony)) {
+		struct deposition *added = arena_append(arena, *ret, *ret_count);
+
+		if (added)
+			*added = (struct deposition){ text_at(statement, 0, arena), testimony,
+						      false };
+	}
+	sqlite3_finalize(statement);
+	database_check(database, arena->failed ? -ENOMEM : 0);
+	return database_end(database, err);
+}
+
+int history_list_depositions(struct history *history, const struct job *job, int64_t since_ns,
+			     int64_t until_ns, struct arena *arena, struct error *err,
+			     struct deposition **ret, uint32_t *ret_count)
+{
+	return read_depositions(&history->database,
+				database_query(&history->database,
+					       "SELECT host, testimony FROM testimonies WHERE " SPAN
+					       " ORDER BY time_ns",
+					       SPAN_DATA(job, since_ns, until_ns)),
+				arena, err, ret, ret_count);
+}
+
+int history_mark_heard(struct history *history, const struct job *job, int64_t since_ns,
+		       int64_t until_ns, struct error *err)
+{
+	database_run(&history->database, "UPDATE testimonies SET is_heard = 1 WHERE " SPAN,
+		     SPAN_DATA(job, since_ns, until_ns));
+	return database_end(&history->database, err);
+}
+
+int history_list_unheard(struct history *history, struct arena *arena, struct error *err,
+			 struct deposition **ret, uint32_t *ret_count)
+{
+	return read_depositions(
+		&history->database,
+		database_query(&history->database,
+			       "SELECT host, testimony, min(time_ns) FROM testimonies"
+			       " WHERE NOT is_heard GROUP BY job, uid"),
+		arena, err, ret, ret_count);
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Stored samples and incidents, and the testimonies that incidents are made from.
+ *
+ * A call that returns 0 has reached the disk. One that fails has changed nothing. Calls block for
+ * as long as the disk takes.
+ */
+#pragma once
+
+#include "protocol/message.h"
+
+struct history;
+
+struct history_limits {
+	int64_t sample_age_ns;
+	int64_t incident_age_ns;
+	uint64_t bytes; /* past this, the oldest samples go, and then the oldest incidents */
+};
+
+/**
+ * Open the history in @folder, or for NULL one in memory. With @limits it can be written, and is
+ * made if it is absent.
+ */
+int history_create(const char *folder, const struct history_limits *limits, struct error *err,
+		   struct history **ret);
+void history_destroy(struct history *history);
+DEFINE_CLEANUP(struct history, history_destroy)
+
+/**
+ * Add @entry and give it its ID, or if it has one, replace it. @capture is NULL to keep
+ * the stored capture. On a full disk, samples make way.
+ */
+int history_put(struct history *history, struct history_entry *entry, const struct capture *capture,
+		struct error *err);
+
+/** Delete what is past the limits. */
+int history_prune(struct history *history, struct error *err);
+
+/* These show only the jobs of @uid, or of ANY_USER. Lists are allocated in @arena. */
+
+int history_list(struct history *history, const struct history_filter *filter, uint32_t uid,
+		 struct arena *arena, struct error *err, struct history_list *ret);
+
+/** Return: 0, or -ENOENT for an entry that is not there or is another user's. */
+int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
+		 struct capture **ret);
+
+/** List the entries of the incidents that are open, or whose notification is owed. */
+int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
+			    struct history_list *ret);
+
+/** The last incident of @job to begin by @time_ns. Its ID is 0 if there is none. */
+int history_find_incident(struct history *history, const struct job *job, int64_t time_ns,
+			  struct arena *arena, struct error *err, struct history_entry *ret);
+
+/** A testimony, and who gave it. */
+struct deposition {
+	const char *host;
+	struct testimony testimony;
+	bool is_new; /* set when it is added, unless it was there already */
+};
+
+/** Add them all in one transaction. */
+int history_add_depositions(struct history *history, struct deposition *depositions, size_t count,
+			    struct error *err);
+
+/** The testimonies about @job in a span of time, oldest first. */
+int history_list_depositions(struct history *history, const struct job *job, int64_t since_ns,
+			     int64_t until_ns, struct arena *arena, struct error *err,
+			     struct deposition **ret, uint32_t *ret_count);
+
+/** Note that the testimonies in that span have been made into an incident. */
+int history_mark_heard(struct history *history, const struct job *job, int64_t since_ns,
+		       int64_t until_ns, struct error *err);
+
+/** For each job, the oldest timeout that has not. */
+int history_list_unheard(struct history *history, struct arena *arena, struct error *err,
+			 struct deposition **ret, uint32_t *ret_count);

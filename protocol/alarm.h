@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/* What a watching agent tells a hub without being asked. docs/watching.md has the conversation. */
+#pragma once
+
+#include "protocol/backend.h"
+#include "protocol/history.h"
+#include "protocol/selection.h"
+
+#define WATCH_LOGS_MAX 16
+#define TESTIMONY_CAPTURE_BYTES_MAX (4 << 20)
+
+struct watched_log {
+	const char *path;
+};
+
+struct watch_order {
+	struct selector selector;
+	struct watched_log *logs;
+	uint32_t log_count;
+	uint8_t backend;    /* enum backend; with BACKEND_PROC there are no probes either */
+	bool has_every_job; /* instead of the selector's */
+	bool avoids_probes;
+};
+
+enum alarm_kind {
+	ALARM_NONE = 0,
+	ALARM_SEEN = 1,	 /* the job has ranks on the host */
+	ALARM_QUIET = 2, /* a pause worth a local capture; it is not sent on */
+	ALARM_STALL = 3, /* a pause well beyond the job's earlier ones has begun */
+	ALARM_DOUBT = 4, /* that pause goes on, or nothing shows whether the job moves */
+	ALARM_MOVED = 5,
+	ALARM_ENDED = 6,
+	ALARM_TIMEOUT = 7,
+};
+
+struct alarm {
+	struct job job;
+	int64_t time_ns; /* on the hub's wall clock, once it has left the host */
+	uint8_t kind;	 /* enum alarm_kind */
+	uint8_t trigger; /* enum history_trigger: what showed the timeout */
+};
+
+/**
+ * One host's ranks around a timeout, as two capture files, either of which may be empty. The agent
+ * keeps it until it gets a receipt.
+ */
+struct testimony {
+	uint64_t id;	    /* random */
+	struct alarm alarm; /* ALARM_TIMEOUT; or ALARM_ENDED, if the job ended in a pause */
+	uint8_t *before;
+	uint8_t *after;
+	uint32_t before_size;
+	uint32_t after_size;
+	uint32_t rank_count;
+};
+
+struct receipt {
+	uint64_t id;
+};
+
+extern const struct codec_type watch_order_codec;
+extern const struct codec_type alarm_codec;
+extern const struct codec_type testimony_codec;
+extern const struct codec_type receipt_codec;
+
+/** A parser for struct flag: adds a log to a struct watch_order that has room for the most. */
+int watch_flag_log(const char *text, struct error *err, void *value);
+
+/** True if the two are the same job, on whichever hosts. */
+bool job_is_same(const struct job *a, const struct job *b);
