@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -75,6 +76,8 @@ class Host:
 
     def close(self):
         self.holder.stdin.close()
+        for child in self.children:
+            child.send_signal(signal.SIGCONT)  # nsenter stops itself when its command is stopped
         for process in [*self.children, self.holder]:
             process.wait()
         self.holder.stdout.close()
