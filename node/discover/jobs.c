@@ -85,7 +85,7 @@ static void set_leftovers_apart(const struct group *group, struct arena *arena)
 			if (slot->origin == ORIGIN_ADOPTED &&
 			    (slot->claim.rank == current->claim.rank ||
 			     rankset_contains(&ranks, slot->claim.rank)) &&
-			    (slot->top->start_ticks < launcher->start_ticks ||
+			    (proc_order(slot->top, launcher) < 0 ||
 			     !is_same_attempt(slot, current)))
 				slot->claim.key = ~key;
 	}

@@ -9,19 +9,19 @@
 
 struct launcher {
 	const char *name;
-	const char *programs;	   /* the process that starts its ranks, as for proc_is_one_of() */
+	const char *programs; /* the process that starts its ranks, as for proc_is_one_of() */
+	const char *caveat;   /* why its numbers may not be the program's own, or NULL */
+	/* Add to @ret the ranks that were started on this host with @claim's. May be NULL. */
+	void (*place)(const struct claim *claim, const struct variables *variables,
+		      struct arena *arena, struct rankset *ret);
 	enum variable_name marker; /* must be set, besides @rank */
 	enum variable_name rank;
 	enum variable_name size[2]; /* the first that is set */
 	enum variable_name local_size;
 	/* Equal on all ranks of a job. With none set, a job is the children of one launcher. */
 	enum variable_name identity[LAUNCHER_IDENTITY_MAX];
-	/* Add to @ret the ranks that were started on this host with @claim's. May be NULL. */
-	void (*place)(const struct claim *claim, const struct variables *variables,
-		      struct arena *arena, struct rankset *ret);
-	bool is_echo;	    /* programs copy another launcher's numbers into these variables */
-	bool is_any_task;   /* it also starts shells and tools, which are no job */
-	const char *caveat; /* why its numbers may not be the program's own, or NULL */
+	bool is_echo;	  /* programs copy another launcher's numbers into these variables */
+	bool is_any_task; /* it also starts shells and tools, which are no job */
 };
 
 /** That a process is, or is below, one rank of one job. */

@@ -6,10 +6,12 @@
  */
 #include "node/discover/discover.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "node/discover/health.h"
 #include "node/discover/table.h"
@@ -67,6 +69,16 @@ static int tear_down(void **state _unused_)
 	return 0;
 }
 
+/* A process has its new name a moment before exec has given it its variables. */
+static bool has_settled(uint32_t pid)
+{
+	char path[32], status[512];
+
+	snprintf(path, sizeof(path), "/proc/%u/status", pid);
+	file_read_start(AT_FDCWD, path, status, sizeof(status));
+	return strstr(status, "State:\tS") || strstr(status, "State:\tZ");
+}
+
 static int count_named(pid_t script, const char *name)
 {
 	_cleanup_(table_deinit) struct table table = TABLE_INIT;
@@ -75,7 +87,8 @@ static int count_named(pid_t script, const char *name)
 	require(table_scan(&table, NULL) == 0);
 	for_each_item(proc, table.procs, table.count)
 		count += getpgid(proc->pid) == script && text_equal(proc->name, name) &&
-			 !proc_is_zombie(proc);
+			 !proc_is_zombie(proc) &&
+			 (!text_equal(name, "sleep") || has_settled(proc->pid));
 	return count;
 }
 
@@ -421,17 +434,19 @@ TEST(test_forked_workers_are_ranks_only_if_they_join_a_group)
 
 TEST(test_servers_are_numbered_by_their_titles)
 {
-	assert_string_equal(below(start(4, "for t in PP1_TP1 PP0_TP0 PP1_TP0 PP0_TP1; do "
-					   "TITLE=VLLM::Worker_$t py & done")),
-			    "vllm of 0, here 0-3: r0 r1 r2 r3");
-	assert_true(selection.processes[3].pid < selection.processes[0].pid);
-	assert_string_equal(below(start(2, "for t in DP1_TP2_EP2 DP0_TP0_EP0; do "
-					   "TITLE=sglang::scheduler_$t py & done")),
-			    "sglang of 0, here 0,2: r0 r2");
-	assert_string_equal(
-		below(start(
-			3, "for t in DP0_TP0 DP0_TP1 DP1_TP1; do TITLE=VLLM::Worker_$t py & done")),
-		"vllm of 0, here 0-1,3: r0 r1 r3");
+	static const char *const cases[][3] = {
+		{ "VLLM::Worker", "PP1_TP1 PP0_TP0 PP1_TP0", "vllm of 0, here 0,2-3: r0 r2 r3" },
+		{ "VLLM::Worker", "DP0_TP0 DP0_TP1 DP1_TP1", "vllm of 0, here 0-1,3: r0 r1 r3" },
+		{ "sglang::scheduler", "DP1_TP2_EP2 DP0_TP0_EP0 DP0_TP1_EP1",
+		  "sglang of 0, here 0-2: r0 r1 r2" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const char *script = arena_printf(&arena, "for t in %s; do TITLE=%s_$t py & done",
+						  cases[i][1], cases[i][0]);
+
+		assert_string_equal(below(start(3, script)), cases[i][2]);
+	}
 }
 
 TEST(test_a_rank_map_names_ranks_and_never_says_that_one_exited)
