@@ -24,8 +24,10 @@ def check_diagnosis(box):
     assert box.login.hangdx_json("snapshot", expect=3)["verdict"]["culprits"] == [CULPRIT]
 
 
-def test_mpich(box):
-    box.login.start("mpiexec.hydra", "-n", 3, box.python, box.programs / "idle.py", "PMI_RANK")
+def test_mpich_with_two_proxies(box):
+    box.add_host("other")
+    command = ["mpiexec.hydra", "-launcher", "fork", "-hosts", "login:2,other:1", "-n", 3]
+    box.login.start(*command, box.python, box.programs / "idle.py", "PMI_RANK")
     assert check_ranks(box, "mpiexec")["world_size"] == 3
 
 

@@ -112,6 +112,14 @@ def test_every_node_of_a_wide_job_answers(cluster, submit):
     assert f"{NODES} of {NODES} ranks seen on {NODES} hosts" in run.stdout, (run.stdout, run.stderr)
 
 
+def test_open_mpi_in_an_allocation_is_one_job_and_its_daemons_are_none(cluster, submit):
+    rank = f"{cluster.python} -S {cluster.programs}/idle.py OMPI_COMM_WORLD_RANK"
+    job = submit("--nodes=2 --ntasks=4", f"mpirun --mca oob_tcp_if_include lo {rank}", 4)
+    (found,) = cluster.login.hangdx_json("jobs", "--via=slurm")["jobs"]
+    assert (found["id"], found["launcher"]) == (job, "mpirun")
+    assert (found["ranks"], found["host_count"]) == ("0-3", 2)
+
+
 def test_a_node_that_does_not_answer_costs_only_its_own_ranks(cluster, submit):
     job = submit("--nodelist=gpu[1-3] --nodes=3", idle(cluster, "SLURM_PROCID"), 3)
     sick, slurmd = cluster.nodes[1], (cluster.folder / "gpu2.pid").read_text().strip()
