@@ -6,10 +6,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "protocol/message.h"
 
-#define BATCH_MAX 256	  /* messages between two turns of the loop */
-#define FRAME_OVERHEAD 64 /* what CURVE adds */
+#define BATCH_MAX 256 /* messages between two turns of the loop */
 #define KEEPALIVE_IDLE_S 30
 #define KEEPALIVE_INTERVAL_S 10
 
@@ -99,7 +97,7 @@ int socket_create(uv_loop_t *loop, void *zmq, int type, socket_callback callback
 		  struct error *err, struct socket **ret)
 {
 	_cleanup_(freep) struct socket *socket = calloc(1, sizeof(*socket));
-	const int64_t frame_max = MESSAGE_BYTES_MAX + FRAME_OVERHEAD;
+	const int64_t frame_max = SOCKET_FRAME_BYTES_MAX;
 	int fd = -1;
 
 	if (!socket || !(socket->handle = zmq_socket(zmq, type)))

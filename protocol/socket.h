@@ -8,6 +8,9 @@
 #include "base/loop.h"
 
 #define SOCKET_FRAMES_MAX 9
+/* Above the largest message, so that one a little too large is counted. Past it, libzmq hangs up.
+ */
+#define SOCKET_FRAME_BYTES_MAX (17 << 20)
 #define SOCKET_QUEUE_MAX 256 /* messages, to or from each peer */
 
 struct socket;

@@ -190,6 +190,15 @@ static int explain_no_job(struct hub_request *request, const struct catalog *cat
 	return ret->code;
 }
 
+/* In a cluster, a sick host that has nothing to do with the job must not hold its capture up. */
+static int64_t refresh_timeout_ns(const struct hub_request *request)
+{
+	int64_t timeout_ns = request->query.timeout_ns;
+
+	return request->hub->exchange.roster.is_service ? MIN(timeout_ns, REFRESH_MAX_NS)
+							: timeout_ns;
+}
+
 static int capture_job(struct hub_request *request, struct gather_plan *plan)
 {
 	_cleanup_(catalog_deinit) struct catalog catalog;
@@ -204,8 +213,7 @@ static int capture_job(struct hub_request *request, struct gather_plan *plan)
 	if (!request->refreshed && !(job && *wanted && catalog_is_whole(job)))
 		return is_settling(request->hub)
 			       ? wait_a_while(request)
-			       : start_survey(request, MESSAGE_LIST,
-					      MIN(request->query.timeout_ns, REFRESH_MAX_NS));
+			       : start_survey(request, MESSAGE_LIST, refresh_timeout_ns(request));
 	if (!job)
 		return explain_no_job(request, &catalog, &err);
 	request->job_name = arena_printf(&request->arena, "%s", job->listed.found.job.name);

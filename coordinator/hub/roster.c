@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/hub/roster.h"
 
+#include <ctype.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -32,6 +34,7 @@ static void node_destroy(struct node *node)
 	if (node->link)
 		node->link->node = NULL;
 	free(node->name);
+	free(node->stem);
 	free(node->version);
 	free(node->trouble);
 	free(node->jobs);
@@ -47,6 +50,42 @@ static struct node *find_exactly(const struct roster *roster, const char *name)
 	return node;
 }
 
+static struct node *find_stem(const struct roster *roster, const char *name,
+			      char ret_stem[HOST_NAME_BYTES_MAX + 1])
+{
+	size_t length = 0;
+	struct node *node;
+
+	for (; length < HOST_NAME_BYTES_MAX && name[length] && name[length] != '.'; length++)
+		ret_stem[length] = tolower((unsigned char)name[length]);
+	ret_stem[length] = '\0';
+	HASH_FIND(by_stem, roster->stems, ret_stem, length, node);
+	return node;
+}
+
+static bool enlist(struct roster *roster, struct node *node)
+{
+	char stem[HOST_NAME_BYTES_MAX + 1];
+	struct node *twin = find_stem(roster, node->name, stem);
+
+	HASH_ADD_KEYPTR(hh, roster->nodes, node->name, strlen(node->name), node);
+	if (!node->hh.tbl)
+		return false;
+	if (twin)
+		twin->shares_stem = true;
+	else if ((node->stem = strdup(stem)))
+		HASH_ADD_KEYPTR(by_stem, roster->stems, node->stem, strlen(stem), node);
+	return true;
+}
+
+static void delist(struct roster *roster, struct node *node)
+{
+	HASH_DEL(roster->nodes, node);
+	if (node->stem && node->by_stem.tbl)
+		HASH_DELETE(by_stem, roster->stems, node);
+	free(take_ptr(node->stem));
+}
+
 static struct node *add_node(struct roster *roster, const char *name, const char *trouble)
 {
 	_cleanup_(node_destroyp) struct node *node = calloc(1, sizeof(*node));
@@ -57,8 +96,7 @@ static struct node *add_node(struct roster *roster, const char *name, const char
 		return NULL;
 	node->state = NODE_LOST;
 	node->heard_ns = clock_monotonic_ns();
-	HASH_ADD_KEYPTR(hh, roster->nodes, node->name, strlen(node->name), node);
-	return node->hh.tbl ? take_ptr(node) : NULL;
+	return enlist(roster, node) ? take_ptr(node) : NULL;
 }
 
 void roster_deinit(struct roster *roster)
@@ -66,6 +104,7 @@ void roster_deinit(struct roster *roster)
 	struct node *node = roster->nodes;
 
 	HASH_CLEAR(hh, roster->nodes);
+	HASH_CLEAR(by_stem, roster->stems);
 	for (struct node *next; node; node = next) {
 		next = node->hh.next;
 		node_destroy(node);
@@ -80,19 +119,13 @@ static bool is_called(const struct node *node, const char *name)
 
 struct node *roster_find(const struct roster *roster, const char *name)
 {
-	struct node *found = find_exactly(roster, name);
+	struct node *node = find_exactly(roster, name);
+	char stem[HOST_NAME_BYTES_MAX + 1];
 
-	if (found)
-		return found;
-	for_each_node(node, roster)
-	{
-		if (!is_called(node, name))
-			continue;
-		if (found)
-			return NULL; /* the same name in two domains */
-		found = node;
-	}
-	return found;
+	if (node)
+		return node;
+	node = find_stem(roster, name, stem);
+	return node && !node->shares_stem && is_called(node, name) ? node : NULL;
 }
 
 struct node *roster_expect(struct roster *roster, const char *name)
@@ -198,9 +231,9 @@ static struct node *choose_candidate(struct roster *roster, const struct link *l
 		return spare;
 
 	/* Its scheduler knows it by another name, and which one cannot be told. */
-	HASH_DEL(roster->nodes, spare);
+	delist(roster, spare);
 	replace_text(&spare->name, name, HOST_NAME_BYTES_MAX);
-	HASH_ADD_KEYPTR(hh, roster->nodes, spare->name, strlen(spare->name), spare);
+	enlist(roster, spare);
 	return spare;
 }
 
@@ -303,7 +336,7 @@ void roster_tick(struct roster *roster, int64_t excused_ns)
 		if (node->state == NODE_UP && now_ns - node->heard_ns > node->patience_ns)
 			roster_lose(roster, node, "its agent has stopped answering");
 		if (roster->is_service && !node->pins && now_ns - node->heard_ns > REMEMBER_NS) {
-			HASH_DEL(roster->nodes, node);
+			delist(roster, node);
 			node_destroy(node);
 		}
 	}

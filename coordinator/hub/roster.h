@@ -46,11 +46,16 @@ struct node {
 	void *jobs;
 	size_t jobs_size; /* 0 if it has never said */
 	uint32_t job_count;
+
 	UT_hash_handle hh;
+	char *stem; /* its name without case or domain; NULL if another node has that already */
+	bool shares_stem;
+	UT_hash_handle by_stem;
 };
 
 struct roster {
 	struct node *nodes;
+	struct node *stems;
 	uint32_t expected_count;
 	bool is_service; /* it logs, and hosts come and go */
 	msgpack_sbuffer out;

@@ -139,6 +139,9 @@ static int serve(struct service *service, const char *name, struct error *err)
 	result = result ?: connect_hub(service, err);
 	if (!result)
 		loop_run_until_signal(&service->loop);
+	if (!result && spawner.has_died)
+		result = error_say(err, -ECHILD,
+				   "the process that starts the workers has been killed");
 	agent_close(service->agent);
 	pool_close(pool);
 	lines_close(service->lines);

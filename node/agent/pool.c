@@ -187,6 +187,8 @@ static struct worker *find_or_spawn(struct pool *pool)
 		return best;
 
 	int fd = spawner_start(pool->spawner, index_of(absent));
+	if (pool->spawner->has_died)
+		uv_stop(pool_loop(pool));
 	if (fd < 0 || stream_create(pool_loop(pool), fd, fd, &events, absent, &absent->stream))
 		return NULL;
 	absent->state = WORKER_IDLE;

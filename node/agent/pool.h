@@ -20,7 +20,7 @@ struct worker;
 /** From REPLY_RESULT on, the task is over, and the worker must not be used any more. */
 typedef void (*pool_callback)(void *context, enum reply_kind kind, const void *bytes, size_t size);
 
-/** Starts a first worker. @spawner must outlive the pool. */
+/** Starts a first worker. @spawner must outlive the pool; if it dies, the loop is stopped. */
 int pool_create(uv_loop_t *loop, struct spawner *spawner, struct pool **ret);
 void pool_close(struct pool *pool);
 

@@ -171,7 +171,10 @@ int spawner_start(struct spawner *spawner, uint32_t index)
 
 	spawner->slots[index].pid = 0;
 	spawner->slots[index].reading = 0;
-	return send_order(spawner->fd, index, theirs) ?: take_fd(&ours);
+
+	int result = send_order(spawner->fd, index, theirs);
+	spawner->has_died |= result == -EPIPE || result == -ECONNRESET;
+	return result ?: take_fd(&ours);
 }
 
 void spawner_kill(struct spawner *spawner, uint32_t index)

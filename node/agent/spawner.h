@@ -10,6 +10,7 @@
 struct spawner {
 	int fd;
 	struct worker_slot *slots; /* WORKERS_MAX of them */
+	bool has_died;		   /* as spawner_start() has found */
 };
 
 /** Call this while the process has one thread, and no descriptor that a worker may not have. */

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+/* Messages, their schedule, and the lines that carry them on standard streams. */
+#include "protocol/message.h"
+
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "node/agent/skew.h"
+#include "protocol/lines.h"
+#include "tests/unit/unit.h"
+
+#define HEAD_SIZE 6
+#define COMPRESSED 0x80
+
+static int decode(const void *bytes, size_t size, struct arena *arena, union message_body *ret)
+{
+	struct error err = { 0 };
+	struct message message;
+	int result = message_open(bytes, size, &err, &message)
+			     ?: message_decode(&message, arena, &err, ret);
+
+	assert_true(!result || *err.message);
+	return result;
+}
+
+static void encode_large_fetch(msgpack_sbuffer *ret)
+{
+	uint64_t ids[500];
+
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		ids[i] = i % 7;
+	assert_int_equal(message_encode(MESSAGE_FETCH, 9, &(struct fetch){ ids, 500 }, ret), 0);
+}
+
+TEST(test_a_large_message_is_compressed_and_comes_back_whole)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	union message_body body;
+
+	encode_large_fetch(&bytes);
+	assert_in_range(bytes.size, HEAD_SIZE, 500);
+	require(decode(bytes.data, bytes.size, &arena, &body) == 0);
+	assert_int_equal(body.fetch.id_count, 500);
+	assert_int_equal(body.fetch.ids[499], 499 % 7);
+}
+
+TEST(test_a_cut_message_is_refused_and_a_damaged_one_does_no_harm)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	union message_body body;
+
+	encode_large_fetch(&bytes);
+	for (size_t bit = 0; bit < 8 * bytes.size; bit++) {
+		_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+
+		assert_int_equal(decode(bytes.data, bit / 8, &arena, &body), -EBADMSG);
+		bytes.data[bit / 8] ^= 1 << bit % 8;
+		decode(bytes.data, bytes.size, &arena, &body);
+		bytes.data[bit / 8] ^= 1 << bit % 8;
+	}
+}
+
+TEST(test_a_body_that_unpacks_past_the_limit_is_refused)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+	_cleanup_(freep) char *zeros = calloc(1, MESSAGE_BYTES_MAX + 1);
+	uint8_t bytes[4096] = { PROTOCOL_VERSION, MESSAGE_PING | COMPRESSED };
+	size_t size = ZSTD_compress(bytes + HEAD_SIZE, sizeof(bytes) - HEAD_SIZE, zeros,
+				    MESSAGE_BYTES_MAX + 1, 1);
+	union message_body body;
+
+	require(!ZSTD_isError(size));
+	assert_int_equal(decode(bytes, HEAD_SIZE + size, &arena, &body), -EBADMSG);
+}
+
+TEST(test_unknown_fields_are_skipped_and_only_a_greeting_crosses_versions)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+	/* {1: "a", 50: [1, 2]} */
+	uint8_t bytes[] = { 1, MESSAGE_HELLO, 0, 0, 0, 0, 0x82, 1, 0xa1, 'a', 50, 0x92, 1, 2 };
+	union message_body body;
+
+	bytes[0] = PROTOCOL_VERSION + 1;
+	require(decode(bytes, sizeof(bytes), &arena, &body) == 0);
+	assert_string_equal(body.hello.name, "a");
+	bytes[1] = MESSAGE_CANCEL;
+	assert_int_equal(decode(bytes, sizeof(bytes), &arena, &body), -EPROTO);
+	bytes[0] = PROTOCOL_VERSION;
+	assert_int_equal(decode(bytes, sizeof(bytes), &arena, &body), 0);
+	bytes[1] = 100;
+	assert_int_equal(decode(bytes, sizeof(bytes), &arena, &body), -ENOTSUP);
+}
+
+TEST(test_rounds_start_at_once_rise_and_end_with_the_window)
+{
+	static const int64_t durations_ms[] = { 0, 1, 100, 5000, 60000, 7 * 24 * 3600 * 1000 };
+
+	for_each_item(duration_ms, durations_ms, ARRAY_SIZE(durations_ms)) {
+		for (uint32_t ranks = 1; ranks <= RANKS_MAX; ranks *= 8) {
+			struct schedule schedule = schedule_for(*duration_ms * NS_PER_MS, 0, ranks);
+			uint32_t count = schedule_round_count(&schedule);
+
+			assert_true(schedule_is_valid(&schedule));
+			assert_in_range(count, *duration_ms ? 2 : 1, ranks > 100000 ? 3 : 64);
+			assert_int_equal(schedule_offset_ns(&schedule, 0), 0);
+			assert_int_equal(schedule_offset_ns(&schedule, count - 1),
+					 schedule.duration_ns);
+			for (uint32_t round = 1; round < count; round++)
+				assert_true(schedule_offset_ns(&schedule, round) >
+					    schedule_offset_ns(&schedule, round - 1));
+		}
+	}
+	assert_false(schedule_is_valid(&(struct schedule){ 0, NS_PER_S, 0, 0 }));
+	assert_false(schedule_is_valid(&(struct schedule){ 0, 3600 * NS_PER_S, NS_PER_MS, 0 }));
+}
+
+TEST(test_a_clock_offset_narrows_with_each_exchange_and_follows_a_step)
+{
+	struct skew skew = { 0 };
+
+	skew_add(&skew, 1000, 1040, 1100);
+	assert_int_equal(skew_offset_ns(&skew), 0);
+	skew_add(&skew, 2000, 1980, 2010); /* between 20 and 30 ahead */
+	skew_add(&skew, 3000, 2990, 3900); /* a slow exchange spoils nothing */
+	assert_int_equal(skew_offset_ns(&skew), 25);
+	skew_add(&skew, 4000, 9005, 4010);
+	skew_add(&skew, 5000, INT64_MIN, 5010);
+	assert_int_equal(skew_offset_ns(&skew), -5000);
+}
+
+struct heard {
+	size_t sizes[4];
+	uint32_t tags[4];
+	uint32_t count;
+	uint32_t noises;
+};
+
+static void on_message(void *context, uint32_t tag, const void *bytes, size_t size)
+{
+	struct heard *heard = context;
+
+	require(heard->count < ARRAY_SIZE(heard->sizes));
+	for (size_t i = 0; i < size; i++)
+		require(((const uint8_t *)bytes)[i] == (uint8_t)i);
+	heard->tags[heard->count] = tag;
+	heard->sizes[heard->count++] = size;
+}
+
+static void on_noise(void *context, const char *text _unused_, size_t length _unused_)
+{
+	((struct heard *)context)->noises++;
+}
+
+static void on_ended(void *context _unused_)
+{
+}
+
+/* Be @own_tag on streams that bring @input, after sending @size bytes for @tag into @ret_text. */
+static struct heard converse(uint32_t own_tag, const char *input, uint32_t tag, size_t size,
+			     char ret_text[BUFSIZ])
+{
+	static const struct lines_events events = { on_message, on_noise, on_ended };
+	struct heard heard = { 0 };
+	struct lines *lines;
+	uint8_t bytes[2000];
+	int in[2], out[2];
+	uv_loop_t loop;
+
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = i;
+	require(!pipe(in) && !pipe(out) && !loop_init(&loop, NULL));
+	require(!file_write_all(in[1], input, strlen(input)) && !close(in[1]));
+	require(!lines_create(&loop, in[0], out[1], own_tag, &events, &heard, &lines));
+	assert_int_equal(lines_send(lines, tag, bytes, size), 0);
+	uv_run(&loop, UV_RUN_DEFAULT);
+	lines_close(lines);
+	loop_deinit(&loop);
+	memset(ret_text, 0, BUFSIZ);
+	require(read(out[0], ret_text, BUFSIZ - 1) > 0);
+	close(out[0]);
+	return heard;
+}
+
+TEST(test_lines_of_two_agents_survive_mixing_banners_and_a_terminal)
+{
+	char first[BUFSIZ], second[BUFSIZ], mixed[4 * BUFSIZ], unused[BUFSIZ];
+
+	converse(1, "", 1, 1441, first);
+	converse(2, "", 2, 3, second);
+
+	int head = strcspn(first, "\n");
+	assert_in_range(head, 1, 1000);
+	snprintf(mixed, sizeof(mixed), "Welcome!\n%9000s%.*s\r\n7: %shdx<damaged\n%s", "$ ", head,
+		 first, second, first + head + 1);
+
+	struct heard heard = converse(0, mixed, 1, 1, unused);
+	assert_int_equal(heard.count, 2);
+	assert_true(heard.tags[0] == 2 && heard.sizes[0] == 3);
+	assert_true(heard.tags[1] == 1 && heard.sizes[1] == 1441);
+	assert_true(heard.noises >= 2);
+}
+
+TEST(test_an_agent_hears_neither_what_is_for_another_nor_its_own_echo)
+{
+	char for_one[BUFSIZ], from_one[BUFSIZ], unused[BUFSIZ];
+
+	converse(0, "", 1, 720, for_one);
+	converse(1, "", 1, 720, from_one);
+	assert_int_equal(converse(1, for_one, 1, 1, unused).count, 1);
+	assert_int_equal(converse(2, for_one, 2, 1, unused).count, 0);
+	assert_int_equal(converse(1, from_one, 1, 1, unused).count, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_large_message_is_compressed_and_comes_back_whole),
+		cmocka_unit_test(test_a_cut_message_is_refused_and_a_damaged_one_does_no_harm),
+		cmocka_unit_test(test_a_body_that_unpacks_past_the_limit_is_refused),
+		cmocka_unit_test(
+			test_unknown_fields_are_skipped_and_only_a_greeting_crosses_versions),
+		cmocka_unit_test(test_rounds_start_at_once_rise_and_end_with_the_window),
+		cmocka_unit_test(test_a_clock_offset_narrows_with_each_exchange_and_follows_a_step),
+		cmocka_unit_test(test_lines_of_two_agents_survive_mixing_banners_and_a_terminal),
+		cmocka_unit_test(test_an_agent_hears_neither_what_is_for_another_nor_its_own_echo),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
