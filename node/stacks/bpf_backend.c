@@ -125,6 +125,21 @@ int bpf_backend_perf_failure(const struct bpf_backend *backend)
 	return backend->perf_failure;
 }
 
+const char *bpf_backend_describe(const struct bpf_backend *backend, struct arena *arena)
+{
+	struct bpf_program *program = NULL;
+	const char *text = "";
+
+	while ((program = bpf_object__next_program(backend->programs->obj, program))) {
+		struct bpf_prog_info facts = { 0 };
+
+		bpf_obj_get_info_by_fd(bpf_program__fd(program), &facts, &(__u32){ sizeof(facts) });
+		text = arena_printf(arena, "%s%s%s %u", text, *text ? ", " : "",
+				    bpf_program__name(program), facts.verified_insns);
+	}
+	return text;
+}
+
 static struct frame name_kernel_address(struct bpf_backend *backend, uint64_t address,
 					struct arena *arena)
 {

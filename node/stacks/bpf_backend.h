@@ -15,5 +15,8 @@ DEFINE_CLEANUP(struct bpf_backend, bpf_backend_destroy)
 int bpf_backend_read(struct bpf_backend *backend, const struct trace_order *order,
 		     struct trace *ret);
 
+/** Each program, with the number of instructions that the verifier followed in it. */
+const char *bpf_backend_describe(const struct bpf_backend *backend, struct arena *arena);
+
 /** Why running threads cannot be sampled, if that has been tried; or 0. */
 int bpf_backend_perf_failure(const struct bpf_backend *backend);

@@ -323,17 +323,21 @@ static int gather(void *state, const struct evidence_context *context, struct er
 
 static void check(void *state, struct arena *arena, struct check **checks, uint32_t *count)
 {
+	const struct bpf_backend *bpf = load_bpf(state);
 	const struct error *failure = &((struct stacks *)state)->bpf_failure;
 	struct check *added = arena_append(arena, *checks, *count);
 
-	if (added && load_bpf(state))
-		*added = (struct check){ "BPF unwinder", "loads and runs", "", CHECK_OK };
-	else if (added)
-		*added =
-			(struct check){ "BPF unwinder",
-					arena_printf(arena, "%s, so stacks are read through /proc",
-						     failure->message),
-					arena_printf(arena, "%s", failure->remedy), CHECK_LIMITED };
+	if (!added)
+		return;
+	*added = (struct check){ .name = "BPF unwinder",
+				 .remedy = arena_printf(arena, "%s", failure->remedy),
+				 .status = bpf ? CHECK_OK : CHECK_LIMITED };
+	if (bpf)
+		added->detail = arena_printf(arena, "works (instructions verified: %s)",
+					     bpf_backend_describe(bpf, arena));
+	else
+		added->detail = arena_printf(arena, "%s, so stacks are read through /proc",
+					     failure->message);
 }
 
 const struct evidence_source stacks_source = {

@@ -40,6 +40,8 @@ BUILDS = {
         "frame-pointers": ["-fno-omit-frame-pointer", "-fstack-clash-protection"],
     }.items()
 }
+if os.uname().machine == "aarch64":
+    BUILDS["gcc-signed-returns"] = ("gcc", "-mbranch-protection=pac-ret+leaf")
 UPROBES = Path("/sys/bus/event_source/devices/uprobe/type")
 
 

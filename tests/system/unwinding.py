@@ -144,7 +144,8 @@ def running_agent():
 
 def pythons():
     """This Python, those in pyenv, and those that `make test-pythons` has installed."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hangdx" / "pythons"
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hangdx"
+    cache = Path(os.environ.get("HANGDX_CACHE", cache)) / "pythons"
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")) / "versions"
     found = {f"own-3.{sys.version_info[1]}": sys.executable}
     for label, folder in (("pyenv", pyenv), ("conda", cache)):

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+# The unwinder on other kernels, CPUs and Pythons, and beside its peers.
+
+# What is quick enough under emulation, and needs no tools but gcc and eu-stack.
+KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another)
+KERNEL_ARCHES ?= amd64 arm64
+PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15
+PYTHONS_HOME = $(TEST_PYTHON:%/test/bin/python=%)/pythons
+
+.PHONY: test-kernels test-pythons bench bench-unwind
+
+test-kernels: ## test the unwinder on Debian's Linux 6.1 for x86-64 and arm64, under QEMU
+	@scripts/install-packages build kernels
+	@for arch in $(KERNEL_ARCHES); do \
+		BUILD=$(BUILD) tests/kernels/run $$arch -k '$(KERNEL_TESTS)' || exit; done
+
+test-pythons: all test-python ## test the unwinder on conda-forge's CPythons (needs micromamba)
+	@for name in $(PYTHONS); do test -x $(PYTHONS_HOME)/$$name/bin/python || \
+		micromamba create -qy -p $(PYTHONS_HOME)/$$name -c conda-forge python=$${name%t} \
+			$$(case $$name in *t) echo python-freethreading;; esac) || exit; done
+	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) \
+		tests/system/test_unwind_python.py
+
+bench: bench-unwind
+
+bench-unwind: all test-python ## time stacks beside py-spy, eu-stack and pystack (as root)
+	@scripts/python-env peers
+	HANGDX=$(abspath $(BUILD)/hangdx) PYTHONPATH=tests/system $(TEST_PYTHON) tests/bench/stacks.py \
+		$(dir $(shell scripts/python-env --path peers))

@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: MIT
+"""Time hangdx beside py-spy, eu-stack and pystack. The argument is the folder with those two."""
+
+import ctypes
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import HANGDX, Job, torchrun
+from unwinding import PROGRAMS, build, running_agent, started, wait_asleep, why_no_bpf
+
+RANKS = 8
+ROUNDS = 7
+PR_SET_CHILD_SUBREAPER = 36
+PEERS = Path(sys.argv[1])
+BACKEND = "proc" if why_no_bpf() else "bpf"
+PAUSE_WINDOW_S = 0.5
+
+# For each line of input, print the longest that its loop was held up since the line before.
+STOPWATCH = """
+import os, select, time
+os.mkdir(os.environ["READY_DIR"] + "/r")
+longest, last = 0, time.perf_counter()
+while True:
+    now = time.perf_counter()
+    longest, last = max(longest, now - last), now
+    if select.select([0], [], [], 0)[0]:
+        os.read(0, 1)
+        print(longest, flush=True)
+        longest, last = 0, time.perf_counter()
+"""
+
+
+def ours(pid, *flags):
+    return [HANGDX, "dump", "--json", "--backend", BACKEND, "--pid", pid, *flags]
+
+
+def py_spy(pid):
+    return [PEERS / "py-spy", "dump", "--native", "--pid", pid]
+
+
+def tools(pid):
+    return {
+        "hangdx": ours(pid),
+        "py-spy": py_spy(pid),
+        "eu-stack": ["eu-stack", "-p", pid],
+        "pystack": [PEERS / "pystack", "remote", "--native-all", pid],
+    }
+
+
+def run(command, stdout=subprocess.DEVNULL):
+    return subprocess.run(list(map(str, command)), check=True, stdout=stdout).stdout
+
+
+def median_seconds(contenders):
+    """Each contender is a list of commands. They take turns, so that noise falls on all alike."""
+    times = {name: [] for name in contenders}
+    for _ in range(1 + ROUNDS):
+        for name, commands in contenders.items():
+            start = time.perf_counter()
+            for command in commands:
+                run(command)
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def peak_mb(command):
+    """Add up the peaks of the command and of the processes that it leaves to end by themselves."""
+    read, write = os.pipe()
+    if (measurer := os.fork()) == 0:
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # A process started from here would count this one's memory as its own.
+        quiet = ["sh", "-c", '"$@" >/dev/null &', "sh", *map(str, command)]
+        subprocess.run(quiet, check=True)
+        total = 0
+        try:
+            while True:
+                total += os.wait3(0)[2].ru_maxrss
+        except ChildProcessError:
+            os.write(write, str(total).encode())
+        os._exit(0)
+    os.waitpid(measurer, 0)
+    return int(os.read(read, 64)) / 1024
+
+
+def show(what, figures, unit="ms", scale=1000):
+    print(what)
+    for name, figure in figures.items():
+        ratio = figure / next(iter(figures.values()))
+        print(f"  {name:22} {figure * scale:10.2f} {unit}  {ratio:8.1f}x", flush=True)
+
+
+def check_whole(command, count):
+    processes = json.loads(run(command, subprocess.PIPE))["processes"]
+    assert len(processes) == count
+    assert all(t["complete"] for process in processes for t in process["threads"])
+
+
+def hung_ranks(agent):
+    with torchrun(PROGRAMS / "hung_ddp.py", RANKS, {"PYTHONDONTWRITEBYTECODE": "1"}) as job:
+        names = sorted(path.name for path in job.wait_ready(RANKS).ready.iterdir())
+        pids = [int(name.split("-")[1]) for name in names]
+        first, whole_job = tools(pids[0]), ours(job.pid, "-s")
+        check_whole(whole_job, RANKS + 1)
+        show("One rank, cold", median_seconds({name: [one] for name, one in first.items()}))
+        show("Peak memory", {name: peak_mb(one) for name, one in first.items()}, "MB", 1)
+        times = median_seconds(
+            {
+                "cold": [whole_job],
+                "warm": [whole_job + agent],
+                "py-spy": [py_spy(pid) for pid in pids],
+            }
+        )
+    peer = times["py-spy"]
+    show("Eight ranks, cold", {"hangdx (and launcher)": times["cold"], "py-spy in turn": peer})
+    show("A running agent, per rank", {"hangdx": times["warm"] / RANKS, "py-spy": peer / RANKS})
+
+
+def pauses():
+    """The target has one core, and the tools the others."""
+    own, *others = sorted(os.sched_getaffinity(0))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with Job(["taskset", "-c", own, sys.executable, "-c", STOPWATCH], **pipes) as job:
+        job.wait_ready()
+
+        def lap():
+            job.process.stdin.write(b"\n")
+            job.process.stdin.flush()
+            return float(job.process.stdout.readline())
+
+        longest = {}
+        for _ in range(3 * ROUNDS):
+            for name, command in ({"nothing": ["true"]} | tools(job.pid)).items():
+                lap()
+                end = time.monotonic() + PAUSE_WINDOW_S
+                run(["taskset", "-c", ",".join(map(str, others or [own])), *command])
+                time.sleep(max(0, end - time.monotonic()))
+                longest.setdefault(name, []).append(lap())
+    show("The target's longest pause", {n: statistics.median(v) for n, v in longest.items()})
+
+
+def scaling(agent):
+    with tempfile.TemporaryDirectory() as folder:
+        program = build("native_states.c", Path(folder, "states"))
+        for what, sizes in (("threads", [(200, 8), (2000, 8)]), ("depth", [(8, 400), (8, 4000)])):
+            small, large = (started(program, "sleepers", *size) for size in sizes)
+            with small as few, large as many:
+                wait_asleep(many.wait_ready(2).pid)
+                for how, flags in (("cold", []), ("running agent", agent)):
+                    contenders = {
+                        f"{count} x {depth} frames": [ours(job.pid, *flags)]
+                        for (count, depth), job in zip(sizes, (few, many))
+                    }
+                    show(f"Ten times the {what}, {how}", median_seconds(contenders))
+
+
+print(f"Backend {BACKEND}; medians of {ROUNDS} runs; each ratio is to the first line of its block")
+with running_agent() as (route, _):
+    hung_ranks(route)
+    scaling(route)
+pauses()
