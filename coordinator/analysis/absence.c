@@ -5,6 +5,8 @@
 
 #include "base/hash.h"
 
+#define NAMED_HOSTS_MAX 3
+
 struct gap_list {
 	struct arena *arena;
 	struct index index;
@@ -40,13 +42,53 @@ static void add_gaps(struct gap_list *list, const struct gap *gaps, uint32_t cou
 	}
 }
 
+/* The hosts that share a gap. */
+struct host_gap {
+	const struct gap *gap;
+	const char *names;
+	uint32_t host_count;
+};
+
+static void add_host_gaps(struct gap_list *list, const struct capture *capture)
+{
+	_cleanup_(index_deinit) struct index index = { 0 };
+	struct host_gap shared[VERDICT_GAPS_MAX] = { 0 };
+
+	for_each_item(host, capture->hosts, capture->host_count) {
+		for_each_item(gap, host->gaps, host->gap_count) {
+			uint32_t number = index_add(&index, list->arena, hash_text(0, gap->what));
+
+			if (number >= VERDICT_GAPS_MAX ||
+			    shared[number].host_count++ >= NAMED_HOSTS_MAX)
+				continue;
+			shared[number].names =
+				shared[number].gap ? arena_printf(list->arena, "%s, %s",
+								  shared[number].names, host->name)
+						   : host->name;
+			shared[number].gap = gap;
+		}
+	}
+	for (const struct host_gap *item = shared; item < shared + VERDICT_GAPS_MAX && item->gap;
+	     item++) {
+		struct gap named = *item->gap;
+		const char *more = item->host_count > NAMED_HOSTS_MAX
+					   ? arena_printf(list->arena, " and %u more",
+							  item->host_count - NAMED_HOSTS_MAX)
+					   : "";
+
+		if (*item->names)
+			named.what = arena_printf(list->arena, "%s%s: %s", item->names, more,
+						  named.what);
+		add_gaps(list, &named, 1);
+	}
+}
+
 uint32_t capture_distinct_gaps(const struct capture *capture, struct arena *arena, struct gap **ret)
 {
 	struct gap_list list = { .arena = arena };
 
 	add_gaps(&list, capture->info.gaps, capture->info.gap_count);
-	for_each_item(host, capture->hosts, capture->host_count)
-		add_gaps(&list, host->gaps, host->gap_count);
+	add_host_gaps(&list, capture);
 	for_each_item(process, capture->processes, capture->process_count)
 		if (process->sample_count)
 			add_gaps(&list, process->samples[process->sample_count - 1].gaps,
@@ -100,9 +142,10 @@ void absences_write(const struct roll *roll, struct verdict *verdict)
 
 		if (sets[presence].range_count &&
 		    arena_append(arena, verdict->absences, verdict->absence_count))
-			verdict->absences[verdict->absence_count - 1] = (struct absence){
-				sets[presence], lacks_dump ? "no dump" : absence_reason(presence)
-			};
+			verdict->absences[verdict->absence_count - 1] =
+				(struct absence){ sets[presence],
+						  lacks_dump ? "no dump" : absence_reason(presence),
+						  presence == PRESENCE_EXITED };
 	}
 	for_each_item(host, roll->capture->hosts, roll->capture->host_count)
 		verdict->host_count += host->status == HOST_ANSWERED;

@@ -144,12 +144,17 @@ static void outline_init(struct outline *outline, const struct stack *stack)
 			read_callee(outline, count);
 		}
 	}
+	if (outline->call.kind != CALL_NONE)
+		outline->library = &stack->frames[outline->call_frame];
 	choose_place(outline, count);
 
+	const struct frame *frame = outline->call.kind == CALL_NONE
+					    ? outline->place
+					    : &stack->frames[outline->call_frame + 1];
+
 	outline->site = hash_text(0, outline->call.name);
-	for (const struct frame *frame = outline->place; frame && frame < stack->frames + count;
-	     frame++)
-		if (frame->kind == outline->place->kind)
+	for (; frame && frame < stack->frames + count; frame++)
+		if (frame->kind == (outline->has_python ? FRAME_PYTHON : FRAME_NATIVE))
 			outline->site = hash_frame(outline->site, frame);
 }
 

@@ -138,6 +138,10 @@ static void read_threads(struct roll *roll, uint32_t rank, struct stance *stance
 		if (look.outline->call.kind == CALL_POLL)
 			polling = look;
 		stance->is_steady &= looks_the_same(&first, &look);
+		stance->is_parked = (stance->look_count == 1 || stance->is_parked) &&
+				    look.outline->site == first.outline->site &&
+				    hash_variables(look.thread->activity) ==
+					    hash_variables(first.thread->activity);
 		stance->busy_count += look.posture == POSTURE_OCCUPIED;
 		stance->place = look.outline->user[0] ?: roll_outline(roll, sample->threads)->place;
 		previous = look;

@@ -32,6 +32,8 @@ struct stance {
 	bool is_steady : 1;
 	/* A counter shows that it is one wait, not a series of waits that look alike. */
 	bool is_proven : 1;
+	/* Every sample has it on the same lines, with the same numbers. */
+	bool is_parked : 1;
 	bool has_moved : 1;	   /* it finished exchanging something with other ranks */
 	bool has_side_traffic : 1; /* only its other threads did */
 	bool has_run : 1;	   /* its main thread used the CPU or woke up */

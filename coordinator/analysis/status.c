@@ -174,25 +174,32 @@ static bool sleeps_on_a_timer(struct roll *roll, uint32_t rank)
 	return chain_last(&chain)->thread->activity->wait.kind == WAIT_SLEEP;
 }
 
-/* With no rank waiting, it is a hang only if every rank is blocked. */
+/* With no rank waiting, it is a hang only if all are blocked, or poll where they used to move. */
 static bool charge_all_as_stalled(struct hearing *hearing)
 {
+	const struct stance *stances = hearing->waits->stances;
 	struct roll *roll = hearing->waits->roll;
-	uint32_t blocked_count = 0;
+	struct charge stalled = { .basis = BASIS_STALLED, .confidence = CONFIDENCE_MEDIUM };
+	uint32_t count = 0;
 
 	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
-		if (!hearing->waits->stances[rank].look_count)
+		count += stances[rank].look_count > 0;
+		if (!stances[rank].look_count || stances[rank].posture == POSTURE_STOPPED)
 			continue;
-		if (hearing->waits->stances[rank].posture != POSTURE_STOPPED &&
-		    (rank_is_working(roll, rank) || sleeps_on_a_timer(roll, rank)))
+		if (rank_is_working(roll, rank))
 			return false;
-		blocked_count++;
+		if (!sleeps_on_a_timer(roll, rank))
+			continue;
+		if (!hearing->pace.longest_gap_ns || !stances[rank].is_parked)
+			return false;
+		stalled.confidence = CONFIDENCE_LOW;
 	}
+	if (!count || hearing->pace.has_side_traffic)
+		return false;
 	for (uint32_t rank = 0; rank < hearing->rank_count; rank++)
-		if (hearing->waits->stances[rank].look_count && !hearing->charges[rank].basis)
-			hearing->charges[rank] = (struct charge){ .basis = BASIS_STALLED,
-								  .confidence = CONFIDENCE_MEDIUM };
-	return blocked_count && !hearing->pace.has_side_traffic;
+		if (stances[rank].look_count && !hearing->charges[rank].basis)
+			hearing->charges[rank] = stalled;
+	return true;
 }
 
 /*

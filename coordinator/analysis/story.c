@@ -10,9 +10,18 @@
 /* A thread that used this much CPU is busy, even if the last sample caught it in a short wait. */
 #define BUSY_CPU_PERCENT 25
 
+static bool is_at_prompt(const struct link *link)
+{
+	const struct thread_wait *wait = &link->thread->activity->wait;
+
+	return link->outline->marks & MARK_PROMPT ||
+	       (text_equal(wait->verb, "reading") && (text_starts_with(wait->object, "/dev/pts/") ||
+						      text_starts_with(wait->object, "/dev/tty")));
+}
+
 static enum cause cause_of_wait(const struct link *link)
 {
-	if (link->outline->marks & MARK_PROMPT)
+	if (is_at_prompt(link))
 		return CAUSE_AWAITING_INPUT;
 	if (link->outline->call.kind == CALL_GPU)
 		return CAUSE_GPU_WAIT;
@@ -98,7 +107,8 @@ static void add_thread_clue(struct finding *finding, struct arena *arena, const 
 	if (outline->library && outline->library < outline->place)
 		add_frame(clue, outline->library);
 	for_each_item(frame, &outline->user[0], outline->user_count)
-		add_frame(clue, *frame);
+		if (*(*frame)->function || frame == outline->user)
+			add_frame(clue, *frame);
 	if (!outline->user_count)
 		add_frame(clue, outline->place);
 }
@@ -126,7 +136,7 @@ static const char *describe_alone(struct arena *arena, const struct link *link)
 		return text;
 	if (outline->call.kind != CALL_NONE)
 		return arena_printf(arena, "is in %s", outline->call.name);
-	if (outline->marks & MARK_PROMPT)
+	if (is_at_prompt(link))
 		return "waits for someone to type at a prompt";
 	if (outline->marks & MARK_LOADER_WAIT)
 		return "waits for a batch, and no loader worker is making one";
@@ -139,6 +149,9 @@ static const char *describe_alone(struct arena *arena, const struct link *link)
 			arena, "%s, whose owner is gone: it ended, or the process forked", text);
 	if (wait->kind == WAIT_FILE_LOCK && wait->holder_pid)
 		return arena_printf(arena, "%s, held by pid %u", text, wait->holder_pid);
+	if (wait->kind == WAIT_FUTEX &&
+	    (outline->marks & (MARK_CHILD_WAIT | MARK_JOIN)) == MARK_CHILD_WAIT)
+		return "waits for other processes, and no child is at work: one may have died";
 	if (wait->kind == WAIT_FUTEX && outline->marks & (MARK_QUEUE | MARK_JOIN))
 		return outline->marks & MARK_QUEUE ? "waits on a queue" : "waits for other threads";
 	return text;
@@ -227,8 +240,8 @@ static const char *exact_step(struct roll *roll, const struct link *end, struct 
 				    host);
 	if (end->thread->state == THREAD_FROZEN)
 		return arena_printf(arena, "thaw the cgroup in /proc/%u/cgroup on %s", pid, host);
-	if (!*wait->object || end->outline->call.kind != CALL_NONE ||
-	    end->outline->marks & (MARK_PROMPT | MARK_LOADER_WAIT))
+	if (!*wait->object || end->outline->call.kind != CALL_NONE || is_at_prompt(end) ||
+	    end->outline->marks & MARK_LOADER_WAIT)
 		return NULL;
 	if (wait->kind == WAIT_FILE || wait->kind == WAIT_PAGE_FAULT)
 		return arena_printf(arena, "check the mount of %s on %s", wait->object, host);

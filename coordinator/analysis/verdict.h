@@ -64,6 +64,7 @@ struct finding {
 struct absence {
 	struct rankset ranks;
 	const char *why;
+	bool has_exited; /* which is something seen, unlike the other reasons */
 };
 
 struct verdict {

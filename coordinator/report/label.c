@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/report/label.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -146,10 +147,13 @@ const char *label_operation(struct arena *arena, const struct operation *operati
 
 const char *label_group(struct arena *arena, const struct wait_row *row)
 {
+	const char *name = isdigit((unsigned char)*row->group)
+				   ? arena_printf(arena, "group %s", row->group)
+				   : row->group;
+
 	if (!row->sequence)
-		return row->group;
-	return arena_printf(arena, "%s%s#%" PRIu64, row->group, *row->group ? " " : "",
-			    row->sequence);
+		return name;
+	return arena_printf(arena, "%s%s#%" PRIu64, name, *name ? " " : "", row->sequence);
 }
 
 const char *label_finding(struct arena *arena, const struct finding *finding)

@@ -216,6 +216,9 @@ static void write_unseen(const struct report *report)
 	const char *title = "NOT SEEN";
 
 	for_each_item(absence, verdict->absences, verdict->absence_count) {
+		if (absence->has_exited &&
+		    rankset_contains(&verdict->culprits, absence->ranks.ranges->first))
+			continue;
 		write_note(report, title,
 			   arena_printf(arena, "%s: %s", phrase_ranks(arena, &absence->ranks),
 					absence->why));

@@ -324,6 +324,41 @@ TEST(test_members_and_peers_outside_the_job_are_ignored)
 	expect(VERDICT_HUNG, "operation_stuck", "");
 }
 
+TEST(test_a_lost_host_is_named_with_its_reason)
+{
+	start_with_waiters(3);
+	sketch_silent_host(job, 3);
+	job->hosts[1].gaps = &(struct gap){ "its agent did not start", "" };
+	job->hosts[1].gap_count = 1;
+	expect(VERDICT_HUNG, "ranks_unseen", "");
+	assert_string_equal(verdict->gaps->what, "silent: its agent did not start");
+}
+
+TEST(test_a_heartbeat_does_not_hide_a_hang)
+{
+	job = sketch_job(2);
+	for (uint32_t rank = 0; rank < 2; rank++)
+		add((struct sketched){ .rank = rank,
+				       .stack = rank ? READING : WAITING,
+				       .recorder = paused_in(rank ? NULL : "all_reduce"),
+				       .finishes = 3 });
+	expect(VERDICT_HUNG, "lock_wait", "1");
+	assert_int_equal(verdict->confidence, CONFIDENCE_LOW);
+}
+
+TEST(test_ranks_that_finish_operations_are_healthy)
+{
+	job = sketch_job(2);
+	for (uint32_t rank = 0; rank < 2; rank++)
+		add((struct sketched){ .rank = rank,
+				       .stack = "step@train.py:3",
+				       .wakes = true,
+				       .recorder = sketch_recorder(job, 0.1, 0.5),
+				       .finishes = 3 });
+	expect(VERDICT_HEALTHY, "none", "");
+	assert_true(verdict->is_sure);
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
@@ -353,6 +388,9 @@ int main(void)
 		CASE(test_ranks_that_all_work_and_wait_for_nobody_are_not_hung),
 		CASE(test_ranks_that_are_all_blocked_are_hung_and_none_is_blamed),
 		CASE(test_members_and_peers_outside_the_job_are_ignored),
+		CASE(test_a_lost_host_is_named_with_its_reason),
+		CASE(test_a_heartbeat_does_not_hide_a_hang),
+		CASE(test_ranks_that_finish_operations_are_healthy),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
