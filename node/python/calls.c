@@ -61,7 +61,7 @@ static int64_t line_in_locations(struct reader *table, int64_t line, int64_t off
 			line += kind - LOCATION_ONE_LINE;
 		offset -= ((byte & 7) + 1) * CODE_UNIT_SIZE;
 		if (offset < 0)
-			return kind == LOCATION_NONE ? 0 : line;
+			return kind == LOCATION_NONE || table->failed ? 0 : line;
 	}
 	return 0;
 }
