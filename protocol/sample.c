@@ -56,7 +56,8 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_ARRAY(10, sample, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
 	CODEC_BOOL(11, sample, same_gaps),
 	CODEC_POINTER(20, sample, gpu, gpu_state_codec),
-	CODEC_BOOL(21, sample, same_gpu));
+	CODEC_BOOL(21, sample, same_gpu),
+	CODEC_POINTER(22, sample, gpu_trace, gpu_trace_codec));
 /* clang-format on */
 
 static int compare_tid(const void *tid, const void *thread)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "protocol/gpu.h"
+#include "protocol/gpu_trace.h"
 #include "protocol/recorder.h"
 
 #define SAMPLE_THREADS_MAX 8192
@@ -109,9 +110,10 @@ struct sample {
 	uint64_t cpu_us;     /* of all threads, those that have ended included */
 	uint64_t read_bytes; /* through read() and its like */
 	uint64_t written_bytes;
-	struct thread *threads;	   /* by thread ID, but the main thread first */
-	struct recorder *recorder; /* NULL if there is none or it was not read */
-	struct gpu_state *gpu;	   /* NULL unless the process has loaded the CUDA driver */
+	struct thread *threads;	     /* by thread ID, but the main thread first */
+	struct recorder *recorder;   /* NULL if there is none or it was not read */
+	struct gpu_state *gpu;	     /* NULL unless the process has loaded the CUDA driver */
+	struct gpu_trace *gpu_trace; /* NULL unless it is probed */
 	struct gap *gaps;
 	uint32_t thread_count;
 	uint32_t gap_count;

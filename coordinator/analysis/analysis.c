@@ -2,7 +2,9 @@
 #include "coordinator/analysis/analysis.h"
 
 #include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/counters.h"
 #include "coordinator/analysis/finding.h"
+#include "coordinator/analysis/hardware.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/status.h"
 
@@ -32,8 +34,10 @@ static void summarise(struct verdict *verdict)
 static int judge(struct roll *roll, struct verdict *verdict)
 {
 	_cleanup_(wait_graph_deinit) struct wait_graph waits = { 0 };
-	const struct stance *stances = stances_read(roll);
+	struct stance *stances = stances_read(roll);
 
+	if (stances)
+		counters_amend(roll, stances, &verdict->arena);
 	if (!stances || wait_graph_init(&waits, roll, stances))
 		return -ENOMEM;
 
@@ -41,9 +45,11 @@ static int judge(struct roll *roll, struct verdict *verdict)
 
 	if (!charges || roll->arena->failed)
 		return -ENOMEM;
+	hardware_charge(&waits, charges);
 	absences_write(roll, verdict);
 	status_decide(&waits, charges, verdict);
 	findings_write(&waits, charges, verdict);
+	hardware_tell(&waits, verdict);
 	summarise(verdict);
 	return roll->arena->failed || verdict->arena.failed ? -ENOMEM : 0;
 }

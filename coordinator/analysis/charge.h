@@ -11,6 +11,8 @@ enum basis {
 	BASIS_ROOT,   /* others wait for it, and it waits for nobody */
 	BASIS_BEHIND, /* it is still in an operation that its peers have finished */
 	BASIS_ALONE,  /* it is the one rank in an operation, and all the others idle elsewhere */
+	BASIS_GPU_FAULT,
+	BASIS_NOT_STARTED, /* it has issued a collective that only its peers' GPUs have begun */
 
 	/* In a cycle: */
 	BASIS_LOCK_HOLDER,

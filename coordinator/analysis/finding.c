@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/hardware.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/row.h"
 #include "coordinator/analysis/story.h"
@@ -77,6 +78,10 @@ static enum cause cause_of(const struct wait_graph *waits, uint32_t rank, enum b
 		return story_cause(waits->roll, rank, &waits->stances[rank]);
 	case BASIS_BEHIND:
 		return CAUSE_FELL_BEHIND;
+	case BASIS_GPU_FAULT:
+		return CAUSE_GPU_FAULT;
+	case BASIS_NOT_STARTED:
+		return CAUSE_GPU_BEHIND;
 	case BASIS_ALONE:
 		return CAUSE_COLLECTIVE_MISMATCH;
 	case BASIS_LOCK_HOLDER:
@@ -102,6 +107,8 @@ static uint64_t finding_key(const struct writer *writer, uint32_t rank, enum cau
 
 	if (basis_is_cycle(charge->basis))
 		return hash_number(key, waits->components.of_node[rank]);
+	if (charge->basis == BASIS_GPU_FAULT)
+		return hash_number(key, rank);
 	if (charge->basis == BASIS_UNSEEN)
 		return hash_number(key, waits->roll->ranks[rank].presence);
 	if (charge->basis == BASIS_INSIDE)
@@ -209,6 +216,12 @@ static const char *describe(const struct writer *writer, const struct finding *f
 	case BASIS_BEHIND:
 		return arena_printf(arena, "has not finished %s, and its peers have",
 				    describe_wait(writer, stance));
+	case BASIS_GPU_FAULT:
+		return hardware_describe_fault(writer->waits, rank, arena);
+	case BASIS_NOT_STARTED:
+		return arena_printf(
+			arena, "has issued %s, but its GPU has not begun it, and the others' have",
+			describe_wait(writer, stance));
 	case BASIS_ALONE:
 		return arena_printf(arena, "is the only rank in %s; all others idle at one place",
 				    describe_wait(writer, stance));

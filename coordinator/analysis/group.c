@@ -153,6 +153,9 @@ uint64_t operation_signature(const struct operation *operation)
 					    "_reduce_scatter_base" };
 	uint64_t hash = hash_text(0, operation->name);
 
+	/* A probed call: NCCL itself needs all of them to be even. */
+	if (text_starts_with(operation->name, "nccl"))
+		return hash_text(hash, operation->input);
 	for_each_item(name, &even[0], ARRAY_SIZE(even))
 		if (text_equal(operation->name, *name) && isalpha((unsigned char)*operation->input))
 			return hash_sizes(hash, operation->input);

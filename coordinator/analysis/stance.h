@@ -34,6 +34,8 @@ struct stance {
 	bool is_proven : 1;
 	/* Every sample has it on the same lines, with the same numbers. */
 	bool is_parked : 1;
+	/* It is taken to wait for nobody, but may be in an exchange that nothing records. */
+	bool may_be_waiting : 1;
 	bool has_moved : 1;	   /* it finished exchanging something with other ranks */
 	bool has_side_traffic : 1; /* only its other threads did */
 	bool has_run : 1;	   /* its main thread used the CPU or woke up */

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: MIT
+# The stand-ins for NVIDIA's libraries, and what runs on them. docs/gpu.md describes both.
+
+STANDINS := $(BUILD)/standins
+STANDIN_SOURCES := tests/gpu/standins
+STANDIN_LIBRARIES := $(addprefix $(STANDINS)/,libcuda.so.1 libnccl.so.2 stripped/libnccl.so.2 \
+	old/libnccl.so.2 libparcagpucupti.so old/libparcagpucupti.so)
+
+# NVIDIA's headers come with the pinned PyTorch. Only Triton's copy has the folder crt/.
+TEST_PACKAGES = $(TEST_PYTHON:%/bin/python=%)/lib/python3*/site-packages
+NVIDIA_HEADERS = $(shell ls -dU $(addprefix $(TEST_PACKAGES)/,nvidia/nccl/include \
+	nvidia/cu13/include triton/backends/nvidia/include) 2>/dev/null)
+NVIDIA_FLAGS = $(addprefix -isystem ,$(NVIDIA_HEADERS)) -Wno-unused-parameter
+LINK_STANDIN = @echo "  LINK  $@" && mkdir -p $(@D) && \
+	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared \
+	-Wl,-soname,$(@F) $(filter %.c %.so.1,$^) $(STANDIN_FLAGS) -o $@
+
+.PHONY: test-gpu standins
+
+standins: test-python
+	@$(if $(word 3,$(NVIDIA_HEADERS)),$(MAKE) --no-print-directory --silent $(STANDIN_LIBRARIES))
+
+test-gpu: all standins ## run the probes and GPU verdicts on stand-ins, and check the real libraries
+	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) tests/gpu
+
+$(STANDIN_LIBRARIES): $(wildcard $(STANDIN_SOURCES)/*.h)
+$(STANDINS)/stripped/libnccl.so.2: STANDIN_FLAGS = -s
+$(STANDINS)/old/libnccl.so.2: STANDIN_FLAGS = -s -DSTANDIN_VERSION='"2.27.7"'
+$(STANDINS)/old/libparcagpucupti.so: STANDIN_FLAGS = -DWITHOUT_BATCHES
+
+$(STANDINS)/libcuda.so.1: $(STANDIN_SOURCES)/driver.c
+	$(LINK_STANDIN)
+
+$(filter %/libnccl.so.2,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/nccl.c $(STANDIN_SOURCES)/ras.c \
+		$(STANDINS)/libcuda.so.1
+	$(LINK_STANDIN)
+
+$(filter %/libparcagpucupti.so,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/parcagpu.c \
+		$(STANDINS)/libcuda.so.1
+	$(LINK_STANDIN)
+
+$(BUILD)/tidy/tests/gpu/%.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)
