@@ -40,3 +40,4 @@ $(filter %/libparcagpucupti.so,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/parcagp
 	$(LINK_STANDIN)
 
 $(BUILD)/tidy/tests/gpu/%.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)
+$(patsubst %.c,$(BUILD)/tidy/%.ok,$(wildcard tests/gpu/*/*.c)): | test-python

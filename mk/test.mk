@@ -10,7 +10,7 @@ JOBS := -j$(shell nproc)
 # The Python with the pinned PyTorch and the test tools. It lives outside the checkout.
 TEST_PYTHON = $(shell scripts/python-env --path test)
 
-.PHONY: test test-unit test-sanitize test-system test-python
+.PHONY: test test-unit test-sanitize test-system test-gpu test-python
 
 test: ## install what is missing, build, and run the unit and system tests
 	@scripts/install-packages build test

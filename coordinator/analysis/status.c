@@ -234,6 +234,7 @@ static bool is_starting_up(const struct hearing *hearing)
 		if (!hearing->charges[rank].is_blamed)
 			continue;
 		if (hearing->waits->stances[rank].posture != POSTURE_OCCUPIED ||
+		    hearing->waits->stances[rank].outline->call.kind == CALL_GPU ||
 		    !rank_moves_data(roll, rank) || !rank_is_working(roll, rank))
 			return false;
 		found = true;

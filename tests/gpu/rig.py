@@ -52,7 +52,11 @@ class GpuJob(Job):
     def hang(self, fault):
         (self.folder / "fault.new").write_text(fault)
         (self.folder / "fault.new").rename(self.folder / "fault")
-        wait_until(lambda: len(list(self.folder.glob("stuck-*"))) == self.ranks, "the fault")
+        wait_until(
+            lambda: len(list(self.folder.glob("stuck-*"))) == self.ranks,
+            "the fault",
+            COMMAND_LIMIT_S,
+        )
         return self
 
     def write_class(self, name, value):

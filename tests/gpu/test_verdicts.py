@@ -50,9 +50,8 @@ def test_job_that_launches_collectives_is_healthy_despite_an_xid():
 def test_rank_that_never_entered_a_collective_is_blamed():
     with GpuJob(env={"PAIRS": "1"}) as job:
         report = snapshot(job.hang("skip"))
-        assert FAULTY_RANK in report["verdict"]["culprits"]
-        assert report["verdict"]["cause"] == "collective_mismatch"
-        assert_same_stacks(report)
+        assert_blames_faulty_rank(report, "collective_mismatch")
+    assert "skipped all_reduce #" in report["text"]
 
 
 def test_rank_in_another_collective_is_blamed():

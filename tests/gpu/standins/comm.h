@@ -14,7 +14,7 @@
 /* What the ranks of a communicator share, in a file that they all map. */
 struct fabric {
 	_Atomic uint32_t joined;
-	_Atomic uint32_t is_cut; /* nothing gets through any more */
+	_Atomic uint64_t cut_at; /* the first collective, from 1, that does not get through; or 0 */
 	struct peer {
 		_Atomic uint64_t entered; /* collectives that its device has begun */
 		uint64_t signatures[SIGNATURES];

@@ -94,7 +94,11 @@ ncclResult_t ncclCommInitRank(ncclComm_t *ret, int size, ncclUniqueId id, int ra
 void standin_cut_fabric(ncclComm_t comm);
 void standin_cut_fabric(ncclComm_t comm)
 {
-	comm->fabric->is_cut = 1;
+	uint64_t launched = 0;
+
+	for (int i = 0; i < COUNTED_FUNCTIONS; i++)
+		launched += comm->seqNumber[i];
+	comm->fabric->cut_at = launched + 1;
 }
 
 static void run_collective(const uint64_t *parameters)
@@ -106,7 +110,7 @@ static void run_collective(const uint64_t *parameters)
 	peers[comm->rank].signatures[number % SIGNATURES] = parameters[1];
 	peers[comm->rank].entered++;
 	for (int rank = 0; rank < comm->nRanks; rank++)
-		while (peers[rank].entered <= number || comm->fabric->is_cut ||
+		while (peers[rank].entered <= number || comm->fabric->cut_at == number + 1 ||
 		       peers[rank].signatures[number % SIGNATURES] != parameters[1])
 			standin_sleep_us(POLL_US);
 }
