@@ -177,8 +177,10 @@ static void store_rules(struct bpf_backend *backend, struct space *space, const 
 {
 	int map = bpf_map__fd(backend->programs->maps.rules);
 	uint64_t recent[RECENT_RULES] = { 0 };
+	/* BPF would not make the checks that the last frame has failed. */
+	uint32_t count = trace->native_count - (trace->native_stop == WALK_NO_TABLE);
 
-	for_each_item(frame, trace->native, trace->native_count) {
+	for_each_item(frame, trace->native, count) {
 		const struct region *region = space_region(space, frame->address);
 		const struct rule_key key = { space->id, frame->address };
 		struct unwind_rule rule;

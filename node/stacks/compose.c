@@ -198,6 +198,10 @@ void draft_compose(const struct draft *draft, struct space *space, struct activi
 			     : text_equal(frame.function, EVALUATOR))) {
 			add_run(&composer);
 			look_ahead(&composer, i + 1);
+		} else if (composer.next_call == draft->call_count && !*ret->incomplete &&
+			   text_equal(frame.function, EVALUATOR)) {
+			/* A torn reading, or frames that belong to another thread state. */
+			ret->incomplete = "the outermost Python frames were not found";
 		}
 		add(ret, frame);
 	}

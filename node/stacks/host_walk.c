@@ -6,10 +6,9 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "bpf/steps.h"
+#include "node/stacks/call_site.h"
 
 #define MOVING_TRIES 16
-#define CALL_SIZE_MAX 7
-#define STUB_SIZE 7
 
 struct walker {
 	struct target *target;
@@ -68,55 +67,71 @@ static enum walk_stop explain_no_code(struct space *space, const struct native_c
 	return region && text_equal(region->mapping.path, "[uprobes]") ? WALK_PROBED : WALK_CORRUPT;
 }
 
+/*
+ * Code with no table may keep no frame pointer either. The register is then some outer function's,
+ * and following it would skip frames unnoticed. That function was not called as code with no table.
+ */
+static bool called_code_with_no_table(struct space *space, const struct native_cursor *caller)
+{
+	struct unwind_rule rule;
+	uint64_t callee;
+
+	if (!call_site_read(space->target, caller->values[REG_PC], &callee))
+		return false;
+
+	const struct region *region = callee ? space_region(space, callee) : NULL;
+
+	return !callee || (region && space_rule(region, callee, &rule) == WALK_GOING &&
+			   rule.flags & RULE_FRAME_POINTER);
+}
+
+/*
+ * In an epilogue, gcc's tables still point at registers that have been popped. A perf sample has no
+ * copy of what lies below the stack pointer, but then the registers themselves are right.
+ */
+static void ignore_popped(const struct native_cursor *cursor, struct unwind_rule *rule)
+{
+	for (int i = 0; rule->base == REG_SP && !rule->flags && i < REG_COUNT; i++)
+		if (!cursor->after_call && (int64_t)rule->base_offset + rule->offsets[i] < 0)
+			rule->saved &= ~REG_BIT(i);
+}
+
 static enum walk_stop walk_native(struct walker *walker, struct space *space,
 				  struct native_cursor *cursor, struct trace *trace)
 {
-	struct unwind_rule rule = { .flags = 0 };
 	enum walk_stop stop = WALK_GOING;
 
 	while (stop == WALK_GOING) {
-		uint64_t address = native_address(cursor);
+		uint64_t address = native_address(cursor), sp = cursor->values[REG_SP];
 		const struct region *region = space_region(space, address);
+		struct unwind_rule rule;
 
-		if (!region) {
-			stop = explain_no_code(space, cursor);
-			break;
-		}
+		if (!region)
+			return explain_no_code(space, cursor);
 		if (trace->native_count == TRACE_NATIVE_FRAMES)
 			return WALK_TOO_DEEP;
-		trace->native[trace->native_count++] =
-			(struct native_frame){ address, cursor->values[REG_SP] };
+		trace->native[trace->native_count++] = (struct native_frame){ address, sp };
 		if (space_rule(region, address, &rule))
 			return WALK_NO_FILE;
+		if (sp == walker->copy->start)
+			ignore_popped(cursor, &rule);
 		do
 			stop = native_step(&walker->cache, cursor, &rule);
 		while (fetch_wanted(walker, stop));
+		if (rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER &&
+		    (stop || !called_code_with_no_table(space, cursor))) {
+			cursor->values[REG_SP] = sp;
+			return WALK_NO_TABLE;
+		}
 	}
-	return rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER ? WALK_NO_TABLE : stop;
+	return stop;
 }
 
-/* True if the x86-64 instruction that ends at @end is a call that could have reached @function. */
 static bool could_call(struct target *target, uint64_t end, uint64_t function)
 {
-	uint8_t before[CALL_SIZE_MAX], stub[STUB_SIZE];
-	struct reader call = READER_INIT(before, sizeof(before));
+	uint64_t callee;
 
-	if (target_read(target, end - sizeof(before), sizeof(before), before))
-		return false;
-	if (reader_le_at(&call, sizeof(before) - 5, 1) == 0xe8) {
-		uint64_t callee = end + (int32_t)reader_le(&call, 4);
-
-		if (callee == function)
-			return true;
-		/* A stub in the PLT is an indirect jump, perhaps after endbr64 and a prefix. */
-		if (target_read(target, callee, sizeof(stub), stub) == 0)
-			return memmem(stub, sizeof(stub), "\xff\x25", 2);
-	}
-	for (size_t size = 2; size <= sizeof(before); size++)
-		if (reader_le_at(&call, sizeof(before) - size, 1) == 0xff &&
-		    (reader_le(&call, 1) & 0x38) == 0x10)
-			return true;
-	return false;
+	return call_site_read(target, end, &callee) && (!callee || callee == function);
 }
 
 /*
@@ -206,7 +221,7 @@ static uint64_t hash_chain(const struct trace *trace)
 void host_walk_moving_python(struct space *space, const struct python_cursor *cursor,
 			     struct trace *trace)
 {
-	uint64_t previous = 0;
+	uint64_t previous = 1; /* not the hash of no frames */
 
 	for (int tries = 0; tries < MOVING_TRIES; tries++) {
 		trace->python_count = 0;

@@ -42,6 +42,12 @@ static bool is_in_place(struct space *space, const struct mapping *mapping)
 	return now && !now->inode && now->end >= mapping->end;
 }
 
+static bool may_pass(int failure)
+{
+	return failure && failure != -ESTALE && failure != -ENOENT && failure != -EACCES &&
+	       failure != -EINVAL;
+}
+
 bool space_begin(struct space *space, struct target *target, struct module_cache *modules)
 {
 	static uint64_t last_id;
@@ -52,7 +58,7 @@ bool space_begin(struct space *space, struct target *target, struct module_cache
 	space->modules = modules;
 	space->listed = false;
 	for (const struct region *region = space->regions; holds && region; region = region->next)
-		holds = region->failure != -EPIPE && is_in_place(space, &region->mapping);
+		holds = !may_pass(region->failure) && is_in_place(space, &region->mapping);
 	if (holds)
 		return false;
 	space_deinit(space);

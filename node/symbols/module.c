@@ -19,6 +19,7 @@
 #define CACHE_AGE_MAX_NS (3600 * NS_PER_S) /* a mapped file keeps its mount busy */
 #define SCRATCH_BYTES_MAX (64 << 20)
 #define VDSO_SIZE_MAX (1 << 20)
+#define NOBODY 65534
 #define LOOKUP_KEY_MAX 1024
 
 /* Not the build ID, which the user chooses, and which a file shares with its stripped copy. */
@@ -129,19 +130,26 @@ uint64_t module_cache_epoch(const struct module_cache *cache)
 	return cache->epoch;
 }
 
+/* A container's root is not the host's, and needs no rights to parse what it is handed. */
+static uint32_t parsing_id(const struct target *target, uint32_t id)
+{
+	return target->uid == 0 && target->in_pid_namespace ? NOBODY : id;
+}
+
 static int find_parser(struct module_cache *cache, const struct target *target, struct parser **ret)
 {
+	uint32_t uid = parsing_id(target, target->uid), gid = parsing_id(target, target->gid);
 	struct user *found = NULL;
 
 	for_each_item(user, cache->users, cache->user_count)
-		if (user->uid == target->uid)
+		if (user->uid == uid)
 			found = user;
 	found = found ?: arena_append(&cache->arena, cache->users, cache->user_count);
 	if (!found)
 		return -ENOMEM;
-	found->uid = target->uid;
+	found->uid = uid;
 
-	int result = found->parser ? 0 : parser_create(target->uid, target->gid, &found->parser);
+	int result = found->parser ? 0 : parser_create(uid, gid, &found->parser);
 
 	*ret = found->parser;
 	return result;
@@ -247,7 +255,7 @@ static int place_module(struct module *module, const struct mapping *mapping,
 int module_load(struct module_cache *cache, struct target *target, const struct mapping *mapping,
 		struct loaded_module *ret)
 {
-	struct module_key key = { .uid = target->uid };
+	struct module_key key = { .uid = parsing_id(target, target->uid) };
 	_cleanup_(closep) int fd = text_equal(mapping->path, "[vdso]")
 					   ? copy_vdso(target, mapping, &key)
 					   : open_file(target, mapping, &key);

@@ -134,7 +134,7 @@ def test_mini_debug_info_names_a_stripped_program(with_dwarf, tmp_path):
     ("state", "expected"),
     [
         (["other_stack"], ["park", "handler", "other_stack", "main", "_start"]),
-        (["generated"], ["park", "", "generated", "main", "_start"]),
+        (["generated"], ["park", "", "run_generated", "generated", "main", "_start"]),
         (["first_thread_gone", 0, 0], ["park", "recurse", "sleeper"]),
     ],
     ids=lambda value: value[0],
@@ -143,6 +143,13 @@ def test_odd_frames(states, backend, state, expected):
     with started(states, *state) as job:
         thread = dump(job.pid, backend)["threads"][-1]
     assert thread["complete"] and own_functions(thread) == expected
+
+
+@both_backends
+def test_a_frame_pointer_that_is_a_callers_is_not_followed(states, backend):
+    with started(states, "generated_frameless") as job:
+        (thread,) = dump(job.pid, backend)["threads"]
+    assert own_functions(thread) == ["park", ""] and "no unwind table" in thread["incomplete"]
 
 
 @both_backends

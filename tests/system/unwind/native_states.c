@@ -96,22 +96,36 @@ FRAME void other_stack(void)
 	NO_TAIL_CALL;
 }
 
-FRAME void generated(void)
+FRAME void run_generated(const void *code, size_t size)
 {
-#ifdef __x86_64__
-	/* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
-	static const uint8_t code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
-#else
-	/* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
-	static const uint32_t code[] = { 0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd,
-					 0xd65f03c0 };
-#endif
-	char *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+	char *page = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	memcpy(page, code, sizeof(code));
-	__builtin___clear_cache(page, page + sizeof(code));
+	memcpy(page, code, size);
+	__builtin___clear_cache(page, page + size);
+	KEEP(__builtin_frame_address(0)); /* so that it has a frame pointer */
 	((void (*)(void (*)(void)))page)(park);
+	NO_TAIL_CALL;
+}
+
+/* Code that calls its argument, with and without a frame pointer. */
+#ifdef __x86_64__
+static const uint8_t framed[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
+static const uint8_t frameless[] = { 0x50, 0xff, 0xd7, 0x58, 0xc3 };
+#else
+static const uint32_t framed[] = { 0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0 };
+static const uint32_t frameless[] = { 0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0 };
+#endif
+
+FRAME void generated(void)
+{
+	run_generated(framed, sizeof(framed));
+	NO_TAIL_CALL;
+}
+
+FRAME void generated_frameless(void)
+{
+	run_generated(frameless, sizeof(frameless));
 	NO_TAIL_CALL;
 }
 
@@ -231,7 +245,7 @@ int main(int argc, char **argv)
 	} states[] = { STATE(sleepers),	     STATE(spinners),	  STATE(other_stack),
 		       STATE(generated),     STATE(vfork_parent), STATE(first_thread_gone),
 		       STATE(smashed),	     STATE(plugins),	  STATE(return_probe),
-		       STATE(interruptible), STATE(without_perf) };
+		       STATE(interruptible), STATE(without_perf), STATE(generated_frameless) };
 
 	arguments = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(states) / sizeof(*states); i++)
