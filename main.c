@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "base/cleanup.h"
 #include "coordinator/cli/command.h"
+#include "coordinator/cli/gpu.h"
 #include "coordinator/cli/history.h"
 #include "coordinator/cli/listings.h"
 #include "coordinator/cli/services.h"
@@ -14,6 +15,7 @@ static const struct command commands[] = {
 	{ "show", "Report on a saved capture, or on Flight Recorder dumps", show_command },
 	{ "history", "List stored samples and incidents", history_command },
 	{ "diff", "Say which ranks moved between two captures", diff_command },
+	{ "gpu", "Trace CUDA calls and kernel times for a while", gpu_command },
 	{ "jobs", "List the jobs in sight", jobs_command },
 	{ "nodes", "List the hosts, and say whose agents answer", nodes_command },
 	{ "doctor", "Say what works, and how to fix what does not", doctor_command },

@@ -141,3 +141,11 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, 
 
 	return result ? error_set(err, result, "cannot write %s", path) : 0;
 }
+
+bool file_is_same(const char *a, const char *b)
+{
+	struct stat left, right;
+
+	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
+	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+}

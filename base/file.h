@@ -2,6 +2,7 @@
 /* Reading a file whole, and replacing one atomically. All of these may block. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -31,3 +32,6 @@ int file_write_all(int fd, const void *bytes, size_t size);
  * A symbolic link is followed. A device, a pipe or standard output is written in place.
  */
 int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, struct error *err);
+
+/** True if both paths lead to one regular file. */
+bool file_is_same(const char *a, const char *b);

@@ -44,7 +44,8 @@ const struct codec_type capture_order_codec = CODEC_TYPE(capture_order,
 	CODEC_STRUCT(2, capture_order, schedule, schedule_codec),
 	CODEC_UINT(3, capture_order, uid),
 	CODEC_ENUM(4, capture_order, backend, BACKEND_PROC),
-	CODEC_BOOL(5, capture_order, may_ptrace));
+	CODEC_BOOL(5, capture_order, may_ptrace),
+	CODEC_STRUCT(20, capture_order, gpu, gpu_request_codec));
 
 static const struct codec_type samples_codec = CODEC_TYPE(samples,
 	CODEC_UINT(1, samples, round),

@@ -70,6 +70,7 @@ struct capture_order {
 	uint32_t uid;	 /* only this user's processes may be read; or ANY_USER */
 	uint8_t backend; /* enum backend */
 	bool may_ptrace;
+	struct gpu_request gpu;
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */

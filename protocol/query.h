@@ -27,6 +27,7 @@ struct query {
 	uint8_t kind;	 /* enum query_kind */
 	uint8_t backend; /* enum backend */
 	bool may_ptrace;
+	struct gpu_request gpu;
 };
 
 struct progress {

@@ -169,6 +169,15 @@ static const struct gpu_call *find_call(const struct roll *roll, const struct se
 	return NULL;
 }
 
+/* A number beyond NCCL's own count is that of a call which it has not counted, and may be wrong. */
+static bool is_launched(const struct roll *roll, uint32_t rank, const struct gpu_call *call)
+{
+	const struct communicator *own =
+		gpu_state_communicator(counters_latest(roll, rank), call->communicator);
+
+	return own && call->sequence && call->sequence <= communicator_total(own);
+}
+
 /* What the members passed to one collective, as far as their probes saw. */
 struct ballot {
 	uint64_t signature;
@@ -190,7 +199,7 @@ static void find_disputes(struct census *census)
 		for_each_item(call, trace->calls, trace->call_count) {
 			uint32_t which = index_find(&census->index, call->communicator);
 
-			if (!call->sequence || which >= census->circle_count)
+			if (!is_launched(census->roll, rank, call) || which >= census->circle_count)
 				continue;
 
 			struct circle *circle = &census->circles[which];

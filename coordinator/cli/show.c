@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/show.h"
 
-#include <sys/stat.h>
-
+#include "base/file.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/options.h"
@@ -19,14 +18,6 @@ static int parse_rank(const char *text, struct error *err, void *value)
 	report->has_rank = true;
 	report->rank = rank;
 	return 0;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat left, right;
-
-	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
-	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
 }
 
 int show_command(int argc, char **argv)
@@ -69,7 +60,7 @@ int show_command(int argc, char **argv)
 		return flags_refuse(command, "%s", err.message);
 	if (report.has_rank && report.tree)
 		return flags_refuse(command, "give --rank or --tree, not both");
-	if (report.output && is_same_file(report.output, path))
+	if (report.output && file_is_same(report.output, path))
 		return flags_refuse(command, "-o names the capture itself, which would be lost");
 
 	if (stored_load(&shelf, path, &err, &capture))

@@ -27,6 +27,7 @@ struct gather {
 	int64_t judge_after_ns;
 
 	uint32_t rounds_judged;
+	bool is_tracing; /* it lasts its whole window, however sure the verdict */
 	bool roll_called;
 	struct error first_failure;
 };
@@ -127,8 +128,8 @@ static bool is_over(struct gather *gather)
 	}
 	if (expired || progress->rounds_done == progress->round_count)
 		return judge(gather, true);
-	return progress->rounds_done > gather->rounds_judged && now_ns >= gather->judge_after_ns &&
-	       judge(gather, false);
+	return !gather->is_tracing && progress->rounds_done > gather->rounds_judged &&
+	       now_ns >= gather->judge_after_ns && judge(gather, false);
 }
 
 static void on_changed(void *context)
@@ -145,8 +146,13 @@ static void send_orders(struct gather *gather, const struct gather_plan *plan,
 	struct inquiry *inquiry = gather->inquiry;
 	int64_t lead_ns =
 		inquiry->party_count > 1 ? LEAD_NS + inquiry->party_count * LEAD_PER_HOST_NS : 0;
-	struct capture_order order = { plan->query.selector, gather->schedule, plan->uid,
-				       plan->query.backend, plan->query.may_ptrace };
+	struct capture_order order = {
+		plan->query.selector, gather->schedule,	      plan->uid,
+		plan->query.backend,  plan->query.may_ptrace, plan->query.gpu
+	};
+
+	gather->is_tracing = plan->query.gpu.events && !plan->query.gpu.stays;
+
 	struct capture_info *info = &(*merge_capture(gather->merge))->info;
 
 	gather->start_ns = clock_monotonic_ns() + lead_ns;

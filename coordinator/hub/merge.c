@@ -159,6 +159,10 @@ static void want_entries(struct merge *merge, uint32_t host, const struct sample
 		if (thread->activity)
 			want_stack(merge, host, round, thread->activity->stack_id);
 	}
+	for (uint32_t i = 0; changes->gpu_trace && i < changes->gpu_trace->tally_count; i++)
+		want_stack(merge, host, round, changes->gpu_trace->tallies[i].stack_id);
+	for (uint32_t i = 0; changes->gpu_trace && i < changes->gpu_trace->call_count; i++)
+		want_stack(merge, host, round, changes->gpu_trace->calls[i].stack_id);
 	if (!recorder)
 		return;
 	for_each_item(group, recorder->groups, recorder->group_count) {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "coordinator/analysis/group.h"
 #include "coordinator/analysis/merge.h"
+#include "coordinator/analysis/profile.h"
 #include "coordinator/report/json.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/pick.h"
@@ -150,6 +151,65 @@ static void write_group(struct trace *trace, const struct recorder *recorder,
 	}
 }
 
+/* A lane is a thread, or a stream of the GPU. Its track is begun when it is first used. */
+static void enter_lane(struct trace *trace, struct index *lanes, uint32_t first_track,
+		       const struct gpu_tally *tally, const struct gpu_span *span)
+{
+	bool is_stream = tally->event == GPU_EVENT_KERNEL;
+	struct arena *arena = trace->report->arena;
+	uint32_t known = lanes->count;
+	uint32_t number = index_add(lanes, arena, 2ULL * span->lane + is_stream);
+
+	trace->track_id = first_track + number;
+	if (number == known)
+		emit_name(trace, "thread_name",
+			  arena_printf(arena, is_stream ? "GPU stream %u" : "GPU calls (tid %u)",
+				       span->lane));
+}
+
+static void write_spans(struct trace *trace, struct index *lanes, uint32_t first_track,
+			const struct gpu_trace *gpu)
+{
+	struct arena *arena = trace->report->arena;
+	const char **names = arena_new(arena, const char *, gpu->tally_count);
+
+	for_each_item(span, gpu->spans, names ? gpu->span_count : 0) {
+		if (span->tally >= gpu->tally_count)
+			continue;
+
+		const struct gpu_tally *tally = &gpu->tallies[span->tally];
+
+		names[span->tally] = names[span->tally] ?: profile_name(arena, tally);
+		enter_lane(trace, lanes, first_track, tally, span);
+		emit(trace, json_pack("{ss sI sf ss ss s{ss}}", "ph", "X", "ts",
+				      time_us(trace, span->start_ns), "dur",
+				      (double)span->duration_ns / NS_PER_US, "cat",
+				      gpu_event_name(tally->event), "name", names[span->tally],
+				      "args", "details", tally->details));
+	}
+}
+
+static void write_gpu(struct trace *trace, const struct process *process)
+{
+	_cleanup_(index_deinit) struct index lanes = { 0 };
+	uint32_t first_track = trace->track_id + 1;
+	uint64_t dropped = 0;
+
+	for_each_item(sample, process->samples, process->sample_count) {
+		if (!sample->gpu_trace)
+			continue;
+		write_spans(trace, &lanes, first_track, sample->gpu_trace);
+		dropped += sample->gpu_trace->dropped_events + sample->gpu_trace->dropped_spans;
+	}
+	trace->track_id = first_track - 1 + lanes.count;
+	if (!dropped)
+		return;
+	begin_track(trace, arena_printf(trace->report->arena, "%" PRIu64 " GPU events were dropped",
+					dropped));
+	emit(trace, json_pack("{ss ss sI ss}", "ph", "i", "s", "t", "ts", end_us(trace, process),
+			      "name", "dropped"));
+}
+
 static void write_process(struct trace *trace, const struct process *process)
 {
 	const struct report *report = trace->report;
@@ -169,6 +229,7 @@ static void write_process(struct trace *trace, const struct process *process)
 	for (uint32_t i = 0; sample->recorder && i < sample->recorder->group_count; i++)
 		write_group(trace, sample->recorder, &sample->recorder->groups[i],
 			    end_us(trace, process));
+	write_gpu(trace, process);
 	for_each_item(thread, sample->threads, sample->thread_count)
 		write_thread(trace, process, thread);
 }
@@ -201,7 +262,7 @@ void chrometrace_write(const struct report *report)
 	struct trace trace = { .report = report };
 
 	fputs("{\"traceEvents\":[", report->out);
-	if (!report->verdict) {
+	if (!report->verdict || !report->verdict->world_size) {
 		for_each_item(process, report->capture->processes, report->capture->process_count)
 			write_process(&trace, process);
 	} else if (roll_init(&trace.roll, report->capture, report->arena) == 0) {

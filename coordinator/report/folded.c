@@ -2,6 +2,7 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "outer;inner THREADS" on each line. */
 #include <inttypes.h>
 
+#include "coordinator/analysis/profile.h"
 #include "coordinator/report/flame.h"
 #include "coordinator/report/label.h"
 
@@ -53,4 +54,30 @@ void folded_write(const struct report *report)
 			write_node(report, &nodes[path[--depth]]);
 		fprintf(report->out, " %" PRIu64 "\n", nodes[leaf].own_count);
 	}
+}
+
+/* Kernels and calls overlap in time, so each have a root of their own. */
+static void write_site(const struct report *report, const struct profile_row *row,
+		       const struct profile_site *site)
+{
+	const struct stack *stack = site->stack;
+
+	fputs(row->event == GPU_EVENT_KERNEL ? "[kernels]" : "[calls]", report->out);
+	for (uint32_t i = stack ? stack->frame_count : 0; i-- > 0;)
+		if (report->options->all_frames || !stack_folds_frame(stack, i))
+			write_node(report, &(struct merge_node){ .frame = &stack->frames[i] });
+	fputc(';', report->out);
+	write_name(report->out, arena_printf(report->arena, "[%s%s%s]", row->name,
+					     *site->details ? " " : "", site->details));
+	fprintf(report->out, " %" PRIu64 "\n", site->timing.total_ns);
+}
+
+void folded_write_profile(const struct report *report)
+{
+	const struct profile *profile = report->options->profile;
+
+	for_each_item(row, profile->rows, profile->row_count)
+		for_each_item(site, row->sites, row->site_count)
+			if (site->timing.total_ns)
+				write_site(report, row, site);
 }

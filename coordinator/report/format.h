@@ -23,8 +23,9 @@ void html_write(const struct report *report);
 void view_write(const struct report *report); /* see view.h */
 void chrometrace_write(const struct report *report);
 
-/* These three write nothing if there are no stacks. */
+/* These write nothing if there are no stacks. */
 void folded_write(const struct report *report);
+void folded_write_profile(const struct report *report); /* weighted by nanoseconds */
 void svg_write(const struct report *report);
 void pprof_write(const struct report *report);
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "coordinator/analysis/roll.h"
-#include "coordinator/report/json.h"
+#include "coordinator/report/gpu.h"
 
 json_t *json_with_item(json_t *array, json_t *item)
 {
@@ -184,7 +184,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, json_of_thread(capture, thread));
 	/* clang-format off */
-	return json_pack("{sI sI ss ss ss ss ss so ss so so so}",
+	return json_pack("{sI sI ss ss ss ss ss so ss so so so so}",
 		"pid", (json_int_t)process->pid,
 		"parent_pid", (json_int_t)process->parent_pid,
 		"host", capture->hosts[process->host].name,
@@ -196,6 +196,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 		"status", sample_status_name(sample->status),
 		"not_seen", json_of_gaps(sample->gaps, sample->gap_count),
 		"recorder", json_of_recorder(capture, sample->recorder),
+		"gpu", gpu_json_of_sample(capture, sample),
 		"threads", threads);
 	/* clang-format on */
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "coordinator/report/format.h"
+#include "coordinator/report/gpu.h"
 
 #define REPORT_BYTES_MAX (4ULL << 30)
 #define WIDTH_DEFAULT 100
@@ -43,12 +43,21 @@ static const struct format formats[] = {
 	{ "chrometrace", chrometrace_write, "application/json", "trace.json" },
 };
 
-static const struct format *find_format(const char *name, struct error *err)
+static const struct format gpu_formats[] = {
+	{ "text", gpu_text_write, PLAIN_TEXT, "txt" },
+	{ "json", gpu_json_write, "application/json", "json" },
+	{ "folded", folded_write_profile, PLAIN_TEXT, "folded" },
+	{ "chrometrace", chrometrace_write, "application/json", "trace.json" },
+};
+
+static const struct format *find_format(const char *name, bool has_profile, struct error *err)
 {
+	const struct format *table = has_profile ? gpu_formats : formats;
+	size_t count = has_profile ? ARRAY_SIZE(gpu_formats) : ARRAY_SIZE(formats);
 	char names[ERROR_TEXT_MAX] = "";
 	size_t used = 0;
 
-	for_each_item(format, &formats[0], ARRAY_SIZE(formats)) {
+	for_each_item(format, table, count) {
 		if (text_equal(format->name, name))
 			return format;
 		used += snprintf(names + used, sizeof(names) - used, "%s%s", used ? ", " : "",
@@ -60,7 +69,12 @@ static const struct format *find_format(const char *name, struct error *err)
 
 int report_check_format(const char *format, struct error *err)
 {
-	return find_format(format, err) ? 0 : -EINVAL;
+	return find_format(format, false, err) ? 0 : -EINVAL;
+}
+
+int report_check_gpu_format(const char *format, struct error *err)
+{
+	return find_format(format, true, err) ? 0 : -EINVAL;
 }
 
 bool report_lists_process(const struct report *report, const struct process *process)
@@ -121,7 +135,7 @@ static int render(struct report report, struct error *err, struct rendering *ret
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(REPORT_BYTES_MAX);
 	const struct report_options *options = report.options;
-	const struct format *format = find_format(options->format, err);
+	const struct format *format = find_format(options->format, options->profile, err);
 
 	*ret = (struct rendering){ 0 };
 	if (!format)

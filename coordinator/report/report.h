@@ -7,6 +7,8 @@
 #define REPORT_FORMATS_HELP \
 	"text (the default), json, markdown, html, folded, svg, pprof or chrometrace"
 
+#define REPORT_GPU_FORMATS_HELP "text (the default), json, folded or chrometrace"
+
 struct report_options {
 	const char *format;   /* as --format names it */
 	const char *output;   /* a path, or NULL for standard output */
@@ -15,10 +17,14 @@ struct report_options {
 	bool all_frames;      /* fold no interpreter or library frames away */
 	bool has_rank;	      /* the threads of @rank and of its children, instead of the verdict */
 	uint32_t rank;
+	const struct profile *profile; /* for `hangdx gpu`: this instead of the verdict */
 };
 
 /** Check --format before any work is done. Return: 0, or -EINVAL with the formats in @err. */
 int report_check_format(const char *format, struct error *err);
+
+/** Likewise for a report with a profile. */
+int report_check_gpu_format(const char *format, struct error *err);
 
 struct rendering {
 	char *bytes; /* the caller frees them */

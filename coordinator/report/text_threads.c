@@ -8,6 +8,7 @@
 #include "coordinator/analysis/merge.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/report/flame.h"
+#include "coordinator/report/gpu.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/terminal.h"
 
@@ -103,6 +104,8 @@ static void write_process(const struct report *report, const struct process *pro
 			sample ? sample_status_name(sample->status) : "its host did not answer");
 	if (sample && sample->recorder && sample->recorder->group_count)
 		write_recorder(report, sample->recorder);
+	if (sample)
+		gpu_text_write_sample(report, sample);
 	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
 		write_thread(report, &sample->threads[i]);
 }

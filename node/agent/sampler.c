@@ -227,6 +227,8 @@ void sampler_take(struct sampler *sampler, const struct sampler_order *order, st
 		.dictionary = dictionary,
 		.backend = order->backend,
 		.may_ptrace = order->may_ptrace,
+		.is_last = order->is_last,
+		.gpu_request = order->gpu_request,
 		.is_child = order->is_child,
 		.job_pids = order->job_pids,
 		.job_pid_count = order->job_pid_count,

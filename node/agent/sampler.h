@@ -19,6 +19,8 @@ struct sampler_order {
 	uint32_t uid; /* the process's memory is read only if it is this user's */
 	enum backend backend;
 	bool may_ptrace;
+	bool is_last;
+	const struct gpu_request *gpu_request; /* or NULL */
 	bool is_child;
 	bool quick; /* run only the sources that never block */
 	const uint32_t *job_pids;

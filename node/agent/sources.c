@@ -3,6 +3,7 @@
 
 #include "node/agent/threads.h"
 #include "node/collectives/collectives.h"
+#include "node/gpu/probes/source.h"
 #include "node/gpu/source.h"
 #include "node/stacks/kernel.h"
 #include "node/stacks/source.h"
@@ -13,8 +14,9 @@ const struct evidence_source *const sources[] = {
 	&early_waits_source,			    /* all that is known if reading memory blocks */
 	&kernel_stacks_source,			    /* likewise */
 	&stacks_source,	       &collectives_source, /* the Flight Recorder */
-	&waits_source, /* after the stacks, which say who waits for the GIL */
-	&gpu_source,   /* last, since a failed adapter can block it */
+	&waits_source,	/* after the stacks, which say who waits for the GIL */
+	&gpu_source,	/* late, since a failed adapter can block it */
+	&probes_source, /* for processes in which that has found the driver */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

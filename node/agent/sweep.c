@@ -247,7 +247,7 @@ void sweep_start(struct sweep *sweep, uint32_t round, bool is_last, int64_t dead
 {
 	sweep->in_round = true;
 	sweep->round = round;
-	sweep->is_last = is_last;
+	sweep->is_last = sweep->task.is_last = is_last;
 	sweep->deadline_ns = deadline_ns;
 	sweep->next = 0;
 	sweep->leading = NULL;
@@ -296,6 +296,7 @@ int sweep_create(struct pool *pool, const struct capture_order *order,
 				     .uid = order->uid,
 				     .backend = order->backend,
 				     .may_ptrace = order->may_ptrace,
+				     .gpu = order->gpu,
 				     .session = clock_monotonic_ns() };
 	for_each_item(read, sweep->reads, READS_MAX)
 		read->sweep = sweep;

@@ -13,7 +13,9 @@ const struct codec_type task_codec = CODEC_TYPE(task,
 	CODEC_UINT(8, task, backend),
 	CODEC_BOOL(9, task, quick),
 	CODEC_BOOL(10, task, is_child),
-	CODEC_BOOL(11, task, may_ptrace));
+	CODEC_BOOL(11, task, may_ptrace),
+	CODEC_BOOL(20, task, is_last),
+	CODEC_STRUCT(21, task, gpu, gpu_request_codec));
 /* clang-format on */
 
 int task_frame_append(uint32_t kind, const struct codec_type *type, const void *value,

@@ -28,6 +28,8 @@ struct task {
 	uint8_t kind;	  /* enum task_kind */
 	uint8_t backend;  /* enum backend */
 	bool may_ptrace;
+	bool is_last;
+	struct gpu_request gpu;
 	bool quick;
 	bool is_child;
 };

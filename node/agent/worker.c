@@ -65,6 +65,8 @@ static void take_sample(struct server *server, const struct task *task, struct a
 		.uid = task->uid,
 		.backend = task->backend,
 		.may_ptrace = task->may_ptrace,
+		.is_last = task->is_last,
+		.gpu_request = &task->gpu,
 		.quick = task->quick,
 		.is_child = task->is_child,
 		.job_pids = task->pids,

@@ -22,7 +22,9 @@ struct evidence_context {
 	enum backend backend;
 	bool may_ptrace; /* a running thread may be stopped for a moment, if nothing else reads it
 			  */
-	bool is_child;	 /* below a rank, or left behind by one */
+	const struct gpu_request *gpu_request; /* or NULL */
+	bool is_last;			       /* the capture's last round */
+	bool is_child;			       /* below a rank, or left behind by one */
 	const uint32_t
 		*job_pids; /* the job's processes on this host, which may hold what it needs */
 	uint32_t job_pid_count;

@@ -59,7 +59,7 @@ static int run_iterator(struct bpf_backend *backend, uint32_t tid)
 	return backend->record->runs == 1 ? 0 : backend->record->runs ? -ENOTSUP : -ESRCH;
 }
 
-static int explain(struct error *err, int code)
+int bpf_backend_explain(struct error *err, int code, const char *what)
 {
 	if (code == -EPERM) {
 		error_say(err, code, "BPF is not allowed");
@@ -68,7 +68,7 @@ static int explain(struct error *err, int code)
 		error_say(err, code, "the kernel has no BTF");
 		error_remedy(err, "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys");
 	} else {
-		error_set(err, code, "the kernel refuses the BPF unwinder");
+		error_set(err, code, "the kernel refuses the BPF %s", what);
 		error_remedy(err, "use Linux 6.1 or later, without lockdown=confidentiality; "
 				  "HANGDX_BPF_LOG=1 shows the verifier's log");
 	}
@@ -87,22 +87,22 @@ int bpf_backend_create(struct error *err, struct bpf_backend **ret)
 		libbpf_set_print(NULL);
 	backend->programs = stacks_bpf__open_and_load();
 	if (!backend->programs)
-		return explain(err, -errno);
+		return bpf_backend_explain(err, -errno, "unwinder");
 
 	void *record = mmap(NULL, sizeof(*backend->record), PROT_READ | PROT_WRITE, MAP_SHARED,
 			    bpf_map__fd(backend->programs->maps.records), 0);
 
 	if (record == MAP_FAILED)
-		return explain(err, -errno);
+		return bpf_backend_explain(err, -errno, "unwinder");
 	backend->record = record;
 	/* A parser's child, which is another user's, must not see what later stacks hold. */
 	if (madvise(record, sizeof(*backend->record), MADV_DONTFORK))
-		return explain(err, -errno);
+		return bpf_backend_explain(err, -errno, "unwinder");
 
 	int result = run_iterator(backend, gettid());
 
 	if (result)
-		return explain(err, result);
+		return bpf_backend_explain(err, result, "unwinder");
 	*ret = take_ptr(backend);
 	return 0;
 }
@@ -173,9 +173,8 @@ static void forget_rules(int map)
 }
 
 /* So that the next walk of this stack ends in BPF. */
-static void store_rules(struct bpf_backend *backend, struct space *space, const struct trace *trace)
+static void store_rules(int map, struct space *space, const struct trace *trace)
 {
-	int map = bpf_map__fd(backend->programs->maps.rules);
 	uint64_t recent[RECENT_RULES] = { 0 };
 	/* BPF would not make the checks that the last frame has failed. */
 	uint32_t count = trace->native_count - (trace->native_stop == WALK_NO_TABLE);
@@ -194,11 +193,9 @@ static void store_rules(struct bpf_backend *backend, struct space *space, const 
 	}
 }
 
-/* Turn the record into a trace. Return: true if that is right only if the thread has not run. */
-static bool finish(struct bpf_backend *backend, const struct trace_order *order, bool was_running,
-		   struct trace *trace)
+bool bpf_backend_finish(const struct unwind_record *record, int rules_fd, struct space *space,
+			bool was_running, struct trace *trace)
 {
-	const struct unwind_record *record = backend->record;
 	const struct stack_copy copy = { record->stack, record->stack_start,
 					 (size_t)record->stack_pages * RECORD_PAGE_SIZE,
 					 was_running };
@@ -207,15 +204,11 @@ static bool finish(struct bpf_backend *backend, const struct trace_order *order,
 
 	trace_clear(trace, native_done && python_done ? UNWINDER_BPF : UNWINDER_BPF_AND_HOST);
 	trace->first_argument = record->first_argument;
-	for_each_item(address, record->kernel_frames, record->kernel_count)
-		trace->kernel[trace->kernel_count++] =
-			name_kernel_address(backend, *address, order->arena);
-
 	trace->python_count = record->python_count;
 	trace->python_stop = WALK_ROOT;
 	memcpy(trace->python, record->python_frames, record->python_count * sizeof(*trace->python));
 	if (!python_done)
-		host_walk_python(order->space, &record->python, trace);
+		host_walk_python(space, &record->python, trace);
 
 	if (native_done) {
 		trace->native_count = record->native_count;
@@ -224,9 +217,23 @@ static bool finish(struct bpf_backend *backend, const struct trace_order *order,
 		memcpy(trace->native, record->native_frames,
 		       record->native_count * sizeof(*trace->native));
 	} else {
-		read_live |= host_walk_native(order->space, &record->registers, &copy, trace);
-		store_rules(backend, order->space, trace);
+		read_live |= host_walk_native(space, &record->registers, &copy, trace);
+		store_rules(rules_fd, space, trace);
 	}
+	return read_live;
+}
+
+/* As bpf_backend_finish(), with the kernel's frames too. */
+static bool finish(struct bpf_backend *backend, const struct trace_order *order, bool was_running,
+		   struct trace *trace)
+{
+	const struct unwind_record *record = backend->record;
+	bool read_live = bpf_backend_finish(record, bpf_map__fd(backend->programs->maps.rules),
+					    order->space, was_running, trace);
+
+	for_each_item(address, record->kernel_frames, record->kernel_count)
+		trace->kernel[trace->kernel_count++] =
+			name_kernel_address(backend, *address, order->arena);
 	return read_live;
 }
 

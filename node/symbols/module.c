@@ -340,6 +340,24 @@ int module_find_member(const struct loaded_module *loaded, const char *path, str
 		       ret);
 }
 
+int module_find_usdt(const struct loaded_module *loaded, const char *name, uint64_t nth,
+		     struct usdt_site *ret)
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+	struct query query = {
+		.kind = QUERY_USDT, .name = name, .addresses = &nth, .address_count = 1
+	};
+	struct answer answer;
+	int result = ask(loaded->module, query, -1, &scratch, &answer);
+
+	if (result)
+		return result;
+	ret->address = answer.usdt.address + loaded->bias;
+	ret->semaphore = answer.usdt.semaphore ? answer.usdt.semaphore + loaded->bias : 0;
+	snprintf(ret->arguments, sizeof(ret->arguments), "%s", answer.usdt.arguments);
+	return 0;
+}
+
 const char *module_build_id(const struct loaded_module *loaded)
 {
 	return loaded->module->opened.build_id;

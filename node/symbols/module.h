@@ -72,6 +72,17 @@ int module_find_section(const struct loaded_module *loaded, const char *name, st
 /** Find in DWARF the offset and size of @path, as in "ncclComm.rank". Return: 0 or -ENOENT. */
 int module_find_member(const struct loaded_module *loaded, const char *path, struct extent *ret);
 
+/** A place where a USDT probe fires, with process addresses. */
+struct usdt_site {
+	uint64_t address;
+	uint64_t semaphore; /* or 0 */
+	char arguments[256];
+};
+
+/** Find the @nth site, from 0, of the probe @name, as "provider:probe". Return: 0 or an errno. */
+int module_find_usdt(const struct loaded_module *loaded, const char *name, uint64_t nth,
+		     struct usdt_site *ret);
+
 /** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
 const char *module_build_id(const struct loaded_module *loaded);
 

@@ -9,7 +9,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define MESSAGE_MAX (64 << 20)
+#include "node/process/channel.h"
+
 #define CHILD_SOCKET 3
 
 struct parser {
@@ -18,94 +19,17 @@ struct parser {
 	int socket; /* -1 once the child has failed */
 };
 
-union descriptor_room {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(int))];
-};
-
-/* A message is its size, which carries any descriptor, and then its bytes. */
-static int send_message(int socket, const struct codec_type *type, const void *value, int fd)
-{
-	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer out = { 0 };
-	union descriptor_room room = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS } };
-	uint32_t size = 0;
-
-	if (msgpack_sbuffer_write(&out, (const char *)&size, sizeof(size)) ||
-	    codec_encode(type, value, &out))
-		return -ENOMEM;
-	size = out.size - sizeof(size);
-	memcpy(out.data, &size, sizeof(size));
-	memcpy(CMSG_DATA(&room.header), &fd, sizeof(fd));
-	for (size_t done = 0; done < out.size; fd = -1) {
-		struct msghdr message = {
-			.msg_iov = &(struct iovec){ out.data + done, out.size - done },
-			.msg_iovlen = 1,
-			.msg_control = fd < 0 ? NULL : &room,
-			.msg_controllen = fd < 0 ? 0 : sizeof(room),
-		};
-		ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
-
-		if (sent < 0)
-			return -EPIPE;
-		done += sent;
-	}
-	return 0;
-}
-
-/* A descriptor is accepted only if @ret_fd is not NULL. */
-static int receive_message(int socket, const struct codec_type *type, struct arena *arena,
-			   void *ret, int *ret_fd)
-{
-	union descriptor_room room = { 0 };
-	uint32_t size;
-	struct msghdr message = {
-		.msg_iov = &(struct iovec){ &size, sizeof(size) },
-		.msg_iovlen = 1,
-		.msg_control = ret_fd ? &room : NULL,
-		.msg_controllen = ret_fd ? sizeof(room) : 0,
-	};
-
-	if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_WAITALL)) != sizeof(size) ||
-	    size > MESSAGE_MAX)
-		return -EPIPE;
-	if (ret_fd && room.header.cmsg_type == SCM_RIGHTS)
-		memcpy(ret_fd, CMSG_DATA(&room.header), sizeof(*ret_fd));
-
-	_cleanup_(freep) char *bytes = malloc(size ?: 1);
-
-	for (size_t done = 0; bytes && done < size;) {
-		ssize_t got = TEMP_FAILURE_RETRY(recv(socket, bytes + done, size - done, 0));
-
-		if (got <= 0)
-			return -EPIPE;
-		done += got;
-	}
-	return bytes ? codec_decode(type, bytes, size, arena, NULL, ret) : -ENOMEM;
-}
-
 static bool serve_one(struct query_images *images)
 {
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_MAX);
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(CHANNEL_MESSAGE_MAX);
 	_cleanup_(closep) int fd = -1;
 	struct answer answer;
 	struct query query;
 
-	if (receive_message(CHILD_SOCKET, &query_codec, &arena, &query, &fd))
+	if (channel_receive(CHILD_SOCKET, &query_codec, &arena, &query, &fd))
 		return false;
 	query_answer(images, &query, fd, &arena, &answer);
-	return send_message(CHILD_SOCKET, &answer_codec, &answer, -1) == 0;
-}
-
-static bool keep_only(int socket)
-{
-	if (dup2(socket, CHILD_SOCKET) < 0)
-		return false;
-	for (int fd = 0; fd < CHILD_SOCKET; fd++)
-		close(fd);
-	closefrom(CHILD_SOCKET + 1);
-	return true;
+	return channel_send(CHILD_SOCKET, &answer_codec, &answer, -1) == 0;
 }
 
 /* With capabilities but without root there is no user to become, only those to give up. */
@@ -139,7 +63,7 @@ static int start_child(struct parser *parser, uint32_t uid, uint32_t gid)
 		return error_code(-errno);
 	if (parser->child == 0) {
 		prctl(PR_SET_NAME, "hangdx-symbols");
-		if (keep_only(theirs) && drop_privileges(uid, gid))
+		if (channel_keep_only(theirs, CHILD_SOCKET) && drop_privileges(uid, gid))
 			while (serve_one(&parser->images))
 				;
 		_exit(0);
@@ -181,8 +105,8 @@ int parser_ask(struct parser *parser, const struct query *query, int fd, struct 
 		query_answer(&parser->images, query, fd, arena, ret);
 		return ret->code;
 	}
-	if (parser->socket < 0 || send_message(parser->socket, &query_codec, query, fd) ||
-	    receive_message(parser->socket, &answer_codec, arena, ret, NULL)) {
+	if (parser->socket < 0 || channel_send(parser->socket, &query_codec, query, fd) ||
+	    channel_receive(parser->socket, &answer_codec, arena, ret, NULL)) {
 		closep(&parser->socket);
 		parser->socket = -1;
 		return -EPIPE;

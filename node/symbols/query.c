@@ -10,7 +10,7 @@
 
 /* clang-format off */
 const struct codec_type query_codec = CODEC_TYPE(query,
-	CODEC_ENUM(1, query, kind, QUERY_MEMBER),
+	CODEC_ENUM(1, query, kind, QUERY_USDT),
 	CODEC_UINT(2, query, image),
 	CODEC_TEXT(3, query, name),
 	CODEC_NUMBERS(4, query, addresses, address_count, QUERY_ADDRESSES_MAX),
@@ -21,6 +21,11 @@ static const struct codec_type segment_codec = CODEC_TYPE(image_segment,
 	CODEC_UINT(2, image_segment, size),
 	CODEC_UINT(3, image_segment, address));
 
+static const struct codec_type usdt_codec = CODEC_TYPE(usdt_note,
+	CODEC_UINT(1, usdt_note, address),
+	CODEC_UINT(2, usdt_note, semaphore),
+	CODEC_TEXT(3, usdt_note, arguments));
+
 const struct codec_type answer_codec = CODEC_TYPE(answer,
 	CODEC_INT(1, answer, code),
 	CODEC_UINT(2, answer, image),
@@ -30,7 +35,8 @@ const struct codec_type answer_codec = CODEC_TYPE(answer,
 	CODEC_UINT(6, answer, address),
 	CODEC_UINT(7, answer, size),
 	CODEC_NUMBERS(8, answer, rule, rule_size, sizeof(struct unwind_rule)),
-	CODEC_STRUCT(9, answer, described, stack_codec));
+	CODEC_STRUCT(9, answer, described, stack_codec),
+	CODEC_STRUCT(10, answer, usdt, usdt_codec));
 /* clang-format on */
 
 static int answer_open(struct query_images *images, const struct query *query, int fd,
@@ -127,6 +133,9 @@ static int answer_about(struct image *image, const struct query *query, int fd, 
 		return answer_section(image, query->name, ret);
 	case QUERY_MEMBER:
 		return members_find(image, query->name, &ret->address, &ret->size);
+	case QUERY_USDT:
+		return notes_find_usdt(image, query->name,
+				       query->address_count ? *query->addresses : 0, &ret->usdt);
 	case QUERY_RULE:
 		return answer_rule(image, query, arena, ret);
 	case QUERY_DESCRIBE:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/symbols/image.h"
+#include "node/symbols/notes.h"
 #include "protocol/stack.h"
 
 #define QUERY_ADDRESSES_MAX 512 /* so that their inlined frames fit one stack */
@@ -19,6 +20,7 @@ enum query_kind {
 	QUERY_DESCRIBE = 7,   /* sorted addresses -> frames, in the same order */
 	QUERY_FRAME = 8,      /* one address -> its function's address, its frame's size */
 	QUERY_MEMBER = 9,     /* "struct.member" -> its offset as address, size */
+	QUERY_USDT = 10,      /* "provider:probe", and which site as the one address -> usdt */
 };
 
 struct query {
@@ -42,6 +44,7 @@ struct answer {
 	uint8_t *rule; /* a struct unwind_rule */
 	uint32_t rule_size;
 	struct stack described;
+	struct usdt_note usdt;
 };
 
 /** The files that have been opened. Start with zeros. */

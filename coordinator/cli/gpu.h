@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: MIT */
+/* `hangdx gpu`. */
+#pragma once
+
+int gpu_command(int argc, char **argv);

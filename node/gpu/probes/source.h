@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What probes have seen of a process's GPU calls, if the request asks for that.
+ *
+ * Events have to be read as they come, and probes removed even if nobody asks again. A worker does
+ * neither between its tasks, so it forks a child for each user and request, which runs a tracer.
+ */
+#pragma once
+
+#include "node/evidence/evidence.h"
+
+extern const struct evidence_source probes_source;

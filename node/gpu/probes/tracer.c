@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: MIT
+#include "node/gpu/probes/tracer.h"
+
+#include <bpf/bpf.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "node/gpu/probes/callers.h"
+#include "node/gpu/probes/ledger.h"
+#include "node/gpu/probes/wiring.h"
+
+#define DRAIN_LIMIT_NS (100 * NS_PER_MS) /* events can come faster than they are read */
+#define EVENTS_PER_CLOCK_READING 256
+#define RELIST_INTERVAL_NS (5 * NS_PER_S)
+/* Removing probes is slow, so it waits until the other ranks have had their last visit too. */
+#define FAREWELL_NS (500 * NS_PER_MS)
+
+struct subject {
+	struct target *target;
+	struct wiring wiring;
+	struct caller_process caller;
+	struct ledger *ledger;
+	int64_t lease_end_ns;
+	int64_t listed_ns;
+	bool is_fully_wired;
+	uint64_t unnamed_stacks;
+};
+
+struct tracer {
+	struct gpu_request request;
+	struct programs programs;
+	struct module_cache *modules;
+	struct callers *callers; /* or NULL */
+	struct ring_buffer *events;
+	struct subject *subjects[PROBED_PROCESSES_MAX];
+	int64_t drain_end_ns;
+	uint32_t event_count;
+};
+
+static uint64_t find_stack(struct tracer *tracer, struct subject *subject, uint64_t key)
+{
+	uint64_t id = key && tracer->callers ? callers_find(tracer->callers, key) : 0;
+
+	subject->unnamed_stacks += key && !id;
+	return id;
+}
+
+/* The events are our own program's, so their sizes and indexes can be trusted. */
+static void dispatch(struct tracer *tracer, const struct event_head *head)
+{
+	struct subject *subject = tracer->subjects[head->process];
+	const struct kernels_event *batch = (const void *)head;
+	const struct stack_event *stack = (const void *)head;
+	const struct call_event *call = (const void *)head;
+
+	if (head->kind == EVENT_STACK)
+		callers_add(tracer->callers, subject ? &subject->caller : NULL, stack);
+	else if (subject && head->kind == EVENT_CALL)
+		ledger_add_call(subject->ledger, call, find_stack(tracer, subject, call->stack));
+	else if (subject && head->kind == EVENT_CORRELATION)
+		ledger_add_launch(subject->ledger, head->number,
+				  find_stack(tracer, subject, stack->stack));
+	else if (subject)
+		for_each_item(kernel, &batch->kernels[0], head->number)
+			ledger_add_kernel(subject->ledger, kernel);
+}
+
+static int take_event(void *context, void *bytes, size_t size _unused_)
+{
+	const struct event_head *head = bytes;
+	struct tracer *tracer = context;
+
+	dispatch(tracer, head);
+	if (head->kind != EVENT_STACK && ++tracer->event_count % EVENTS_PER_CLOCK_READING)
+		return 0;
+	return clock_monotonic_ns() > tracer->drain_end_ns ? -EINTR : 0;
+}
+
+static void take_events(struct tracer *tracer)
+{
+	tracer->drain_end_ns = clock_monotonic_ns() + DRAIN_LIMIT_NS;
+	ring_buffer__consume(tracer->events);
+}
+
+/* Note the open calls of the process @index, and drop the entries of threads that are not @alive.
+ */
+static void visit_open_calls(struct tracer *tracer, uint16_t index, bool is_alive)
+{
+	int map = bpf_map__fd(tracer->programs.bpf->maps.open_calls);
+	struct subject *subject = tracer->subjects[index];
+	struct thread_key key, next;
+	bool has_next = !bpf_map_get_next_key(map, NULL, &next);
+
+	for (int i = 0; has_next && i < PROBED_THREADS_MAX; i++) {
+		struct call_event call;
+		char path[32];
+
+		key = next;
+		has_next = !bpf_map_get_next_key(map, &key, &next);
+		if (key.process != index)
+			continue;
+		snprintf(path, sizeof(path), "task/%u",
+			 is_alive ? target_outer_tid(subject->target, key.tid) : 0);
+		if (faccessat(subject->target->proc_fd, path, F_OK, 0))
+			bpf_map_delete_elem(map, &key);
+		else if (!bpf_map_lookup_elem(map, &key, &call) && call.start_ns && !call.end_ns)
+			ledger_add_open_call(subject->ledger, &call,
+					     find_stack(tracer, subject, call.stack));
+	}
+}
+
+static void subject_destroy(struct subject *subject)
+{
+	wiring_deinit(&subject->wiring);
+	caller_process_deinit(&subject->caller);
+	ledger_destroy(subject->ledger);
+	target_destroy(subject->target);
+	free(subject);
+}
+DEFINE_CLEANUP(struct subject, subject_destroy)
+
+/* Its place goes to another process, which must get none of its events. */
+static void dismiss(struct tracer *tracer, uint16_t index)
+{
+	wiring_deinit(&tracer->subjects[index]->wiring);
+	visit_open_calls(tracer, index, false);
+	subject_destroy(take_ptr(tracer->subjects[index]));
+	take_events(tracer);
+}
+
+int tracer_create(const struct gpu_request *request, bool one_link_each, struct error *err,
+		  struct tracer **ret)
+{
+	_cleanup_(tracer_destroyp) struct tracer *tracer = calloc(1, sizeof(*tracer));
+
+	if (!tracer)
+		return error_set(err, -ENOMEM, "cannot start the probes");
+	tracer->request = *request;
+
+	int result = programs_init(&tracer->programs, request, one_link_each, err)
+			     ?: module_cache_create(err, &tracer->modules);
+
+	if (result)
+		return result;
+	tracer->events = ring_buffer__new(bpf_map__fd(tracer->programs.bpf->maps.events),
+					  take_event, tracer, NULL);
+	if (!tracer->events ||
+	    (request->with_stacks &&
+	     callers_create(&tracer->programs, tracer->modules, &tracer->callers)))
+		return error_set(err, -ENOMEM, "cannot start the probes");
+	*ret = take_ptr(tracer);
+	return 0;
+}
+
+void tracer_destroy(struct tracer *tracer)
+{
+	if (!tracer)
+		return;
+	for_each_item(subject, &tracer->subjects[0], PROBED_PROCESSES_MAX)
+		subject_destroyp(subject);
+	ring_buffer__free(tracer->events);
+	callers_destroy(tracer->callers);
+	module_cache_destroy(tracer->modules);
+	programs_deinit(&tracer->programs);
+	free(tracer);
+}
+
+int tracer_wait_fd(const struct tracer *tracer)
+{
+	return ring_buffer__epoll_fd(tracer->events);
+}
+
+const struct dictionary *tracer_dictionary(const struct tracer *tracer)
+{
+	return tracer->callers ? callers_dictionary(tracer->callers) : NULL;
+}
+
+uint32_t tracer_drain(struct tracer *tracer)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	uint32_t left = 0;
+
+	take_events(tracer);
+	for (uint16_t i = 0; i < PROBED_PROCESSES_MAX; i++) {
+		if (tracer->subjects[i] && now_ns > tracer->subjects[i]->lease_end_ns)
+			dismiss(tracer, i);
+		left += tracer->subjects[i] != NULL;
+	}
+	return left;
+}
+
+static int admit(struct tracer *tracer, const struct tracer_visit *visit, uint16_t index,
+		 struct error *err)
+{
+	_cleanup_(subject_destroyp) struct subject *subject = calloc(1, sizeof(*subject));
+
+	if (!subject)
+		return error_set(err, -ENOMEM, "cannot probe a process");
+
+	int result = target_create(visit->pid, visit->start_ticks, err, &subject->target);
+
+	if (result)
+		return result;
+	if (ledger_create(subject->target, &tracer->request, &subject->ledger))
+		return error_set(err, -ENOMEM, "cannot probe a process");
+	tracer->programs.processes[index] = (struct probed_process){ 0 };
+	subject->caller = (struct caller_process){ .target = subject->target, .index = index };
+	subject->wiring = (struct wiring){ .programs = &tracer->programs,
+					   .modules = tracer->modules,
+					   .target = subject->target,
+					   .index = index };
+	tracer->subjects[index] = take_ptr(subject);
+	return index;
+}
+
+/* Return: the index of the process, or a negative errno. */
+static int find_subject(struct tracer *tracer, const struct tracer_visit *visit, struct error *err)
+{
+	int vacant = -1;
+
+	for (int i = PROBED_PROCESSES_MAX; i-- > 0;) {
+		const struct subject *subject = tracer->subjects[i];
+
+		if (!subject)
+			vacant = i;
+		else if (subject->target->pid == visit->pid &&
+			 subject->target->start_ticks == visit->start_ticks)
+			return i;
+	}
+	if (vacant < 0)
+		return error_say(err, -E2BIG, "a host has more than %d processes to probe",
+				 PROBED_PROCESSES_MAX);
+	return admit(tracer, visit, vacant, err);
+}
+
+/* Return: true if it had no probes before. */
+static bool keep_wired(struct tracer *tracer, struct subject *subject,
+		       const struct tracer_visit *visit)
+{
+	bool is_new = !subject->listed_ns;
+	bool looks_again =
+		!subject->is_fully_wired &&
+		(is_new || clock_monotonic_ns() - subject->listed_ns > RELIST_INTERVAL_NS);
+
+	if (looks_again) {
+		subject->listed_ns = clock_monotonic_ns();
+		target_refresh_mappings(subject->target);
+	}
+	module_cache_trim(tracer->modules);
+	if (tracer->callers)
+		callers_prepare(tracer->callers, &subject->caller, visit->tids, visit->tid_count);
+	if (looks_again)
+		subject->is_fully_wired = wiring_extend(&subject->wiring, tracer->request.events);
+	return is_new;
+}
+
+static void add_gap(struct sample *sample, struct arena *arena, const struct error *err)
+{
+	sample_add_gap(sample, arena, arena_printf(arena, "GPU calls: %s", err->message),
+		       err->remedy);
+}
+
+static void report(struct tracer *tracer, uint16_t index, struct arena *arena,
+		   struct sample *sample)
+{
+	struct probed_process *shared = &tracer->programs.processes[index];
+	struct subject *subject = tracer->subjects[index];
+	struct gpu_trace trace, *kept = arena_new(arena, struct gpu_trace, 1);
+
+	take_events(tracer);
+	visit_open_calls(tracer, index, true);
+	ledger_report(subject->ledger, &trace);
+	trace.events = subject->wiring.events;
+	trace.dropped_events += __atomic_exchange_n(&shared->dropped_events, 0, __ATOMIC_RELAXED);
+	trace.dropped_stacks += __atomic_exchange_n(&shared->dropped_stacks, 0, __ATOMIC_RELAXED) +
+				subject->unnamed_stacks;
+	subject->unnamed_stacks = 0;
+	if (kept && codec_copy(&gpu_trace_codec, &trace, arena, kept) == 0)
+		sample->gpu_trace = kept;
+	ledger_turn_page(subject->ledger);
+}
+
+void tracer_visit(struct tracer *tracer, const struct tracer_visit *visit, struct arena *arena,
+		  struct sample *sample)
+{
+	const struct gpu_request *request = &tracer->request;
+	struct error err = { 0 };
+	int index = find_subject(tracer, visit, &err);
+
+	if (index < 0) {
+		add_gap(sample, arena, &err);
+		return;
+	}
+
+	struct subject *subject = tracer->subjects[index];
+
+	/* The time that attaching took must not count as time in which nothing happened. */
+	if (keep_wired(tracer, subject, visit))
+		ledger_turn_page(subject->ledger);
+	report(tracer, index, arena, sample);
+	subject->lease_end_ns = clock_monotonic_ns() +
+				(visit->is_last && !request->stays
+					 ? FAREWELL_NS
+					 : MIN(request->lease_ms, GPU_LEASE_MAX_MS) * NS_PER_MS);
+	if (subject->wiring.failure.code)
+		add_gap(sample, arena, &subject->wiring.failure);
+	if (subject->wiring.is_untimed)
+		sample_add_gap(
+			sample, arena,
+			"durations of GPU calls: on this kernel, a return probe would crash a "
+			"process that has a seccomp filter or a shadow stack",
+			"use Linux 6.14 or later");
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* Attaching a BPF program to places in one file of one process. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "node/process/target.h"
+
+#define UPROBE_PLACES_MAX 64
+
+/** Offsets in the file. */
+struct uprobe_places {
+	uint64_t offsets[UPROBE_PLACES_MAX];
+	uint64_t semaphores[UPROBE_PLACES_MAX]; /* or 0 */
+	uint64_t cookies[UPROBE_PLACES_MAX];
+	uint32_t count;
+};
+
+/** The probes of one process. Start with zeros. */
+struct uprobes {
+	struct uprobe_link *links;
+	size_t count;
+	size_t capacity;
+};
+
+/**
+ * Have @program, which is not loaded yet, use one link for many places, if the kernel can. Each
+ * link of the older kind takes it tens of milliseconds to remove.
+ */
+void uprobes_prefer_multi(struct bpf_program *program);
+
+/** Attach @program to @places in the file @fd, or with @at_return to their returns. */
+int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program, uint32_t pid, int fd,
+		   const struct uprobe_places *places, bool at_return);
+void uprobes_deinit(struct uprobes *uprobes);
+
+/** False if, on this kernel, a return probe would crash @target. */
+bool uprobes_can_return(const struct target *target);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding the places to probe in one process, and attaching the programs to them. */
+#pragma once
+
+#include "node/gpu/probes/programs.h"
+#include "node/gpu/probes/uprobes.h"
+#include "node/symbols/module.h"
+
+/** Fill in the first four, and leave the rest zero. */
+struct wiring {
+	struct programs *programs;
+	struct module_cache *modules;
+	struct target *target;
+	uint16_t index; /* among the programs' processes */
+
+	uint32_t events;      /* those that have probes */
+	bool is_untimed;      /* a return probe would crash it */
+	struct error failure; /* the latest */
+
+	/* private */
+	struct uprobes uprobes;
+	unsigned int libraries_tried;
+};
+
+/**
+ * Probe @events in each library that has not been tried yet, among the mappings as last listed.
+ * May block for ever.
+ *
+ * Return: true if no library is left that the process may yet load.
+ */
+bool wiring_extend(struct wiring *wiring, uint32_t events);
+
+void wiring_deinit(struct wiring *wiring);
