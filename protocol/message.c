@@ -86,6 +86,10 @@ static const struct codec_type *const bodies[] = {
 	[MESSAGE_RECEIPT] = &receipt_codec,
 };
 
+/* Kept, since making one runs CPUID, which in a virtual machine costs more than a message does. */
+static _Thread_local ZSTD_CCtx *compressor;
+static _Thread_local ZSTD_DCtx *decompressor;
+
 /* The ranks of a host say nearly the same things, so a round shrinks to a fraction. */
 static void compress_body(msgpack_sbuffer *message)
 {
@@ -93,9 +97,9 @@ static void compress_body(msgpack_sbuffer *message)
 	_cleanup_(freep) char *packed = size < COMPRESS_FROM_BYTES ? NULL : malloc(size);
 	char *body = message->data + sizeof(struct head);
 
-	if (!packed)
+	if (!packed || !(compressor = compressor ?: ZSTD_createCCtx()))
 		return;
-	size = ZSTD_compress(packed, size, body, size, COMPRESSION_LEVEL);
+	size = ZSTD_compressCCtx(compressor, packed, size, body, size, COMPRESSION_LEVEL);
 	if (ZSTD_isError(size))
 		return;
 	memcpy(body, packed, size);
@@ -157,9 +161,10 @@ int message_decode(const struct message *message, struct arena *arena, struct er
 				 type->name);
 
 	_cleanup_(freep) char *plain = malloc(size);
-	if (!plain)
+	if (!plain || !(decompressor = decompressor ?: ZSTD_createDCtx()))
 		return error_set(err, -ENOMEM, "cannot unpack a %s", type->name);
-	if (ZSTD_decompress(plain, size, message->body, message->body_size) != size)
+	if (ZSTD_decompressDCtx(decompressor, plain, size, message->body, message->body_size) !=
+	    size)
 		return error_say(err, -EBADMSG, "a compressed %s is damaged", type->name);
 	return codec_decode(type, plain, size, arena, err, ret);
 }

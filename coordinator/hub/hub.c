@@ -20,7 +20,6 @@ struct hub {
 	uv_timer_t *timer;
 	int64_t started_ns;
 	int64_t ticked_ns;
-	msgpack_sbuffer out;
 	const struct hub_listener *listener;
 	void *listener_context;
 };
@@ -394,10 +393,7 @@ void hub_receive(struct hub *hub, struct link *link, const struct message *messa
 	if (!link->node || !message->request)
 		return;
 	link->node->heard_ns = clock_monotonic_ns();
-	/* An agent that missed the cancellation would go on sampling until its deadline. */
-	if (!exchange_deliver(exchange, link->node, message) && message->kind == MESSAGE_SAMPLES &&
-	    !message_encode(MESSAGE_CANCEL, message->request, NULL, &hub->out))
-		roster_send(&exchange->roster, link->node, &hub->out);
+	exchange_deliver(exchange, link->node, message);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -442,6 +438,5 @@ void hub_close(struct hub *hub)
 		return;
 	loop_handle_close(hub->timer);
 	roster_deinit(&hub->exchange.roster);
-	msgpack_sbuffer_destroy(&hub->out);
 	free(hub);
 }

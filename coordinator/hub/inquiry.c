@@ -8,7 +8,9 @@
 #include "base/log.h"
 
 #define TICK_MS 50
+#define PARTIES_PER_TICK_MS 100 /* a tick looks at every party, so a large inquiry has fewer */
 #define PING_AFTER_NS NS_PER_S
+#define PINGS_PER_TICK 32
 #define LATE_TICK_NS (500 * NS_PER_MS)
 
 void exchange_refuse(struct exchange *exchange, const char *from, const char *why)
@@ -91,14 +93,21 @@ static void on_tick(uv_timer_t *timer)
 	struct inquiry *inquiry = timer->data;
 	int64_t now_ns = clock_monotonic_ns();
 	/* If we were the slow one, replies may be waiting unread. */
-	bool excused = now_ns - inquiry->ticked_ns > LATE_TICK_NS;
+	bool excused = now_ns - inquiry->ticked_ns >
+		       LATE_TICK_NS + (int64_t)uv_timer_get_repeat(timer) * NS_PER_MS;
+	/* Pings only shorten the wait for the dead, and must not add to the load of the slow. */
+	uint32_t pings = inquiry->waiting_count <= PINGS_PER_TICK ||
+					 now_ns - inquiry->replied_ns >= PING_AFTER_NS
+				 ? PINGS_PER_TICK
+				 : 0;
 
 	inquiry->ticked_ns = now_ns;
 	for_each_item(party, inquiry->parties, inquiry->party_count) {
 		if (party->failed)
 			continue;
-		if (!party->done &&
+		if (pings && !party->done &&
 		    now_ns - MAX(party->due_ns, party->pinged_ns) >= PING_AFTER_NS) {
+			pings--;
 			party->pinged_ns = now_ns;
 			inquiry_send(inquiry, party, MESSAGE_PING, NULL);
 		}
@@ -118,7 +127,7 @@ static int take_failure(const struct message *message, struct error *err)
 	return message_decode(message, &arena, err, &body) ?: failure_to_error(&body.failure, err);
 }
 
-bool exchange_deliver(struct exchange *exchange, struct node *node, const struct message *message)
+void exchange_deliver(struct exchange *exchange, struct node *node, const struct message *message)
 {
 	struct party *party = NULL;
 	struct inquiry *inquiry;
@@ -128,8 +137,9 @@ bool exchange_deliver(struct exchange *exchange, struct node *node, const struct
 	if (inquiry)
 		HASH_FIND_PTR(inquiry->by_node, &node, party);
 	if (!party || party->failed || is_lost(party))
-		return false;
+		return;
 
+	inquiry->replied_ns = clock_monotonic_ns();
 	err.remedy[0] = '\0';
 	int result = message->kind == MESSAGE_FAILURE
 			     ? take_failure(message, &err)
@@ -141,7 +151,6 @@ bool exchange_deliver(struct exchange *exchange, struct node *node, const struct
 	if (result)
 		inquiry_fail(inquiry, party, &err);
 	inquiry->events->changed(inquiry->context);
-	return true;
 }
 
 int inquiry_create(struct exchange *exchange, struct node *const *nodes, uint32_t count,
@@ -181,7 +190,7 @@ int inquiry_create(struct exchange *exchange, struct node *const *nodes, uint32_
 		inquiry_close(inquiry);
 		return -ENOMEM;
 	}
-	uv_timer_start(inquiry->timer, on_tick, 0, TICK_MS);
+	uv_timer_start(inquiry->timer, on_tick, 0, TICK_MS + count / PARTIES_PER_TICK_MS);
 	*ret = inquiry;
 	return 0;
 }

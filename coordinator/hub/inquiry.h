@@ -48,6 +48,7 @@ struct inquiry {
 	struct party *by_node;
 	int64_t timeout_ns;
 	int64_t ticked_ns;
+	int64_t replied_ns;
 	const struct inquiry_events *events;
 	void *context;
 	uv_timer_t *timer;
@@ -58,8 +59,8 @@ struct inquiry {
 /** Count a message that was malformed or out of place. @from names its sender. */
 void exchange_refuse(struct exchange *exchange, const char *from, const char *why);
 
-/** Pass a reply from @node to its inquiry. Return: false if that is over. */
-bool exchange_deliver(struct exchange *exchange, struct node *node, const struct message *message);
+/** Pass a reply from @node to its inquiry. It is dropped if that is over. */
+void exchange_deliver(struct exchange *exchange, struct node *node, const struct message *message);
 
 /** A party fails when its reply is @timeout_ns overdue, or its node is lost or was so already. */
 int inquiry_create(struct exchange *exchange, struct node *const *nodes, uint32_t count,

@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 #define HEARTBEAT_MS 2000
-#define HEARTBEATS_PER_S 1000 /* of all agents: in a large cluster, each beats more slowly */
+#define HEARTBEATS_PER_S 500 /* of all agents: in a large cluster, each beats more slowly */
 #define HEARTBEAT_MAX_MS 30000
 #define HEARTBEATS_MISSED_MAX 4
 #define CHALLENGE_NS (2 * NS_PER_S)

@@ -16,6 +16,7 @@
 #define HEARTBEAT_FIRST_MS 2000
 #define HEARTBEAT_MIN_MS 100
 #define HEARTBEAT_MAX_MS 60000
+#define BACKOFF_MAX_MS 16000
 #define UNANSWERED_MAX 3
 
 struct running_capture {
@@ -40,6 +41,7 @@ struct agent {
 
 	uv_timer_t *heartbeat;
 	uint32_t unanswered;
+	uint32_t backoff_ms;
 	bool welcomed;
 	bool refused;
 	uint64_t refused_messages;
@@ -146,7 +148,12 @@ static void on_heartbeat(uv_timer_t *timer)
 		agent->unanswered = 0;
 		agent->welcomed = false;
 		end_captures(agent);
-		uv_timer_start(timer, on_heartbeat, HEARTBEAT_FIRST_MS, HEARTBEAT_FIRST_MS);
+		/* A coordinator that is taking thousands of calls at once is not helped by more. */
+		agent->backoff_ms =
+			MIN(2 * agent->backoff_ms ?: HEARTBEAT_FIRST_MS, BACKOFF_MAX_MS);
+		uv_timer_start(timer, on_heartbeat,
+			       agent->backoff_ms + agent->config.instance % agent->backoff_ms,
+			       agent->backoff_ms);
 		agent->config.silent(agent->config.context);
 		return;
 	}
@@ -296,7 +303,7 @@ void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t 
 	if (uid != agent->uid)
 		end_captures(agent);
 	agent->uid = uid;
-	agent->unanswered = 0;
+	agent->unanswered = agent->backoff_ms = 0;
 	if (message_open(bytes, size, &err, &message) ||
 	    message_decode(&message, &arena, &err, &body)) {
 		if (log_count(&agent->refused_messages) && agent->config.is_service)

@@ -11,7 +11,7 @@
 #include "protocol/dialer.h"
 #include "protocol/lines.h"
 
-#define STDIO_SILENCES_MAX 15 /* of about 8 s each: srun can be slow to start all its tasks */
+#define STDIO_SILENCES_MAX 5 /* two minutes or so: srun can be slow to start all its tasks */
 
 struct service {
 	const char *address;
