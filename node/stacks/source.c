@@ -184,7 +184,7 @@ static int read_thread(struct reading *reading, uint32_t index)
 	reading->missed_running |= trace->native_stop == WALK_GOING;
 	if (!reading->python && index == 0)
 		thread->caller_digest = draft_digest(draft, reading->space);
-	if (!python->state) {
+	if (!reading->python || !python->state) {
 		if (reading->python_missing && !*draft->incomplete)
 			draft->incomplete = reading->python_missing;
 		return 0;

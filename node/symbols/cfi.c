@@ -167,7 +167,9 @@ static void convert_register(Dwarf_Frame *frame, uint64_t pc, int number, bool i
 
 	if (dwarf_frame_register(frame, number, room, &ops, &count)) {
 		rule->lost |= REG_BIT(number);
-	} else if (!count) {
+		return;
+	}
+	if (!count) {
 		/* libdw calls an untouched rbx undefined, so only a return address really is. */
 		if (ops && is_return)
 			rule->flags |= RULE_ROOT;

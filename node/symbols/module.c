@@ -263,7 +263,7 @@ int module_load(struct module_cache *cache, struct target *target, const struct 
 
 	if (fd < 0)
 		return fd;
-	HASH_FIND(hh, cache->modules, &key, sizeof(key), module);
+	HASH_FIND_BYHASHVALUE(hh, cache->modules, &key, sizeof(key), (unsigned)key.inode, module);
 	if (module)
 		return place_module(module, mapping, ret);
 	module = arena_new(&cache->arena, struct module, 1);
@@ -275,7 +275,7 @@ int module_load(struct module_cache *cache, struct target *target, const struct 
 
 	if (result)
 		return result;
-	HASH_ADD(hh, cache->modules, key, sizeof(key), module);
+	HASH_ADD_BYHASHVALUE(hh, cache->modules, key, sizeof(key), (unsigned)key.inode, module);
 	return module->hh.tbl ? place_module(module, mapping, ret) : -ENOMEM;
 }
 

@@ -166,7 +166,7 @@ int main(void)
 {
 	if (pipe(silent))
 		return 1;
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	pthread_mutex_lock(&held);
 	START(in_read);
 	START(in_poll);
