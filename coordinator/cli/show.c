@@ -8,6 +8,8 @@
 #include "coordinator/cli/stored.h"
 #include "coordinator/report/report.h"
 
+#define DIGEST_WORK_BYTES_MAX (1ULL << 30)
+
 static int parse_rank(const char *text, struct error *err, void *value)
 {
 	struct report_options *report = value;
@@ -20,11 +22,33 @@ static int parse_rank(const char *text, struct error *err, void *value)
 	return 0;
 }
 
+/* Where it can, the verdict goes out before the model is asked, so that nobody waits for it. */
+static int show(const struct capture *capture, const struct verdict *verdict,
+		struct report_options report, const struct summary_options *asking)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(DIGEST_WORK_BYTES_MAX);
+	const char *digest = asking->is_wanted ? report_digest(capture, verdict, &arena) : "";
+	bool asks_last = !report.output && text_equal(report.format, "text");
+	struct error err = { 0 };
+
+	if (asking->is_dry_run)
+		return summary_print_request(asking, digest);
+	if (*digest && !asks_last)
+		report.summary = summary_ask(asking, digest, &arena);
+	if (report_verdict(capture, verdict, &report, &err))
+		return error_print(&err);
+	if (*digest && asks_last && (report.summary = summary_ask(asking, digest, &arena)) &&
+	    report_summary(report.summary, &err))
+		error_print(&err);
+	return verdict_exit_code(verdict);
+}
+
 int show_command(int argc, char **argv)
 {
 	struct options options = OPTIONS_INIT;
 	struct report_options report = { 0 };
 	struct shelf shelf = { 0 };
+	struct summary_options asking = { 0 };
 	const struct flag flags[] = {
 		{ "rank", 0, "N", "Every thread of this rank and of its children", parse_rank,
 		  &report, NULL },
@@ -36,12 +60,14 @@ int show_command(int argc, char **argv)
 		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
 		OPTION_OUTPUT(options, "Write the report to FILE"),
 		OPTIONS_SHELF(shelf),
+		OPTIONS_SUMMARY(asking),
 	};
 	const struct usage usage = {
 		.summary = "Report on a saved capture, an entry of `hangdx history`, or a folder "
 			   "of Flight Recorder dumps.",
 		.examples = "hangdx show hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
+			    "hangdx show -f html -o hang.html hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show /logs/flight-recorder/",
 		.operands = "PATH|ID",
 		.operands_min = 1,
@@ -60,6 +86,11 @@ int show_command(int argc, char **argv)
 		return flags_refuse(command, "%s", err.message);
 	if (report.has_rank && report.tree)
 		return flags_refuse(command, "give --rank or --tree, not both");
+	if (summary_check_usage(command, &asking))
+		return EXIT_CODE_USAGE;
+	if (asking.is_wanted && !report_takes_summary(report.format))
+		return flags_refuse(command, "the format %s has no place for a summary",
+				    report.format);
 	if (report.output && file_is_same(report.output, path))
 		return flags_refuse(command, "-o names the capture itself, which would be lost");
 
@@ -69,7 +100,5 @@ int show_command(int argc, char **argv)
 		error_set(&err, -ENOMEM, "cannot analyse %s", path);
 		return error_print(&err);
 	}
-	if (report_verdict(capture, verdict, &report, &err))
-		return error_print(&err);
-	return verdict_exit_code(verdict);
+	return show(capture, verdict, report, &asking);
 }

@@ -12,11 +12,14 @@ struct report {
 	FILE *out;
 	unsigned int width; /* columns */
 	bool has_colour;
+	bool is_brief; /* list only main threads, and those that run Python or are blocked */
 };
 
 void text_write_verdict(const struct report *report);
 void text_write_threads(const struct report *report);
 void text_write_tree(const struct report *report);
+void text_write_summary(const struct report *report);
+void digest_write(const struct report *report);
 void json_write(const struct report *report);
 void markdown_write(const struct report *report);
 void html_write(const struct report *report);

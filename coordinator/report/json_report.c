@@ -190,12 +190,17 @@ static json_t *json_of_processes(const struct report *report)
 
 json_t *json_of_report(const struct report *report)
 {
+	const struct summary *summary = report->options->summary;
 	json_t *root = json_pack("{si}", "schema", JSON_SCHEMA);
 	struct gap *gaps;
 	uint32_t gap_count = capture_distinct_gaps(report->capture, report->arena, &gaps);
 
 	if (report->verdict)
 		root = with_verdict(report, root);
+	if (summary)
+		root = json_with_key(
+			root, "model_summary",
+			json_pack("{ss ss}", "model", summary->model, "text", summary->text));
 	root = json_with_key(root, "not_seen", json_of_gaps(gaps, gap_count));
 	if (!report->verdict || report->options->has_rank)
 		root = json_with_key(root, "processes", json_of_processes(report));

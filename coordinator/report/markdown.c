@@ -199,6 +199,8 @@ void markdown_write(const struct report *report)
 		write_block(report, text_write_tree);
 	else if (!report->verdict || report->options->has_rank)
 		write_block(report, text_write_threads);
+	if (report->options->summary)
+		write_block(report, text_write_summary);
 	fprintf(report->out, "\nMade by hangdx from a capture of %s.\n",
 		label_time(report->arena, report->capture->info.start_ns));
 }

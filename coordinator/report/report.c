@@ -20,6 +20,7 @@ struct format {
 	void (*write)(const struct report *report);
 	const char *media_type;
 	const char *extension;
+	bool takes_summary;
 };
 
 static void text_write(const struct report *report)
@@ -30,17 +31,19 @@ static void text_write(const struct report *report)
 		text_write_tree(report);
 	else if (!report->verdict || report->options->has_rank)
 		text_write_threads(report);
+	if (report->options->summary)
+		text_write_summary(report);
 }
 
 static const struct format formats[] = {
-	{ "text", text_write, PLAIN_TEXT, "txt" },
-	{ "json", json_write, "application/json", "json" },
-	{ "markdown", markdown_write, "text/markdown; charset=utf-8", "md" },
-	{ "html", html_write, "text/html; charset=utf-8", "html" },
-	{ "folded", folded_write, PLAIN_TEXT, "folded" },
-	{ "svg", svg_write, "image/svg+xml", "svg" },
-	{ "pprof", pprof_write, BINARY, "pb.gz" },
-	{ "chrometrace", chrometrace_write, "application/json", "trace.json" },
+	{ "text", text_write, PLAIN_TEXT, "txt", true },
+	{ "json", json_write, "application/json", "json", true },
+	{ "markdown", markdown_write, "text/markdown; charset=utf-8", "md", true },
+	{ "html", html_write, "text/html; charset=utf-8", "html", true },
+	{ "folded", folded_write, PLAIN_TEXT, "folded", false },
+	{ "svg", svg_write, "image/svg+xml", "svg", false },
+	{ "pprof", pprof_write, BINARY, "pb.gz", false },
+	{ "chrometrace", chrometrace_write, "application/json", "trace.json", false },
 };
 
 static const struct format gpu_formats[] = {
@@ -75,6 +78,13 @@ int report_check_format(const char *format, struct error *err)
 int report_check_gpu_format(const char *format, struct error *err)
 {
 	return find_format(format, true, err) ? 0 : -EINVAL;
+}
+
+bool report_takes_summary(const char *format)
+{
+	const struct format *found = find_format(format, NULL);
+
+	return found && found->takes_summary;
 }
 
 bool report_lists_process(const struct report *report, const struct process *process)
@@ -167,6 +177,42 @@ int report_render(const struct capture *capture, const struct verdict *verdict,
 	return render(report, err, ret);
 }
 
+static int print(const char *bytes, size_t size, struct error *err)
+{
+	int failure = file_write_all(STDOUT_FILENO, bytes, size);
+
+	/* A reader such as `head` has had all that it wanted. */
+	return failure && failure != -EPIPE ? error_set(err, failure, "cannot write the report")
+					    : 0;
+}
+
+const char *report_digest(const struct capture *capture, const struct verdict *verdict,
+			  struct arena *arena)
+{
+	struct report_options options = { 0 };
+	struct report report = {
+		.capture = capture, .verdict = verdict, .options = &options, .arena = arena
+	};
+
+	return report_nested(&report, digest_write);
+}
+
+int report_summary(const struct summary *summary, struct error *err)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(REPORT_BYTES_MAX);
+	struct report_options options = { .summary = summary };
+	struct report report = { .options = &options, .arena = &arena };
+	struct rendering rendering = { 0 };
+
+	fit_terminal(&report);
+	if (run_writer(report, text_write_summary, &rendering))
+		return error_set(err, -ENOMEM, "cannot show the summary");
+
+	_cleanup_(freep) char *bytes = rendering.bytes;
+
+	return print(bytes, rendering.size, err);
+}
+
 /* The report is made whole first, so that a failure leaves no half of one behind. */
 int report_verdict(const struct capture *capture, const struct verdict *verdict,
 		   const struct report_options *options, struct error *err)
@@ -187,11 +233,7 @@ int report_verdict(const struct capture *capture, const struct verdict *verdict,
 		return error_say(err, -EINVAL,
 				 "the format %s is binary: send it to a file or a pipe",
 				 options->format);
-	failure = file_write_all(STDOUT_FILENO, bytes, rendering.size);
-
-	/* A reader such as `head` has had all that it wanted. */
-	return failure && failure != -EPIPE ? error_set(err, failure, "cannot write the report")
-					    : 0;
+	return print(bytes, rendering.size, err);
 }
 
 int report_dump(const struct capture *capture, const struct report_options *options,

@@ -2,6 +2,9 @@
 #include "coordinator/report/terminal.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#define QUOTE_MARGIN "  | "
 
 static bool starts_character(char byte)
 {
@@ -38,16 +41,31 @@ void terminal_put(const struct report *report, enum ink ink, const char *text, u
 		fprintf(report->out, "%*s", (int)(columns - width), "");
 }
 
-void terminal_paragraph(const struct report *report, unsigned int indent, const char *text)
+static const char *skip_characters(const char *text, unsigned int count)
+{
+	while (*text && (count || !starts_character(*text)))
+		count -= starts_character(*text++);
+	return text;
+}
+
+/* A word longer than a line is broken only with a @margin: a whole path is easier to copy. */
+static void wrap(const struct report *report, unsigned int indent, const char *margin,
+		 const char *text)
 {
 	unsigned int column = indent;
 
 	while (*text) {
 		size_t length = strcspn(text, " ");
+
+		if (*margin)
+			length =
+				MIN(length,
+				    (size_t)(skip_characters(text, report->width - indent) - text));
+
 		unsigned int width = count_characters(text, length);
 
 		if (column > indent && column + 1 + width > report->width) {
-			fprintf(report->out, "\n%*s", (int)indent, "");
+			fprintf(report->out, "\n%*s", (int)indent, margin);
 			column = indent;
 		} else if (column > indent) {
 			fputc(' ', report->out);
@@ -60,11 +78,15 @@ void terminal_paragraph(const struct report *report, unsigned int indent, const 
 	fputc('\n', report->out);
 }
 
-static const char *skip_characters(const char *text, unsigned int count)
+void terminal_paragraph(const struct report *report, unsigned int indent, const char *text)
 {
-	while (*text && (count || !starts_character(*text)))
-		count -= starts_character(*text++);
-	return text;
+	wrap(report, indent, "", text);
+}
+
+void terminal_quote(const struct report *report, const char *text)
+{
+	fputs(*text ? QUOTE_MARGIN : "  |", report->out);
+	wrap(report, strlen(QUOTE_MARGIN), QUOTE_MARGIN, text);
 }
 
 const char *terminal_shorten(struct arena *arena, const char *text, unsigned int columns)

@@ -24,5 +24,8 @@ void terminal_put(const struct report *report, enum ink ink, const char *text,
 /** Write @text from column @indent, where the cursor is, broken at spaces; and end the line. */
 void terminal_paragraph(const struct report *report, unsigned int indent, const char *text);
 
+/** As terminal_paragraph(), with a bar at the start of every line. */
+void terminal_quote(const struct report *report, const char *text);
+
 /** @text, with its middle left out if it takes more than @columns. */
 const char *terminal_shorten(struct arena *arena, const char *text, unsigned int columns);

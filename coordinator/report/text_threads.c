@@ -93,6 +93,17 @@ static void write_recorder(const struct report *report, const struct recorder *r
 	}
 }
 
+static bool is_telling(const struct report *report, const struct thread *thread)
+{
+	const struct stack *stack =
+		dictionary_stack(&report->capture->dictionary, thread->activity->stack_id);
+
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++)
+		if (stack->frames[i].kind == FRAME_PYTHON)
+			return true;
+	return thread->state == THREAD_BLOCKED || thread->activity->wait.kind == WAIT_MUTEX;
+}
+
 static void write_process(const struct report *report, const struct process *process)
 {
 	const struct sample *sample = process_best_sample(process);
@@ -107,7 +118,8 @@ static void write_process(const struct report *report, const struct process *pro
 	if (sample)
 		gpu_text_write_sample(report, sample);
 	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
-		write_thread(report, &sample->threads[i]);
+		if (!report->is_brief || !i || is_telling(report, &sample->threads[i]))
+			write_thread(report, &sample->threads[i]);
 }
 
 void text_write_threads(const struct report *report)
@@ -127,6 +139,8 @@ void text_write_threads(const struct report *report)
 		if (rankset_contains(&report->verdict->absences[i].ranks, report->options->rank))
 			fprintf(report->out, "%srank %u: %s\n", count ? "\n" : "",
 				report->options->rank, report->verdict->absences[i].why);
+	if (report->is_brief)
+		return;
 	if (gap_count)
 		fputc('\n', report->out);
 	for_each_item(gap, gaps, gap_count) {

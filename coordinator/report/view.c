@@ -201,18 +201,27 @@ static json_t *view_gaps(struct view *view)
 	return json_of_gaps(gaps, count);
 }
 
+static json_t *view_summary(struct view *view, const struct summary *summary)
+{
+	if (!summary)
+		return json_null();
+	return json_pack("{ss ss}", "caption", summary_caption(view->arena, summary), "text",
+			 summary->text);
+}
+
 static json_t *view_whole(struct view *view)
 {
 	const struct report *report = view->report;
 	const struct report_options *options = report->options;
 
 	/* clang-format off */
-	return view_with_ranks(view, json_pack("{ss ss ss so so so so so}",
+	return view_with_ranks(view, json_pack("{ss ss ss so so so so so so}",
 		"title", label_title(view->arena, report->capture, report->verdict),
 		"time", label_time(view->arena, report->capture->info.start_ns),
 		"version", HANGDX_VERSION,
 		"openRank", options->has_rank ? json_integer(options->rank) : json_null(),
 		"verdict", report->verdict ? view_verdict(view) : json_null(),
+		"summary", view_summary(view, options->summary),
 		"gaps", view_gaps(view),
 		"flame", view_flame(view),
 		"groups", view_lineups(view)));

@@ -10,6 +10,7 @@ function renderJob(model) {
   };
   return [
     h("div.summary", renderFindings(model), grid && renderGraph(model)),
+    renderSummary(model),
     grid?.render(),
     panel.element,
   ];

@@ -76,6 +76,12 @@ function renderFindings(model) {
   );
 }
 
+function renderSummary({ summary }) {
+  if (!summary) return null;
+  const quote = h("blockquote", summary.text);
+  return section("summary", "A model’s summary", `${capitalised(summary.caption)}.`, quote);
+}
+
 function renderUnseen(model) {
   const items = [
     ...(model.verdict?.absences ?? []).map(({ ranks, why }) => `${new Ranks(ranks)}: ${why}`),
