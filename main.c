@@ -7,6 +7,7 @@
 #include "coordinator/cli/services.h"
 #include "coordinator/cli/show.h"
 #include "coordinator/cli/snapshot.h"
+#include "coordinator/web/command.h"
 #include "node/agent/command.h"
 
 static const struct command commands[] = {
@@ -19,6 +20,7 @@ static const struct command commands[] = {
 	{ "jobs", "List the jobs in sight", jobs_command },
 	{ "nodes", "List the hosts, and say whose agents answer", nodes_command },
 	{ "doctor", "Say what works, and how to fix what does not", doctor_command },
+	{ "web", "Serve a web page, a JSON API and metrics", web_command },
 	{ "agent", "Serve this host's jobs to a coordinator", agent_command },
 	{ "coordinator", "Answer commands for a whole cluster", coordinator_command },
 	{ "keygen", "Make a key for an agent, a user or an operator", keygen_command },

@@ -61,7 +61,7 @@ int stored_list(struct shelf *shelf, const struct history_filter *filter, struct
 	return consult(shelf, QUERY_HISTORY, filter, ret);
 }
 
-static int load_entry(struct shelf *shelf, uint64_t id, struct error *err, struct capture **ret)
+int stored_load_entry(struct shelf *shelf, uint64_t id, struct error *err, struct capture **ret)
 {
 	_cleanup_(answer_deinit) struct answer answer = ANSWER_INIT;
 
@@ -81,7 +81,7 @@ int stored_load(struct shelf *shelf, const char *name, struct error *err, struct
 	uint64_t id;
 
 	if (!exists && !text_to_number(name, INT64_MAX, &id))
-		return load_entry(shelf, id, err, ret);
+		return stored_load_entry(shelf, id, err, ret);
 	if (exists && S_ISDIR(status.st_mode))
 		return dumps_load(name, err, ret);
 

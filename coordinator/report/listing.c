@@ -203,8 +203,7 @@ static json_t *json_of_node(const struct listed_node *node, bool with_checks)
 	return json_with_key(object, "checks", checks);
 }
 
-static json_t *json_of_listing(struct arena *arena, const struct listing *listing,
-			       enum query_kind kind)
+json_t *json_of_listing(struct arena *arena, const struct listing *listing, enum query_kind kind)
 {
 	json_t *nodes = json_array();
 

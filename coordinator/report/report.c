@@ -47,11 +47,14 @@ static const struct format formats[] = {
 };
 
 static const struct format gpu_formats[] = {
-	{ "text", gpu_text_write, PLAIN_TEXT, "txt" },
-	{ "json", gpu_json_write, "application/json", "json" },
-	{ "folded", folded_write_profile, PLAIN_TEXT, "folded" },
-	{ "chrometrace", chrometrace_write, "application/json", "trace.json" },
+	{ "text", gpu_text_write, PLAIN_TEXT, "txt", true },
+	{ "json", gpu_json_write, "application/json", "json", true },
+	{ "folded", folded_write_profile, PLAIN_TEXT, "folded", false },
+	{ "chrometrace", chrometrace_write, "application/json", "trace.json", false },
 };
+
+/* What the live page draws. It is not offered to users, since it may change at any time. */
+static const struct format view_format = { "view", view_write, "application/json", "json", true };
 
 static const struct format *find_format(const char *name, bool has_profile, struct error *err)
 {
@@ -82,7 +85,7 @@ int report_check_gpu_format(const char *format, struct error *err)
 
 bool report_takes_summary(const char *format)
 {
-	const struct format *found = find_format(format, NULL);
+	const struct format *found = find_format(format, false, NULL);
 
 	return found && found->takes_summary;
 }
@@ -145,7 +148,9 @@ static int render(struct report report, struct error *err, struct rendering *ret
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(REPORT_BYTES_MAX);
 	const struct report_options *options = report.options;
-	const struct format *format = find_format(options->format, options->profile, err);
+	const struct format *format = text_equal(options->format, view_format.name)
+					      ? &view_format
+					      : find_format(options->format, options->profile, err);
 
 	*ret = (struct rendering){ 0 };
 	if (!format)

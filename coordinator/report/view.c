@@ -213,10 +213,12 @@ static json_t *view_whole(struct view *view)
 {
 	const struct report *report = view->report;
 	const struct report_options *options = report->options;
+	const struct job *job = &report->capture->info.job;
 
 	/* clang-format off */
-	return view_with_ranks(view, json_pack("{ss ss ss so so so so so so}",
+	return view_with_ranks(view, json_pack("{ss s{ss ss} ss ss so so so so so so}",
 		"title", label_title(view->arena, report->capture, report->verdict),
+		"job", "id", job->id, "name", job->name,
 		"time", label_time(view->arena, report->capture->info.start_ns),
 		"version", HANGDX_VERSION,
 		"openRank", options->has_rank ? json_integer(options->rank) : json_null(),

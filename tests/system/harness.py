@@ -105,9 +105,9 @@ class Job:
         self.close()
 
 
-def torchrun(script, ranks=4, env=None, python=sys.executable, args=()):
+def torchrun(script, ranks=4, env=None, python=sys.executable, args=(), name=None):
     """Start a PyTorch job on loopback. Its `name` is what --job takes."""
-    name = f"job{uuid.uuid4().hex[:6]}"
+    name = name or f"job{uuid.uuid4().hex[:6]}"
     command = [python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += [f"--rdzv-id={name}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     settings = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
