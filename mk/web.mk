@@ -9,3 +9,27 @@ $(BUILD)/obj/coordinator/web/files.o: $(wildcard coordinator/web/assets/*)
 $(ENLARGE): $(BUILD)/obj/tests/web/enlarge.o $(CORE)
 	@echo "  LINK  $@"
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+WEB_PYTHON = $(shell scripts/python-env --path web)
+PROMTOOL := $(BUILD)/prometheus/usr/bin/promtool
+RUN_WEB = HANGDX=$(abspath $(BUILD)/hangdx) PROMTOOL=$(abspath $(PROMTOOL)) \
+	PYTHONPATH=tests/system:tests/gpu $(WEB_PYTHON)
+
+.PHONY: test-web bench-web web-tools
+
+web-tools: all $(ENLARGE) test-python
+	@scripts/install-packages web
+	@test -x $(WEB_PYTHON) || $(TEST_PYTHON) -m venv $(WEB_PYTHON:%/bin/python=%)
+	@$(TEST_PYTHON) $(SITE_PACKAGES) > "$$($(WEB_PYTHON) $(SITE_PACKAGES))/test.pth"
+	@scripts/python-env web
+
+test-web: web-tools standins $(PROMTOOL) ## drive the pages in Chromium; give each export to a real reader
+	$(RUN_WEB) -m pytest $(PYTEST_ARGS) tests/web
+
+bench-web: web-tools ## the size of the HTML report, and the time to make and to open it
+	@$(RUN_WEB) tests/web/bench.py
+
+$(PROMTOOL):
+	@mkdir -p $(BUILD)/prometheus
+	@cd $(BUILD)/prometheus && rm -f *.deb && apt-get download -qq prometheus && \
+		dpkg-deb --extract *.deb .

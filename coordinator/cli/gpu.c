@@ -10,7 +10,7 @@
 #include "coordinator/analysis/profile.h"
 #include "coordinator/cli/ask.h"
 #include "coordinator/cli/options.h"
-#include "coordinator/report/report.h"
+#include "coordinator/cli/summarize.h"
 #include "protocol/capture_file.h"
 
 #define DURATION_NS (10 * NS_PER_S)
@@ -100,7 +100,8 @@ static int trace(const struct options *options, struct gpu_request request, stru
 		ret);
 }
 
-static int conclude(struct answer *answer, struct report_options report, bool is_saved)
+static int conclude(struct answer *answer, struct report_options report,
+		    const struct summary_options *asking, bool is_saved)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	struct error *err = &answer->error;
@@ -110,10 +111,10 @@ static int conclude(struct answer *answer, struct report_options report, bool is
 		return error_print(err);
 	}
 	report.profile = profile;
-	if ((!profile->rank_count && explain_no_probes(answer, is_saved, err)) ||
-	    report_verdict(answer->capture, answer->verdict, &report, err))
+	if (!profile->rank_count && explain_no_probes(answer, is_saved, err))
 		return error_print(err);
-	return profile->hang ? EXIT_CODE_HUNG : EXIT_CODE_OK;
+	return summarize_and_report(answer->capture, answer->verdict, report, asking,
+				    profile->hang ? EXIT_CODE_HUNG : EXIT_CODE_OK);
 }
 
 static int check_usage(const char *command, const struct options *options, const char *path,
@@ -141,6 +142,7 @@ int gpu_command(int argc, char **argv)
 	struct gpu_request request = { .events = GPU_EVENTS_DEFAULT };
 	struct options options = OPTIONS_INIT;
 	struct report_options report = { 0 };
+	struct summary_options asking = { 0 };
 	struct route route = { 0 };
 	const char *save = NULL;
 	bool no_stacks = false;
@@ -166,6 +168,7 @@ int gpu_command(int argc, char **argv)
 		  &save, NULL },
 		{ "all-frames", 0, NULL, "Fold no interpreter or library frames away", flag_switch,
 		  &report.all_frames, NULL },
+		OPTIONS_SUMMARY(asking),
 		OPTION_TIMEOUT(options),
 		OPTION_HOST(route, "The host of --pid; with --job, trace this host alone"),
 		OPTIONS_ROUTE(route),
@@ -186,7 +189,9 @@ int gpu_command(int argc, char **argv)
 
 	const char *command = argv[0], *path = argv[flags_parse(&usage, argc, argv)];
 
-	if (check_usage(command, &options, path, save) || ask_check_route(command, &route))
+	if (check_usage(command, &options, path, save) ||
+	    summarize_check_usage(command, &asking, options.format) ||
+	    ask_check_route(command, &route))
 		return EXIT_CODE_USAGE;
 	request.with_stacks = !no_stacks;
 	request.with_spans = save;
@@ -198,7 +203,7 @@ int gpu_command(int argc, char **argv)
 	/* What was traced is reported even if it cannot be saved. */
 	bool is_lost = save && capture_file_save(answer.capture, save, &answer.error) &&
 		       error_print(&answer.error);
-	int code = conclude(&answer, report, path);
+	int code = conclude(&answer, report, &asking, path);
 
 	return is_lost && !code ? EXIT_CODE_FAILED : code;
 }

@@ -6,9 +6,7 @@
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/options.h"
 #include "coordinator/cli/stored.h"
-#include "coordinator/report/report.h"
-
-#define DIGEST_WORK_BYTES_MAX (1ULL << 30)
+#include "coordinator/cli/summarize.h"
 
 static int parse_rank(const char *text, struct error *err, void *value)
 {
@@ -20,27 +18,6 @@ static int parse_rank(const char *text, struct error *err, void *value)
 	report->has_rank = true;
 	report->rank = rank;
 	return 0;
-}
-
-/* Where it can, the verdict goes out before the model is asked, so that nobody waits for it. */
-static int show(const struct capture *capture, const struct verdict *verdict,
-		struct report_options report, const struct summary_options *asking)
-{
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(DIGEST_WORK_BYTES_MAX);
-	const char *digest = asking->is_wanted ? report_digest(capture, verdict, &arena) : "";
-	bool asks_last = !report.output && text_equal(report.format, "text");
-	struct error err = { 0 };
-
-	if (asking->is_dry_run)
-		return summary_print_request(asking, digest);
-	if (*digest && !asks_last)
-		report.summary = summary_ask(asking, digest, &arena);
-	if (report_verdict(capture, verdict, &report, &err))
-		return error_print(&err);
-	if (*digest && asks_last && (report.summary = summary_ask(asking, digest, &arena)) &&
-	    report_summary(report.summary, &err))
-		error_print(&err);
-	return verdict_exit_code(verdict);
 }
 
 int show_command(int argc, char **argv)
@@ -86,11 +63,8 @@ int show_command(int argc, char **argv)
 		return flags_refuse(command, "%s", err.message);
 	if (report.has_rank && report.tree)
 		return flags_refuse(command, "give --rank or --tree, not both");
-	if (summary_check_usage(command, &asking))
+	if (summarize_check_usage(command, &asking, report.format))
 		return EXIT_CODE_USAGE;
-	if (asking.is_wanted && !report_takes_summary(report.format))
-		return flags_refuse(command, "the format %s has no place for a summary",
-				    report.format);
 	if (report.output && file_is_same(report.output, path))
 		return flags_refuse(command, "-o names the capture itself, which would be lost");
 
@@ -100,5 +74,5 @@ int show_command(int argc, char **argv)
 		error_set(&err, -ENOMEM, "cannot analyse %s", path);
 		return error_print(&err);
 	}
-	return show(capture, verdict, report, &asking);
+	return summarize_and_report(capture, verdict, report, &asking, verdict_exit_code(verdict));
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a language model is told of a capture, most telling first; and its answer, as text. */
-#include "coordinator/report/format.h"
+#include "coordinator/report/gpu.h"
 #include "coordinator/report/pick.h"
 #include "coordinator/report/terminal.h"
 
@@ -23,6 +23,10 @@ void digest_write(const struct report *report)
 	const struct verdict *verdict = report->verdict;
 	uint32_t count = verdict->finding_count + verdict->row_count;
 
+	if (report->options->profile) {
+		put_squeezed(report->out, report_nested(report, gpu_text_write));
+		return;
+	}
 	part.options = &options;
 	part.is_brief = true;
 	put_squeezed(report->out, report_nested(&part, text_write_verdict));

@@ -17,22 +17,6 @@
 #define NUMBER_COLUMNS 50 /* what the five numbers of a row take */
 #define TITLE_COLUMNS 11
 
-/* Three digits, since kernels differ by microseconds. */
-static const char *label_span(struct arena *arena, uint64_t duration_ns)
-{
-	static const char *const units[] = { "ns", "us", "ms", "s" };
-	double value = (double)duration_ns;
-	size_t unit = 0;
-
-	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
-		value /= 1000;
-	return arena_printf(arena, "%.*f %s",
-			    !unit || value >= 99.95 ? 0
-			    : value >= 9.995	    ? 1
-						    : 2,
-			    value, units[unit]);
-}
-
 static bool is_gpu_library(const struct frame *frame)
 {
 	return strstr(frame->module, "/libcuda") || strstr(frame->module, "/libcupti") ||

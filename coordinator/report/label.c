@@ -145,6 +145,21 @@ const char *label_operation(struct arena *arena, const struct operation *operati
 				   : arena_printf(arena, "%s with rank %d", text, operation->peer);
 }
 
+const char *label_span(struct arena *arena, uint64_t duration_ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	double value = (double)duration_ns;
+	size_t unit = 0;
+
+	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
+		value /= 1000;
+	return arena_printf(arena, "%.*f %s",
+			    !unit || value >= 99.95 ? 0
+			    : value >= 9.995	    ? 1
+						    : 2,
+			    value, units[unit]);
+}
+
 const char *label_group(struct arena *arena, const struct wait_row *row)
 {
 	const char *name = isdigit((unsigned char)*row->group)

@@ -45,6 +45,9 @@ const char *label_variables(struct arena *arena, const struct activity *activity
 /** "all_reduce #4811", "send #7 with rank 3". */
 const char *label_operation(struct arena *arena, const struct operation *operation);
 
+/** "12.3 us": three digits, since kernels differ by microseconds. */
+const char *label_span(struct arena *arena, uint64_t duration_ns);
+
 /** "tp #4811". */
 const char *label_group(struct arena *arena, const struct wait_row *row);
 

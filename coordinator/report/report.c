@@ -25,7 +25,9 @@ struct format {
 
 static void text_write(const struct report *report)
 {
-	if (report->verdict && !report->options->has_rank)
+	if (report->options->profile)
+		gpu_text_write(report);
+	else if (report->verdict && !report->options->has_rank)
 		text_write_verdict(report);
 	if (report->options->tree)
 		text_write_tree(report);
@@ -47,7 +49,7 @@ static const struct format formats[] = {
 };
 
 static const struct format gpu_formats[] = {
-	{ "text", gpu_text_write, PLAIN_TEXT, "txt", true },
+	{ "text", text_write, PLAIN_TEXT, "txt", true },
 	{ "json", gpu_json_write, "application/json", "json", true },
 	{ "folded", folded_write_profile, PLAIN_TEXT, "folded", false },
 	{ "chrometrace", chrometrace_write, "application/json", "trace.json", false },
@@ -192,9 +194,9 @@ static int print(const char *bytes, size_t size, struct error *err)
 }
 
 const char *report_digest(const struct capture *capture, const struct verdict *verdict,
-			  struct arena *arena)
+			  const struct profile *profile, struct arena *arena)
 {
-	struct report_options options = { 0 };
+	struct report_options options = { .profile = profile };
 	struct report report = {
 		.capture = capture, .verdict = verdict, .options = &options, .arena = arena
 	};

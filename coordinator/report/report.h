@@ -10,6 +10,8 @@
 
 #define REPORT_GPU_FORMATS_HELP "text (the default), json, folded or chrometrace"
 
+struct profile;
+
 struct report_options {
 	const char *format;	       /* as --format names it */
 	const char *output;	       /* a path, or NULL for standard output */
@@ -31,9 +33,10 @@ int report_check_gpu_format(const char *format, struct error *err);
 /** True if the format, which has been checked, has a place for a model's summary. */
 bool report_takes_summary(const char *format);
 
-/** The evidence as a model is told it, in @arena, where a failure shows. */
+/** The evidence, or @profile unless that is NULL, as a model is told it: in @arena, where a failure
+ * shows. */
 const char *report_digest(const struct capture *capture, const struct verdict *verdict,
-			  struct arena *arena);
+			  const struct profile *profile, struct arena *arena);
 
 /** Print @summary, below text that is on standard output already. */
 int report_summary(const struct summary *summary, struct error *err);

@@ -48,45 +48,66 @@ static const char *skip_characters(const char *text, unsigned int count)
 	return text;
 }
 
-/* A word longer than a line is broken only with a @margin: a whole path is easier to copy. */
-static void wrap(const struct report *report, unsigned int indent, const char *margin,
-		 const char *text)
+/* A word longer than a line is broken only behind a @margin: a whole path is easier to copy. */
+static size_t fitting_length(const char *text, unsigned int room, bool is_fresh, const char *margin)
 {
-	unsigned int column = indent;
+	size_t length = skip_characters(text, room) - text;
 
-	while (*text) {
-		size_t length = strcspn(text, " ");
+	if (!text[length])
+		return length;
+	for (size_t end = length; end > 0; end--)
+		if (text[end] == ' ')
+			return end;
+	return !is_fresh ? 0 : *margin ? length : 1 + strcspn(text + 1, " ");
+}
 
-		if (*margin)
-			length =
-				MIN(length,
-				    (size_t)(skip_characters(text, report->width - indent) - text));
+static void wrap(const struct report *report, enum ink ink, unsigned int column,
+		 unsigned int indent, const char *margin, const char *text)
+{
+	for (;; column = indent) {
+		size_t length = fitting_length(text, report->width - MIN(column, report->width),
+					       column <= indent, margin);
 
-		unsigned int width = count_characters(text, length);
-
-		if (column > indent && column + 1 + width > report->width) {
-			fprintf(report->out, "\n%*s", (int)indent, margin);
-			column = indent;
-		} else if (column > indent) {
-			fputc(' ', report->out);
-			column++;
-		}
-		fwrite(text, 1, length, report->out);
-		column += width;
-		text += length + (text[length] == ' ');
+		terminal_put(report, ink, arena_printf(report->arena, "%.*s", (int)length, text),
+			     0);
+		text += length + strspn(text + length, " ");
+		fputc('\n', report->out);
+		if (!*text)
+			return;
+		fprintf(report->out, "%*s", (int)indent, margin);
 	}
-	fputc('\n', report->out);
 }
 
 void terminal_paragraph(const struct report *report, unsigned int indent, const char *text)
 {
-	wrap(report, indent, "", text);
+	wrap(report, INK_PLAIN, indent, indent, "", text);
+}
+
+void terminal_wrap(const struct report *report, enum ink ink, unsigned int column,
+		   unsigned int indent, const char *text)
+{
+	wrap(report, ink, column, indent, "", text);
+}
+
+void terminal_aside(const struct report *report, enum ink ink, unsigned int column,
+		    unsigned int wanted, const char *text)
+{
+	unsigned int last = report->width - MIN(terminal_width(text), report->width);
+
+	if (*text && column + 2 > last) {
+		fputc('\n', report->out);
+		terminal_put(report, INK_PLAIN, "", MIN(wanted, last));
+	} else if (*text) {
+		terminal_put(report, INK_PLAIN, "", MAX(MIN(wanted, last), column + 2) - column);
+	}
+	terminal_put(report, ink, text, 0);
+	fputc('\n', report->out);
 }
 
 void terminal_quote(const struct report *report, const char *text)
 {
 	fputs(*text ? QUOTE_MARGIN : "  |", report->out);
-	wrap(report, strlen(QUOTE_MARGIN), QUOTE_MARGIN, text);
+	wrap(report, INK_PLAIN, strlen(QUOTE_MARGIN), strlen(QUOTE_MARGIN), QUOTE_MARGIN, text);
 }
 
 const char *terminal_shorten(struct arena *arena, const char *text, unsigned int columns)

@@ -24,6 +24,14 @@ void terminal_put(const struct report *report, enum ink ink, const char *text,
 /** Write @text from column @indent, where the cursor is, broken at spaces; and end the line. */
 void terminal_paragraph(const struct report *report, unsigned int indent, const char *text);
 
+/** As terminal_paragraph(), in @ink, from column @column; further lines start at @indent. */
+void terminal_wrap(const struct report *report, enum ink ink, unsigned int column,
+		   unsigned int indent, const char *text);
+
+/** Write @text at column @wanted or, if it does not fit, on the next line; and end the line. */
+void terminal_aside(const struct report *report, enum ink ink, unsigned int column,
+		    unsigned int wanted, const char *text);
+
 /** As terminal_paragraph(), with a bar at the start of every line. */
 void terminal_quote(const struct report *report, const char *text);
 

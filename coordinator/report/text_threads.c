@@ -15,7 +15,20 @@
 #define FUNCTION_COLUMNS 44
 #define TREE_INDENT_MAX 40
 #define TREE_RANKS_COLUMNS 40
+#define CLASS_RANKS_COLUMNS 20
 #define SHOWN_CLASSES_MAX 32
+
+/* @path without as many of its first folders as it takes to fit @columns. */
+static const char *trim_path(struct arena *arena, const char *path, unsigned int columns)
+{
+	const char *rest = path;
+
+	if (terminal_width(path) <= columns || !strchr(path, '/'))
+		return path;
+	while (strchr(rest + 1, '/') && strlen("...") + terminal_width(rest) > columns)
+		rest = strchr(rest + 1, '/');
+	return arena_printf(arena, "...%s", rest);
+}
 
 static void write_frame(const struct report *report, const struct frame *frame, unsigned int indent)
 {
@@ -23,18 +36,20 @@ static void write_frame(const struct report *report, const struct frame *frame, 
 	bool is_python = frame->kind == FRAME_PYTHON, is_full = report->options->all_frames;
 	bool is_users = is_python && !frame_file_is_library(frame->file);
 	const char *function = label_function(arena, frame);
+	const char *location = label_location(arena, frame, is_full || is_users);
+	unsigned int room = report->width - indent, wanted = MIN(FUNCTION_COLUMNS, room / 2);
 
-	if (!is_full)
-		function = terminal_shorten(arena, function, report->width * 2 / 3);
+	if (frame->inlined)
+		location = arena_printf(arena, "%s (inlined)", location);
+	if (!is_full) {
+		function = terminal_shorten(arena, function, room * 2 / 3);
+		location = trim_path(arena, location,
+				     room - MAX(wanted, terminal_width(function) + 2));
+	}
 	terminal_put(report, INK_PLAIN, "", indent);
-	terminal_put(report,
-		     is_users	 ? INK_BOLD
-		     : is_python ? INK_PLAIN
-				 : INK_DIM,
-		     function, MAX(FUNCTION_COLUMNS, terminal_width(function) + 2));
-	terminal_put(report, is_python ? INK_CYAN : INK_DIM,
-		     label_location(arena, frame, is_full || is_users), 0);
-	fputs(frame->inlined ? " (inlined)\n" : "\n", report->out);
+	terminal_put(report, is_users ? INK_BOLD : is_python ? INK_PLAIN : INK_DIM, function, 0);
+	terminal_aside(report, is_python ? INK_CYAN : INK_DIM, indent + terminal_width(function),
+		       indent + wanted, location);
 }
 
 static void write_variables(const struct report *report, const struct activity *activity,
@@ -55,11 +70,9 @@ static void write_thread(const struct report *report, const struct thread *threa
 		dictionary_stack(&report->capture->dictionary, activity->stack_id);
 
 	fputs("\n  ", report->out);
-	terminal_put(
-		report, INK_BOLD,
-		arena_printf(report->arena, "thread %u (%s)", thread->tid, label_thread(thread)),
-		0);
-	fprintf(report->out, " %s\n", label_activity(report->arena, thread));
+	terminal_wrap(report, INK_BOLD, 2, 4,
+		      arena_printf(report->arena, "thread %u (%s) %s", thread->tid,
+				   label_thread(thread), label_activity(report->arena, thread)));
 
 	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
 		if (stack_folds_frame(stack, i) && !report->options->all_frames)
@@ -108,8 +121,8 @@ static void write_process(const struct report *report, const struct process *pro
 {
 	const struct sample *sample = process_best_sample(process);
 
-	terminal_put(report, INK_BOLD, label_process(report->arena, report->capture, process), 0);
-	fputc('\n', report->out);
+	terminal_wrap(report, INK_BOLD, 0, 4,
+		      label_process(report->arena, report->capture, process));
 	if (!sample || sample->status != SAMPLE_READ)
 		fprintf(report->out, "  not read: %s\n",
 			sample ? sample_status_name(sample->status) : "its host did not answer");
@@ -155,13 +168,15 @@ static void write_classes(const struct report *report, const struct merge *merge
 
 	terminal_put(report, INK_BOLD, "CLASSES", 0);
 	fputs(" of ranks whose main threads have the same stack\n", report->out);
-	for_each_item(class, merge->classes, MIN(merge->class_count, SHOWN_CLASSES_MAX))
-		fprintf(report->out, "  %12s  %-24s %s%s%s %s\n",
+	for_each_item(class, merge->classes, MIN(merge->class_count, SHOWN_CLASSES_MAX)) {
+		fprintf(report->out, "%14s  %-*s  ",
 			phrase_count(arena, rankset_size(&class->ranks), "rank"),
-			rankset_text(&class->ranks, arena, 24), class->call,
-			*class->call ? " in " : "",
-			class->place ? label_function(arena, class->place) : "",
-			class->place ? label_location(arena, class->place, false) : "");
+			CLASS_RANKS_COLUMNS,
+			rankset_text(&class->ranks, arena, CLASS_RANKS_COLUMNS));
+		terminal_wrap(report, INK_PLAIN, 18 + CLASS_RANKS_COLUMNS, 16,
+			      arena_printf(arena, "%s%s%s", class->call, *class->call ? " in " : "",
+					   class->place ? label_frame(arena, class->place) : "-"));
+	}
 	if (merge->class_count > SHOWN_CLASSES_MAX)
 		fprintf(report->out, "  and %u more\n", merge->class_count - SHOWN_CLASSES_MAX);
 	fputc('\n', report->out);
@@ -179,13 +194,13 @@ static void write_node(const struct report *report, const struct merge *merge, u
 		       unsigned int depth)
 {
 	const struct merge_node *node = &merge->nodes[number];
-	unsigned int indent = 2 + MIN(2 * depth, TREE_INDENT_MAX);
+	unsigned int indent = 2 + MIN(2 * depth, MIN(TREE_INDENT_MAX, report->width / 4));
 
 	if (!node->frame) {
 		fputc('\n', report->out);
-		terminal_put(report, INK_BOLD, node->title, 0);
-		fprintf(report->out, ": %s\n",
-			flame_owners(report->arena, node, TREE_RANKS_COLUMNS));
+		terminal_wrap(report, INK_BOLD, 0, 4,
+			      arena_printf(report->arena, "%s: %s", node->title,
+					   flame_owners(report->arena, node, TREE_RANKS_COLUMNS)));
 		return;
 	}
 	if (is_branch(merge, number)) {

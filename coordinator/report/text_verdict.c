@@ -28,19 +28,16 @@ enum column {
 
 static void write_heading(const struct report *report)
 {
-	static const struct {
-		const char *word;
-		enum ink ink;
-	} styles[] = {
-		[VERDICT_UNKNOWN] = { "CANNOT TELL", INK_YELLOW },
-		[VERDICT_HEALTHY] = { "HEALTHY", INK_GREEN },
-		[VERDICT_SLOW] = { "SLOW", INK_YELLOW },
-		[VERDICT_HUNG] = { "HUNG", INK_RED },
+	static const enum ink inks[] = {
+		[VERDICT_UNKNOWN] = INK_YELLOW,
+		[VERDICT_HEALTHY] = INK_GREEN,
+		[VERDICT_SLOW] = INK_YELLOW,
+		[VERDICT_HUNG] = INK_RED,
 	};
 	const struct verdict *verdict = report->verdict;
-	unsigned int indent = strlen(styles[verdict->status].word) + 2;
+	unsigned int indent = strlen(label_status(verdict->status)) + 2;
 
-	terminal_put(report, styles[verdict->status].ink, styles[verdict->status].word, indent);
+	terminal_put(report, inks[verdict->status], label_status(verdict->status), indent);
 	terminal_paragraph(report, indent,
 			   arena_printf(report->arena, "%s: %s",
 					label_job(report->arena, &report->capture->info.job),
@@ -135,29 +132,19 @@ static void write_clues(const struct report *report, const struct finding *findi
 		terminal_put(report, INK_PLAIN, "", 2);
 		terminal_paragraph(report, 2, clue->text);
 		for_each_item(frame, &clue->frames[0], clue->frame_count) {
-			terminal_put(report, INK_PLAIN, "", 6);
-			terminal_put(report, INK_PLAIN,
-				     terminal_shorten(arena, label_function(arena, *frame), most),
-				     width + 3);
-			terminal_put(report, INK_CYAN, label_location(arena, *frame, false), 0);
-			fputc('\n', report->out);
+			const char *function =
+				terminal_shorten(arena, label_function(arena, *frame), most);
+
+			fprintf(report->out, "      %s", function);
+			terminal_aside(report, INK_CYAN, 6 + terminal_width(function),
+				       6 + width + 3, label_location(arena, *frame, false));
 		}
 	}
 }
 
-static const char *finding_title(const struct verdict *verdict, const struct finding *finding)
-{
-	if (finding->is_blamed)
-		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
-	if (finding->cause == CAUSE_OPERATION_STUCK || finding->cause == CAUSE_ALL_STALLED ||
-	    finding->cause == CAUSE_RANKS_UNSEEN)
-		return "NOT BLAMED";
-	return "SUSPECT";
-}
-
 static void write_finding(const struct report *report, const struct finding *finding)
 {
-	const char *title = finding_title(report->verdict, finding);
+	const char *title = label_role(report->verdict, finding);
 	const char *who = label_finding(report->arena, finding);
 	const char *rating =
 		arena_printf(report->arena, "%s, confidence: %s", cause_name(finding->cause),
@@ -166,12 +153,14 @@ static void write_finding(const struct report *report, const struct finding *fin
 
 	fputc('\n', report->out);
 	terminal_put(report, finding->is_blamed ? INK_RED : INK_YELLOW, title, strlen(title) + 2);
-	terminal_put(report, INK_BOLD, who, 0);
-	if (used + needed > report->width)
-		fprintf(report->out, "\n  %s\n", rating);
-	else
+	if (used + needed > report->width) {
+		terminal_wrap(report, INK_BOLD, strlen(title) + 2, strlen(title) + 2, who);
+		fprintf(report->out, "  %s\n", rating);
+	} else {
+		terminal_put(report, INK_BOLD, who, 0);
 		fprintf(report->out, "%*s\n",
 			(int)MAX(MIN(report->width, 100) - (int)used, (int)needed), rating);
+	}
 
 	write_clues(report, finding);
 	if (finding->side_count > 1) {
@@ -252,17 +241,12 @@ static bool are_rows_shown_as_sides(const struct verdict *verdict)
 void text_write_verdict(const struct report *report)
 {
 	const struct verdict *verdict = report->verdict;
-	bool is_moving = verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW;
 
 	write_heading(report);
 	write_findings(report);
 	if (verdict->row_count && !are_rows_shown_as_sides(verdict)) {
 		fputc('\n', report->out);
-		terminal_put(report, INK_BOLD,
-			     is_moving			 ? "LAST SEEN"
-			     : *verdict->rows->operation ? "WAITING"
-							 : "RANKS",
-			     0);
+		terminal_put(report, INK_BOLD, label_rows(verdict), 0);
 		fputc('\n', report->out);
 		write_table(report, verdict->rows, verdict->row_count, SHOWN_ROWS_MAX, false);
 	}

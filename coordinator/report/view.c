@@ -69,10 +69,10 @@ static json_t *view_verdict(struct view *view)
 	for_each_item(finding, verdict->findings, verdict->finding_count)
 		findings = json_with_item(findings, view_finding(view, finding));
 	for_each_item(absence, verdict->absences, verdict->absence_count)
-		absences = json_with_item(absences,
-					  json_pack("{so ss}", "ranks",
-						    json_of_ranges(view->report, &absence->ranks),
-						    "why", absence->why));
+		absences = json_with_item(
+			absences, json_pack("{sb so ss}", "exited", absence->has_exited, "ranks",
+					    json_of_ranges(view->report, &absence->ranks), "why",
+					    absence->why));
 	/* clang-format off */
 	return json_pack("{ss ss ss ss ss ss so so so so}",
 		"status", verdict_status_name(verdict->status),
@@ -216,7 +216,7 @@ static json_t *view_whole(struct view *view)
 	const struct job *job = &report->capture->info.job;
 
 	/* clang-format off */
-	return view_with_ranks(view, json_pack("{ss s{ss ss} ss ss so so so so so so}",
+	return view_with_ranks(view, json_pack("{ss s{ss ss} ss ss so so so so so so so}",
 		"title", label_title(view->arena, report->capture, report->verdict),
 		"job", "id", job->id, "name", job->name,
 		"time", label_time(view->arena, report->capture->info.start_ns),
@@ -224,6 +224,7 @@ static json_t *view_whole(struct view *view)
 		"openRank", options->has_rank ? json_integer(options->rank) : json_null(),
 		"verdict", report->verdict ? view_verdict(view) : json_null(),
 		"summary", view_summary(view, options->summary),
+		"gpu", view_gpu(view),
 		"gaps", view_gaps(view),
 		"flame", view_flame(view),
 		"groups", view_lineups(view)));

@@ -25,6 +25,9 @@ struct view {
 /** The number of @frame, or null for NULL. */
 json_t *view_frame(struct view *view, const struct frame *frame);
 
+/** Kernel times, or null if none was captured. */
+json_t *view_gpu(struct view *view);
+
 /** Add to @root the hosts, each rank's processes and threads, and the tables. As json_with_key().
  */
 json_t *view_with_ranks(struct view *view, json_t *root);

@@ -9,6 +9,7 @@
 #include "coordinator/analysis/group.h"
 #include "coordinator/analysis/merge.h"
 #include "coordinator/report/flame.h"
+#include "coordinator/report/gpu.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/pick.h"
 #include "coordinator/report/view.h"
@@ -99,10 +100,9 @@ static json_t *describe_variables(struct view *view, const struct activity *acti
 
 static json_t *describe_thread(struct view *view, const struct thread *thread)
 {
-	return json_pack("{ss sI ss sb so so}", "name", label_thread(thread), "tid",
+	return json_pack("{ss sI ss so so}", "name", label_thread(thread), "tid",
 			 (json_int_t)thread->tid, "doing", label_activity(view->arena, thread),
-			 "blocked", thread->state == THREAD_BLOCKED, "stack",
-			 view_stack(view, thread->activity->stack_id), "variables",
+			 "stack", view_stack(view, thread->activity->stack_id), "variables",
 			 describe_variables(view, thread->activity));
 }
 
@@ -172,6 +172,19 @@ static uint64_t process_key(const struct process *process, bool is_exact)
 	return key;
 }
 
+static json_t *describe_gpu(struct view *view, const struct sample *sample)
+{
+	_cleanup_(freep) char *text = NULL;
+	struct report part = *view->report;
+	size_t size;
+
+	part.out = open_memstream(&text, &size);
+	if (!part.out)
+		return NULL;
+	gpu_text_write_sample(&part, sample);
+	return fclose(part.out) ? NULL : json_string(text);
+}
+
 static json_t *describe_process(struct view *view, const struct process *process, bool is_exact)
 {
 	const struct sample *sample = sample_of(process);
@@ -180,11 +193,12 @@ static json_t *describe_process(struct view *view, const struct process *process
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, view_thread(view, thread, is_exact));
 	/* clang-format off */
-	return json_pack("{sb sI ss ss so so}",
+	return json_pack("{sb sI ss ss so so so}",
 		"child", process->role == PROCESS_CHILD || process->role == PROCESS_ORPHAN,
 		"pid", (json_int_t)(is_exact ? process->pid : 0),
 		"program", is_exact && *process->program ? process->program : process->name,
 		"problem", sample->status == SAMPLE_READ ? "" : sample_status_name(sample->status),
+		"gpu", is_exact && sample->gpu ? describe_gpu(view, sample) : json_null(),
 		"operations", describe_operations(view, sample->recorder, is_exact),
 		"threads", threads);
 	/* clang-format on */

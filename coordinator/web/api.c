@@ -102,7 +102,7 @@ static int list_history(struct api *api, const struct history_filter *filter,
 {
 	int failure = stored_list(&api->shelf, filter, ret);
 
-	if (!failure || failure == -ENOENT)
+	if (!failure || failure == -ENOENT || failure == -ENOTSUP)
 		return 0;
 	product->error = ret->error;
 	return failure;

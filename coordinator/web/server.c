@@ -103,7 +103,8 @@ static void fail(struct evhttp_request *request, const struct error *err)
 	} statuses[] = {
 		{ EINVAL, HTTP_BADREQUEST }, { ENOENT, HTTP_NOTFOUND }, { ESRCH, HTTP_NOTFOUND },
 		{ ENODATA, HTTP_NOTFOUND },  { EPERM, HTTP_FORBIDDEN }, { EACCES, HTTP_FORBIDDEN },
-		{ ENOTUNIQ, HTTP_CONFLICT }, { ENOMEM, HTTP_INTERNAL }, { EBUSY, HTTP_TOO_MANY },
+		{ ENOTUNIQ, HTTP_CONFLICT }, { ENOMEM, HTTP_INTERNAL }, { ENOTSUP, HTTP_NOTFOUND },
+		{ EBUSY, HTTP_TOO_MANY },
 	};
 	int status = HTTP_SERVUNAVAIL;
 

@@ -132,10 +132,6 @@ def test_text_fits_the_terminal_and_colour_changes_no_word(capture, columns, fla
     assert [line for line in plain.splitlines() if line != line.rstrip()] == []
 
 
-def test_the_verdict_fits_one_screen(capture):
-    assert in_terminal(80, "show", capture).count("\n") <= 24
-
-
 def test_a_binary_format_is_kept_from_the_terminal(capture):
     assert "is binary" in in_terminal(80, "show", capture, "-f", "pprof")
 

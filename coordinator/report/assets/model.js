@@ -88,11 +88,11 @@ class Model {
     if (!view.verdict) return;
     this.size = view.ranks.host.length;
     this.culprits = new Ranks(view.verdict.culprits);
-    const unseen = view.verdict.absences.map(({ ranks, why }) => ({
+    const unseen = view.verdict.absences.map(({ ranks, why, exited }) => ({
       ...rowParty({ ranks, on: "", operation: why, frame: null }),
       look: "unseen",
       mark: "–",
-      role: "not seen",
+      role: exited ? "exited" : "not seen",
       isEnd: true,
     }));
     const found = view.verdict.findings.flatMap(findingParties);

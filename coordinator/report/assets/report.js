@@ -25,6 +25,7 @@ function renderReport(root, view, wholeRank) {
     model.verdict ? renderJob(model) : renderProcesses(model, model.dumped),
     model.flame && new FlameGraph(model).render(),
     renderLineups(model),
+    renderGpu(model),
     renderUnseen(model),
     h("footer.hint", `hangdx ${model.version}`),
   );

@@ -3,14 +3,13 @@
 
 const THREAD_IDS_MAX = 6;
 
-function renderStack(model, { stack: number, variables = {}, blocked }, allFrames) {
+function renderStack(model, { stack: number, variables = {} }, allFrames) {
   const stack = model.stacks[number];
   if (!stack) return h("p.hint", "No stack was read.");
   const folded = new Set(stack.folded);
   const lines = stack.frames.map((index, depth) => {
     const frame = model.frames[index];
-    // The kernel's frames matter where it is the kernel that does not return.
-    if (!allFrames && (folded.has(depth) || (frame.kind === "kernel" && !blocked))) return null;
+    if (!allFrames && folded.has(depth)) return null;
     const shown = allFrames || frame.kind === "user" ? { ...frame, place: frame.path } : frame;
     return frameLine(shown, variables[depth] && h("span.variables", variables[depth]));
   });
@@ -47,7 +46,7 @@ function renderThreads(model, threads, isFirst, allFrames) {
 }
 
 function renderProcess(model, number, allFrames) {
-  const { child, pid, program, problem, operations, threads } = model.processes[number];
+  const { child, pid, program, problem, gpu, operations, threads } = model.processes[number];
   const title = [child ? "Child process" : "Process", pid > 0 && ` ${pid}`];
   const unfinished = operations.map((operation) => [
     h("p", "Unfinished: ", h("code", `${operation.name} ${operation.input}`)),
@@ -58,6 +57,7 @@ function renderProcess(model, number, allFrames) {
     (pid > 0 || program) && h("h3", title, " ", h("small", program)),
     problem && h("p", `Not read in full: ${problem}`),
     unfinished,
+    gpu && h("details.thread", h("summary", h("strong", "GPU")), h("pre", gpu.slice(1))),
     !problem && !threads.length && !operations.length && h("p", "Nothing is unfinished."),
     alikeThreads(threads.map((index) => model.threads[index])).map((alike, index) =>
       renderThreads(model, alike, index === 0, allFrames),
@@ -86,6 +86,7 @@ class RankPanel {
     this.model = model;
     this.title = h("h2", { id: "rank-title" });
     this.body = h("div");
+    this.closer = h("button", { onclick: () => this.element.close() }, "Close");
     const step = (by) => model.open((this.rank + by + model.size) % model.size);
     this.element = h(
       "dialog.panel",
@@ -100,7 +101,7 @@ class RankPanel {
           this.title,
           h("button", { onclick: () => step(-1), "aria-label": "Previous rank" }, "←"),
           h("button", { onclick: () => step(1), "aria-label": "Next rank" }, "→"),
-          h("button", { onclick: () => this.element.close(), autofocus: "" }, "Close"),
+          this.closer,
         ),
         this.body,
       ),
@@ -123,6 +124,8 @@ class RankPanel {
       look && renderProcesses(model, look.processes),
       !look?.exact && h("p.hint", missing, "For all of it: ", whole),
     );
-    if (!this.element.open) this.element.showModal();
+    if (this.element.open) return;
+    this.element.showModal();
+    this.closer.focus();
   }
 }

@@ -83,8 +83,10 @@ function renderSummary({ summary }) {
 }
 
 function renderUnseen(model) {
+  const isTold = ({ ranks, exited }) => exited && model.party(new Ranks(ranks).first).look !== "unseen";
+  const absences = model.verdict?.absences.filter((absence) => !isTold(absence)) ?? [];
   const items = [
-    ...(model.verdict?.absences ?? []).map(({ ranks, why }) => `${new Ranks(ranks)}: ${why}`),
+    ...absences.map(({ ranks, why }) => `${new Ranks(ranks)}: ${why}`),
     ...model.gaps.map(({ what, remedy }) => (remedy ? `${what} (${remedy})` : what)),
   ];
   const list = h("ul", items.map((text) => h("li", text)));

@@ -59,7 +59,7 @@ function drawNav(trail = [], tools = []) {
 }
 
 function signIn(message) {
-  const input = h("input", { type: "password", size: 40, required: "", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", { size: 40, autocomplete: "off", required: "", pattern: " *[!-~]+ *" });
   const onsubmit = (event) => {
     event.preventDefault();
     localStorage.setItem(TOKEN_KEY, input.value.trim());

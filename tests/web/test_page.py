@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: MIT
+"""The live page in a browser, with a coordinator, an agent and a real hung job behind it."""
+
+import re
+
+import pytest
+from harness import hangdx_json
+from hostile import CULPRIT, LINE, SHOWN
+from page import Page, services
+from playwright.sync_api import expect
+
+HOST = "<img/src=x/onerror=alert(1)>\"'"
+
+
+@pytest.fixture(scope="module")
+def route(job, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    with services(folder, HOST, "--state-dir", folder / "state") as route:
+        yield route
+
+
+@pytest.fixture
+def page(route):
+    with Page(*route) as page:
+        yield page
+
+
+def test_from_the_list_of_jobs_to_the_culprits_line(tab, page, job, tmp_path):
+    tab.goto(f"{page.url}#token={page.token}")
+    row = tab.locator("#jobs tr", has_text=job.name)
+    expect(row).to_contain_text(HOST)
+    assert page.token not in tab.url
+    row.get_by_role("link").click()
+    expect(tab.locator("h1")).to_have_text(f"Job {job.name}")
+    tab.get_by_role("button", name="Snapshot now").click()
+    expect(tab.locator(".finding h2")).to_contain_text(f"Rank {CULPRIT} on {HOST}")
+    tab.locator(".cell.culprit").click()
+    expect(tab.get_by_role("dialog").get_by_text(f"{SHOWN}.py:{LINE}")).to_be_visible()
+    tab.keyboard.press("Escape")
+
+    tab.get_by_label("Format").select_option("hdx")
+    with tab.expect_download() as download:
+        tab.get_by_role("button", name="Download").click()
+    saved = tmp_path / download.value.suggested_filename
+    download.value.save_as(saved)
+    assert saved.suffix == ".hdx"
+    assert hangdx_json("show", saved, expect=3)["verdict"]["culprits"] == [CULPRIT]
+
+    tab.locator("nav").get_by_role("link", name=job.name).click()
+    expect(tab.locator("#samples tr", has_text="snapshot")).to_contain_text("hung")
+    assert all(address.startswith(page.url) for address in tab.fetched)
+    assert not any(page.token in address for address in tab.fetched[1:])
+
+
+def test_it_asks_for_the_token_and_says_when_that_is_wrong(tab, page):
+    tab.goto(page.url)
+    tab.get_by_label("Token").fill("wrong")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("alert")).to_contain_text("That token is wrong")
+    tab.get_by_label("Token").fill(page.token)
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#nodes")).to_contain_text("1 of 1 host answering")
+    tab.get_by_role("button", name="Sign out").click()
+    tab.reload()
+    expect(tab.locator("h1")).to_have_text("Sign in")
+    tab.troubles[:] = [text for text in tab.troubles if "401" not in text]
+
+
+def test_it_says_what_is_gone(tab, page):
+    tab.goto(f"{page.url}#token={page.token}")
+    expect(tab.locator("#jobs")).to_be_visible()
+    tab.goto(f"{page.url}#/job/%3Cb%3Eold")
+    expect(tab.locator("header")).to_have_text(re.compile("Job <b>old.*not running"))
+    tab.goto(f"{page.url}#/capture/s1")
+    expect(tab.get_by_role("alert")).to_contain_text("no such capture")
+    page.close()
+    tab.get_by_role("link", name="hangdx").click()
+    expect(tab.get_by_role("alert")).to_contain_text("does not answer")
+    tab.troubles[:] = [text for text in tab.troubles if "Failed to load" not in text]
