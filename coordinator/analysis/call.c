@@ -41,7 +41,8 @@ static const struct call_row call_rows[] = {
 	  CALL_COLLECTIVE, "broadcast" },
 	{ { NULL, "c10d::ProcessGroupGloo::RecvWork::wait" }, CALL_RECV, "recv" },
 	{ { NULL, "c10d::ProcessGroupGloo::SendWork::wait" }, CALL_SEND, "send" },
-	{ { NULL, "c10d::Work::wait c10d::ProcessGroupNCCL::WorkNCCL::wait c10d::wait_tensor" },
+	{ { NULL, "c10d::Work::wait c10d::ProcessGroupNCCL::WorkNCCL::wait c10d::wait_tensor "
+		  "torch::jit::PythonFutureWrapper::wait" },
 	  CALL_WORK, "wait" },
 	{ { NULL, "c10d::TCPStore::doWait c10d::TCPStore::wait c10d::TCPStore::get "
 		  "c10d::FileStore::wait c10d::FileStore::get" }, CALL_STORE, "store wait" },
@@ -88,6 +89,7 @@ static const struct {
 	{ { "/concurrent/futures/_base.py", "result wait as_completed" }, MARK_JOIN },
 	{ { "/multiprocessing/process.py", "_bootstrap" }, MARK_CHILD_START },
 	{ { "/threading.py", "join _shutdown" }, MARK_JOIN },
+	{ { "/asyncio/base_events.py", "_run_once" }, MARK_JOIN },
 	{ { "/threading.py", "_shutdown" }, MARK_AT_EXIT },
 	{ { NULL, "Py_Finalize* __run_exit_handlers" }, MARK_AT_EXIT },
 	{ { "/pdb.py", "interaction" }, MARK_PROMPT },

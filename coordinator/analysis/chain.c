@@ -7,6 +7,14 @@ bool thread_is_stopped(const struct thread *thread)
 	       thread->state == THREAD_FROZEN;
 }
 
+bool thread_is_idle(const struct thread *thread)
+{
+	enum wait_kind kind = thread->activity->wait.kind;
+
+	return thread->state == THREAD_SLEEPING &&
+	       (kind == WAIT_SLEEP || kind == WAIT_FUTEX || kind == WAIT_POLL);
+}
+
 static bool link_to_thread(struct roll *roll, const struct link *from, const struct thread *thread,
 			   struct link *ret)
 {
@@ -107,6 +115,10 @@ static enum tie follow_frames(struct roll *roll, uint32_t rank, const struct lin
 
 	if (from->thread->state != THREAD_SLEEPING)
 		return TIE_NONE;
+	/* A framework may keep the main thread for itself, and run the user's code on another. */
+	if (from->thread == from->sample->threads && from->process->role == PROCESS_RANK &&
+	    !from->outline->user_count && thread_is_idle(from->thread))
+		marks |= MARK_JOIN;
 	if (marks & MARK_BACKWARD && link_to_thread(roll, from, find_caller(roll, from), ret))
 		return TIE_BACKWARD;
 	if (marks & MARK_JOIN && link_to_thread(roll, from, find_only_worker(roll, from), ret))

@@ -16,7 +16,7 @@ enum basis {
 
 	/* In a cycle: */
 	BASIS_LOCK_HOLDER,
-	BASIS_SKIPPED, /* it left out an operation that groups like its own have finished */
+	BASIS_SKIPPED, /* it left out an operation that ranks or groups like it have issued */
 	BASIS_MINORITY,
 	BASIS_MEMBER, /* there is no odd one out */
 

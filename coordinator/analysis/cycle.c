@@ -51,9 +51,8 @@ static uint64_t side_key(const struct stance *stance)
 {
 	if (!is_collective(stance))
 		return hash_text(0, stance_operation_name(stance));
-	return hash_text(
-		hash_number(operation_signature(stance->operation), stance->operation->sequence),
-		comm_group_label(stance->group));
+	return hash_text(hash_number(stance_signature(stance), stance->operation->sequence),
+			 comm_group_label(stance->group));
 }
 
 static const struct side *side_of(const struct cycle *cycle, uint32_t rank)
@@ -191,6 +190,69 @@ static bool convict_skippers(struct cycle *cycle)
 	return true;
 }
 
+/* The one rank of the cycle in a collective that most of the job waits in, or RANK_NONE. */
+static uint32_t find_rank_in_crowd(const struct cycle *cycle)
+{
+	const struct wait_graph *waits = cycle->waits;
+	uint32_t found = RANK_NONE;
+
+	for_each_rank(rank, cycle)
+	{
+		const struct meeting *meeting =
+			wait_graph_meeting(waits, wait_graph_meeting_of(waits, *rank));
+
+		if (meeting->kind != MEETING_COLLECTIVE || meeting->waiter_count < 2 ||
+		    2 * meeting->waiter_count < waits->roll->rank_count)
+			continue;
+		if (found != RANK_NONE)
+			return RANK_NONE;
+		found = *rank;
+	}
+	return found;
+}
+
+/* True if a rank in the same meeting as @rank has issued exactly @more operations than it. */
+static bool has_fellow(const struct wait_graph *waits, uint32_t rank, uint64_t more)
+{
+	for (uint32_t other = 0; other < waits->roll->rank_count; other++)
+		if (other != rank &&
+		    wait_graph_meeting_of(waits, other) == wait_graph_meeting_of(waits, rank) &&
+		    waits->stances[other].recorder->issued ==
+			    waits->stances[rank].recorder->issued + more)
+			return true;
+	return false;
+}
+
+/*
+ * One rank waits for another, which is in a collective with the rest of the job. Either the first
+ * does something extra or the second left something out, and their fellows' counts tell which.
+ */
+static bool convict_by_counts(struct cycle *cycle)
+{
+	const struct wait_graph *waits = cycle->waits;
+	uint32_t needed = cycle->has_guess ? RANK_NONE : find_rank_in_crowd(cycle);
+
+	if (needed == RANK_NONE)
+		return false;
+	if (!has_fellow(waits, needed, 0)) {
+		if (!has_fellow(waits, needed, 1))
+			return false;
+		convict(cycle, needed, BASIS_SKIPPED, CONFIDENCE_MEDIUM);
+		return true;
+	}
+
+	const struct meeting *meeting = wait_graph_meeting(waits, waits->awaited_in[needed]);
+	bool is_counted = waits->stances[meeting->rank].operation;
+
+	/* Counts that leave transfers out show nothing, and only a lone rank is still odd. */
+	if (meeting->waiter_count > 1 || !contains(cycle, meeting->rank) ||
+	    (!is_counted && cycle->rank_count > 2))
+		return false;
+	convict(cycle, meeting->rank, BASIS_MINORITY,
+		is_counted ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+	return true;
+}
+
 static uint32_t group_size(const struct cycle *cycle, const struct side *side)
 {
 	const struct stance *stance = &cycle->waits->stances[side->rank];
@@ -264,7 +326,8 @@ static void judge(struct cycle *cycle, uint32_t *comparisons)
 	if (!cycle->is_sink && (cycle->has_guess || cycle->has_order || cycle->loose_count))
 		return;
 	if (convict_lock_holders(cycle) || convict_loose(cycle) ||
-	    ((*comparisons)++ < CYCLE_COMPARISONS_MAX && convict_skippers(cycle)) ||
+	    ((*comparisons)++ < CYCLE_COMPARISONS_MAX &&
+	     (convict_skippers(cycle) || convict_by_counts(cycle))) ||
 	    convict_minority(cycle) || convict_transfers(cycle))
 		return;
 	for_each_rank(rank, cycle)

@@ -4,7 +4,7 @@
 
 #include "coordinator/analysis/charge.h"
 
-/* Sibling groups are consulted for this many cycles. */
+/* Other groups and ranks are consulted for this many cycles. */
 #define CYCLE_COMPARISONS_MAX 64
 
 /** Set the charges of the ranks that answer for each cycle. A failure shows in the roll's arena. */

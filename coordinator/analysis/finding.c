@@ -103,6 +103,7 @@ static uint64_t finding_key(const struct writer *writer, uint32_t rank, enum cau
 {
 	const struct wait_graph *waits = writer->waits;
 	const struct charge *charge = &writer->charges[rank];
+	const struct frame *place = waits->stances[rank].place;
 	uint64_t key = hash_number(charge->basis, 2 * charge->confidence + charge->is_blamed);
 
 	if (basis_is_cycle(charge->basis))
@@ -114,7 +115,7 @@ static uint64_t finding_key(const struct writer *writer, uint32_t rank, enum cau
 	if (charge->basis == BASIS_INSIDE)
 		return hash_text(key, stance_operation_name(&waits->stances[rank]));
 	if (cause == CAUSE_BUSY || cause == CAUSE_STRAGGLER)
-		return hash_number(key, cause);
+		return hash_text(hash_number(key, cause), place ? place->function : "");
 	return hash_number(hash_number(key, cause), waits->stances[rank].outline->site);
 }
 
@@ -175,6 +176,18 @@ static const char *describe_debt(const struct writer *writer, uint32_t rank)
 		find_counterpart(stance, waiter) ? "is needed to finish" : "never entered", wait);
 }
 
+/* True if the calls of the two would match, but for their tags or roots. */
+static bool have_other_terms(const struct wait_graph *waits, uint32_t rank, uint32_t opponent)
+{
+	const struct stance *own = &waits->stances[rank], *other = &waits->stances[opponent];
+
+	return stance_terms_differ(own, other) &&
+	       (own->peer == opponent
+			? other->peer == rank &&
+				  other->outline->call.kind != own->outline->call.kind
+			: own->operation && find_counterpart(own, other) == own->operation);
+}
+
 static const char *describe_cycle(const struct writer *writer, const struct finding *finding)
 {
 	const struct wait_graph *waits = writer->waits;
@@ -184,12 +197,24 @@ static const char *describe_cycle(const struct writer *writer, const struct find
 	struct arena *arena = writer->arena;
 	const struct operation *pair[2];
 
+	if (have_other_terms(waits, rank, opponent))
+		return arena_printf(
+			arena, "rank %u passed %s=%" PRId64 " to %s, and rank %u %s=%" PRId64, rank,
+			waits->stances[rank].term->name, waits->stances[rank].term->integer, own,
+			opponent, waits->stances[opponent].term->name,
+			waits->stances[opponent].term->integer);
+
 	switch (writer->charges[rank].basis) {
 	case BASIS_LOCK_HOLDER:
 		return arena_printf(arena,
 				    "waits in %s while it holds a file lock that others need", own);
 	case BASIS_SKIPPED:
-		return arena_printf(arena, "skipped %s, which groups like it have finished", other);
+		if (waits->stances[opponent].peer != RANK_NONE)
+			return arena_printf(arena,
+					    "is in %s with one operation fewer than others there, "
+					    "and keeps rank %u in %s",
+					    own, opponent, other);
+		return arena_printf(arena, "skipped %s, which others like it have finished", other);
 	case BASIS_MINORITY:
 		if (find_unequal_sizes(&waits->stances[rank], &waits->stances[opponent], pair))
 			return arena_printf(

@@ -72,6 +72,8 @@ void groups_init(struct groups *groups, struct roll *roll, const struct stance *
 			if (view->counts == COUNTS_EXACT)
 				group->last_finished =
 					MAX(group->last_finished, view->last_finished);
+			group->has_recent_use |=
+				view->latest || (recorder->pending_only && view->last_finished);
 			if (group->is_inferred)
 				infer_member(group, roll->arena, rank);
 		}
@@ -160,4 +162,11 @@ uint64_t operation_signature(const struct operation *operation)
 		if (text_equal(operation->name, *name) && isalpha((unsigned char)*operation->input))
 			return hash_sizes(hash, operation->input);
 	return hash;
+}
+
+uint64_t stance_signature(const struct stance *stance)
+{
+	uint64_t hash = operation_signature(stance->operation);
+
+	return stance->term ? hash_number(hash, stance->term->integer) : hash;
 }

@@ -9,6 +9,7 @@ struct group {
 	const uint32_t *members;	  /* NULL if it is the whole job */
 	uint32_t member_count;
 	bool is_inferred;	/* its members are those that know it, so some may be missing */
+	bool has_recent_use;	/* some member's recorder still holds a finished operation of it */
 	uint64_t last_finished; /* the highest of any member */
 	uint32_t *inferred;
 };
@@ -44,3 +45,6 @@ const char *comm_group_label(const struct comm_group *view);
 
 /** Equal for collectives that can complete each other: their type and, where it must be, size. */
 uint64_t operation_signature(const struct operation *operation);
+
+/** The same for the collective that @stance waits in, with its root where that is known. */
+uint64_t stance_signature(const struct stance *stance);

@@ -60,13 +60,15 @@ static void note_recorder(struct pace *pace, const struct stance *stance, const 
 		pace->longest_gap_ns = MAX(pace->longest_gap_ns, MAX(recorder->longest_gap_ns, 1));
 }
 
-struct pace pace_measure(const struct roll *roll, const struct stance *stances)
+struct pace pace_measure(const struct roll *roll, const struct stance *stances, bool only_still)
 {
 	struct pace pace = { 0 };
 
 	for (uint32_t rank = 0; rank < roll->rank_count; rank++) {
 		const struct stance *stance = &stances[rank];
 
+		if (only_still && stance->has_moved)
+			continue;
 		pace.window_ns = MAX(pace.window_ns, stance->observed_ns);
 		pace.moved_count += stance->has_moved;
 		pace.has_side_traffic |= stance->has_side_traffic;

@@ -24,7 +24,8 @@ struct pace {
 	bool has_side_traffic;
 };
 
-struct pace pace_measure(const struct roll *roll, const struct stance *stances);
+/** With @only_still, ranks that moved are left out. */
+struct pace pace_measure(const struct roll *roll, const struct stance *stances, bool only_still);
 
 /** How long the pause has to be before it is a hang. */
 int64_t pace_limit_ns(const struct pace *pace);

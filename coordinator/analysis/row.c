@@ -24,7 +24,7 @@ static uint64_t row_key(const struct stance *stance)
 			stance->place->line);
 	if (!stance->operation || stance->operation->kind != OPERATION_COLLECTIVE)
 		return key;
-	key = hash_number(key, operation_signature(stance->operation));
+	key = hash_number(key, stance_signature(stance));
 	/* Groups of one kind share a row, or a large job would have thousands. */
 	return hash_text(key, stance->group->description);
 }

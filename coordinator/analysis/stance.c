@@ -4,6 +4,9 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+/* A rank's arrival at the operation that hangs wakes Gloo's workers too, and so may its peers'. */
+#define WORKER_WAKINGS_MIN 3
+
 /* What one sample shows. */
 struct look {
 	const struct thread *thread; /* the one in the call, or else the main thread */
@@ -13,21 +16,37 @@ struct look {
 	bool is_loose;
 };
 
-/* The argument of torch.distributed's send or recv, which is a global rank. */
-static uint32_t peer_in_variables(const struct link *link, uint32_t rank_count)
+/* A number that the thread of @look passed to its call in torch.distributed, or NULL. */
+static const struct variable *find_argument(const struct look *look, const char *name)
 {
-	const struct activity *activity = link->thread->activity;
-	const struct outline *outline = link->outline;
-	const char *name = outline->call.kind == CALL_SEND ? "dst" : "src";
+	const struct activity *activity = look->thread->activity;
 
-	if (outline->call.kind != CALL_SEND && outline->call.kind != CALL_RECV)
-		return RANK_NONE;
 	for_each_item(variable, activity->variables, activity->variable_count)
-		if (variable->frame == outline->call_frame && !variable->is_real &&
-		    !variable->is_global && text_equal(variable->name, name) &&
-		    variable->integer >= 0 && variable->integer < rank_count)
-			return variable->integer;
-	return RANK_NONE;
+		if (variable->frame == look->outline->call_frame && !variable->is_real &&
+		    !variable->is_global && text_equal(variable->name, name))
+			return variable;
+	return NULL;
+}
+
+/* The `dst` of a send and the `src` of a receive are global ranks. */
+static uint32_t find_peer(const struct look *look, uint32_t rank_count)
+{
+	enum call_kind kind = look->outline->call.kind;
+	const struct variable *peer = kind == CALL_SEND	  ? find_argument(look, "dst")
+				      : kind == CALL_RECV ? find_argument(look, "src")
+							  : NULL;
+
+	return peer && peer->integer >= 0 && peer->integer < rank_count ? peer->integer : RANK_NONE;
+}
+
+/* No recorder keeps a tag or a root. */
+static const struct variable *find_term(const struct look *look)
+{
+	if (look->posture != POSTURE_WAITING || look->is_loose)
+		return NULL;
+	if (call_is_transfer(look->outline->call.kind))
+		return find_argument(look, "tag");
+	return find_argument(look, "src") ?: find_argument(look, "dst");
 }
 
 static struct look look_at(struct roll *roll, uint32_t rank, const struct sample *sample)
@@ -48,9 +67,9 @@ static struct look look_at(struct roll *roll, uint32_t rank, const struct sample
 		look.posture = POSTURE_LOCKED_OUT;
 		look.peer = chain.lock_holder;
 	} else if (chain.end == CHAIN_ENDS_IN_CALL) {
-		look = (struct look){ last->thread, last->outline, POSTURE_WAITING,
-				      peer_in_variables(last, roll->rank_count),
+		look = (struct look){ last->thread, last->outline, POSTURE_WAITING, RANK_NONE,
 				      last->outline->call.kind == CALL_POLL };
+		look.peer = find_peer(&look, roll->rank_count);
 		for_each_item(link, &chain.links[0], chain.count)
 			look.is_loose |= link->tie == TIE_GUESS;
 	} else if (!look.outline->place && look.thread->state != THREAD_BLOCKED) {
@@ -103,6 +122,14 @@ static bool has_returned(const struct look *before, const struct look *after)
 	       hash_variables(before->thread->activity) != hash_variables(after->thread->activity);
 }
 
+/* The same for a thread that the main thread is only guessed to wait for. */
+static bool has_helper_returned(const struct look *before, const struct look *after)
+{
+	return before->is_loose && call_shows_progress(before->outline->call.kind) &&
+	       sleeps_until_done(before) && after->posture != POSTURE_STOPPED &&
+	       thread_has_run(before->thread, after->thread);
+}
+
 static bool looks_the_same(const struct look *before, const struct look *after)
 {
 	return before->posture == after->posture && before->peer == after->peer &&
@@ -115,6 +142,7 @@ static void take_look(struct stance *stance, const struct look *look)
 	stance->posture = look->posture;
 	stance->outline = look->outline;
 	stance->peer = look->peer;
+	stance->term = find_term(look);
 	stance->is_loose = look->is_loose;
 }
 
@@ -135,6 +163,8 @@ static void read_threads(struct roll *roll, uint32_t rank, struct stance *stance
 			first = look;
 		else if (has_returned(&previous, &look))
 			stance->has_moved = true;
+		else if (has_helper_returned(&previous, &look))
+			stance->has_side_traffic = true;
 		if (look.outline->call.kind == CALL_POLL)
 			polling = look;
 		stance->is_steady &= looks_the_same(&first, &look);
@@ -170,9 +200,16 @@ static bool can_hold_up(const struct stance *stance, const struct comm_group *gr
 		return false;
 	if (!text_equal(group->backend, "gloo"))
 		return true;
-	if (kind == CALL_SEND || kind == CALL_RECV)
-		return operation->kind == (kind == CALL_SEND ? OPERATION_SEND : OPERATION_RECV);
-	return kind != CALL_COLLECTIVE || operation->kind == OPERATION_COLLECTIVE;
+	if (operation->kind == OPERATION_COLLECTIVE)
+		return kind != CALL_SEND && kind != CALL_RECV;
+
+	/* A transfer stays unfinished, even when done, until some thread waits for it. */
+	kind = stance->outline->call.kind;
+	if (kind != CALL_SEND && kind != CALL_RECV)
+		return !stance->look_count || (kind != CALL_NONE && kind != CALL_COLLECTIVE);
+	return operation->kind == (kind == CALL_SEND ? OPERATION_SEND : OPERATION_RECV) &&
+	       (stance->peer == RANK_NONE || operation->peer < 0 ||
+		stance->peer == (uint32_t)operation->peer);
 }
 
 static void choose_operation(struct stance *stance)
@@ -212,6 +249,16 @@ static void wait_in_operation(struct roll *roll, struct stance *stance,
 			stance->posture = POSTURE_OCCUPIED;
 		return;
 	}
+	/* A main thread that has not run did not issue it, and does not wait for it. */
+	if (stance->posture == POSTURE_OCCUPIED && stance->look_count && !stance->has_run &&
+	    !is_pending(first, operation->order)) {
+		stance->operation = NULL;
+		stance->group = NULL;
+		return;
+	}
+	if (operation->kind == OPERATION_COLLECTIVE &&
+	    !text_equal(operation->name, stance->outline->call.name))
+		stance->term = NULL;
 	stance->is_loose = stance->look_count && (stance->is_loose || !stance_waits(stance));
 	stance->posture = POSTURE_WAITING;
 	stance->peer = (uint32_t)operation->peer < roll->rank_count ? (uint32_t)operation->peer
@@ -231,6 +278,39 @@ static bool is_held(const struct stance *stance)
 	       stance->is_steady && !stance->is_loose;
 }
 
+/* A heartbeat on a thread and group of its own must not hide that training has stopped. */
+static void note_traffic(struct stance *stance)
+{
+	stance->has_side_traffic = is_held(stance);
+	stance->has_moved = !stance->has_side_traffic;
+}
+
+static uint64_t count_worker_sleeps(const struct sample *sample)
+{
+	uint64_t count = 0;
+
+	for_each_item(thread, sample->threads, sample->thread_count)
+		if (text_equal(thread->activity->name, "pt_gloo_runloop"))
+			count += thread->switches;
+	return count;
+}
+
+/* Gloo's workers wake only for collectives, so they show those that fall between two samples. */
+static bool have_workers_kept_waking(const struct attendee *attendee)
+{
+	uint64_t previous = count_worker_sleeps(attendee->first);
+	uint32_t wakings = 0;
+
+	for (const struct sample *sample = attendee->first + 1; sample <= attendee->last;
+	     sample++) {
+		uint64_t count = count_worker_sleeps(sample);
+
+		wakings += previous && count > previous;
+		previous = count ?: previous;
+	}
+	return wakings >= WORKER_WAKINGS_MIN;
+}
+
 static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stance)
 {
 	const struct attendee *attendee = &roll->ranks[rank];
@@ -240,22 +320,43 @@ static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stanc
 		first = first ?: sample->recorder;
 		stance->recorder = sample->recorder ?: stance->recorder;
 	}
-	if (!first)
+	if (!first) {
+		if (!stance->has_moved && have_workers_kept_waking(attendee))
+			note_traffic(stance);
 		return;
+	}
 	if (roll->capture->info.source == CAPTURE_DUMPS)
 		stance->posture = POSTURE_OCCUPIED;
 	wait_in_operation(roll, stance, first);
 
-	bool has_finished = first->issued - first->unfinished !=
-			    stance->recorder->issued - stance->recorder->unfinished;
+	if (first->issued - first->unfinished !=
+	    stance->recorder->issued - stance->recorder->unfinished)
+		note_traffic(stance);
+	else if (stance->operation && stance->is_steady && !stance->is_loose)
+		stance->has_moved = false;
+}
 
-	/* A heartbeat on a thread and group of its own must not hide that training has stopped. */
-	stance->has_side_traffic = has_finished && is_held(stance);
-	stance->has_moved =
-		has_finished ? !stance->has_side_traffic
-			     : stance->has_moved && !(stance->operation && stance->is_steady &&
-						      !stance->is_loose);
-	stance->is_steady &= !stance->has_moved;
+/* True if the main thread idles as one does that has left the work to another. */
+static bool is_overseeing(const struct roll *roll, uint32_t rank, const struct stance *stance)
+{
+	const struct sample *sample = roll->ranks[rank].last;
+
+	return sample->thread_count && thread_is_idle(sample->threads) &&
+	       !(stance->outline->marks & (MARK_LOADER_WAIT | MARK_QUEUE));
+}
+
+/* Where no main thread waits for another rank, what the other threads exchange is the job. */
+static void credit_side_traffic(const struct roll *roll, struct stance *stances)
+{
+	for_each_item(stance, stances, roll->rank_count)
+		if (stance_waits(stance) && stance->is_steady && !stance->is_loose)
+			return;
+	for_each_item(stance, stances, roll->rank_count) {
+		if (!stance->has_side_traffic || !is_overseeing(roll, stance - stances, stance))
+			continue;
+		stance->has_moved = true;
+		stance->has_side_traffic = stance->is_steady = stance->is_proven = false;
+	}
 }
 
 struct stance *stances_read(struct roll *roll)
@@ -276,7 +377,10 @@ struct stance *stances_read(struct roll *roll)
 		stance->observed_ns = attendee->last->time_ns - attendee->first->time_ns;
 		read_threads(roll, rank, stance);
 		read_recorder(roll, rank, stance);
+		stance->is_steady &= !stance->has_moved;
 	}
+	if (stances)
+		credit_side_traffic(roll, stances);
 	return stances;
 }
 

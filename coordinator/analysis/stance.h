@@ -20,6 +20,7 @@ struct stance {
 	const struct recorder *recorder;   /* or NULL */
 	const struct comm_group *group;	   /* of @operation */
 	const struct operation *operation; /* the recorded one that it waits in, or NULL */
+	const struct variable *term;	   /* the call's tag or root, which partners must share */
 	int64_t observed_ns;		   /* from its first sample to its last */
 	uint32_t peer;			   /* or RANK_NONE */
 	uint16_t look_count;		   /* samples that show where it is */
@@ -54,6 +55,12 @@ static inline bool stance_is_final(const struct stance *stance)
 {
 	return stance->posture == POSTURE_EXITED || stance->posture == POSTURE_STOPPED ||
 	       stance->posture == POSTURE_DEADLOCKED;
+}
+
+/** True if the calls of @a and @b are known to name different tags or roots. */
+static inline bool stance_terms_differ(const struct stance *a, const struct stance *b)
+{
+	return a->term && b->term && a->term->integer != b->term->integer;
 }
 
 /** The name of what @stance waits in: "all_reduce", "file lock"; "" if it does not wait. */

@@ -301,6 +301,77 @@ static void decide_at_standstill(struct hearing *hearing)
 		advise_longer_look(hearing);
 }
 
+/* True for a charged rank that stood still, and for which some rank waited throughout. */
+static bool holds_up_part(const struct hearing *hearing, uint32_t rank)
+{
+	const struct wait_graph *waits = hearing->waits;
+	uint32_t node = waits->awaited_in[rank];
+
+	return hearing->charges[rank].basis != BASIS_NONE && !waits->stances[rank].has_moved &&
+	       node && wait_graph_meeting(waits, node)->is_steady;
+}
+
+/* Beside ranks that move, a long step is likelier than a hang, unless history rules it out. */
+static bool is_beyond_a_long_step(const struct hearing *hearing, uint32_t rank)
+{
+	const struct stance *stance = &hearing->waits->stances[rank];
+
+	return (hearing->pace.has_recorded_wait && hearing->pace.longest_gap_ns) ||
+	       (stance->look_count && !stance->has_run &&
+		!rank_is_working(hearing->waits->roll, rank) &&
+		!sleeps_on_a_timer(hearing->waits->roll, rank));
+}
+
+/* Drop the charges of all but the @count ranks that hold a part up. True if any is blamed. */
+static bool charge_for_part(struct hearing *hearing, uint32_t count)
+{
+	const struct wait_graph *waits = hearing->waits;
+	bool found = false;
+
+	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
+		struct charge *charge = &hearing->charges[rank];
+
+		if (!holds_up_part(hearing, rank)) {
+			*charge = (struct charge){ .basis = BASIS_NONE };
+			continue;
+		}
+		if (wait_graph_meeting(waits, waits->awaited_in[rank])->is_guess) {
+			charge->is_blamed = count == 1 && charge->basis == BASIS_ROOT;
+			charge->confidence = CONFIDENCE_LOW;
+		}
+		cap_confidence(charge, CONFIDENCE_MEDIUM);
+		charge->is_blamed &= is_beyond_a_long_step(hearing, rank);
+		found |= charge->is_blamed;
+	}
+	return found;
+}
+
+/* Groups that do not need each other can hang one at a time. */
+static bool decide_for_part(struct hearing *hearing)
+{
+	struct pace part = pace_measure(hearing->waits->roll, hearing->waits->stances, true);
+	uint32_t moved_count = hearing->pace.moved_count, count = 0;
+
+	for (uint32_t rank = 0; rank < hearing->rank_count; rank++)
+		count += holds_up_part(hearing, rank);
+	if (!count || !part.has_proven_wait || !pace_is_overdue(&part))
+		return false;
+
+	hearing->pace = part;
+	hearing->verdict->pause_ns = part.pause_ns;
+	hearing->verdict->longest_gap_ns = part.longest_gap_ns;
+	if (charge_for_part(hearing, count)) {
+		decide_by_time(hearing);
+	} else {
+		conclude(hearing, VERDICT_UNKNOWN, describe_pause(hearing));
+		advise_longer_look(hearing);
+	}
+	hearing->verdict->headline = arena_printf(hearing->arena, "%s moved; among the rest, %s",
+						  phrase_count(hearing->arena, moved_count, "rank"),
+						  hearing->verdict->headline);
+	return true;
+}
+
 /* Dumps are written when a watchdog fires, each at its own moment, and show no passing of time. */
 static void decide_from_dumps(struct hearing *hearing)
 {
@@ -323,7 +394,7 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 		.charges = charges,
 		.verdict = verdict,
 		.arena = &verdict->arena,
-		.pace = pace_measure(waits->roll, waits->stances),
+		.pace = pace_measure(waits->roll, waits->stances, false),
 		.rank_count = waits->roll->rank_count,
 	};
 
@@ -344,7 +415,7 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 		decide_from_dumps(&hearing);
 	} else if (!hearing.pace.moved_count) {
 		decide_at_standstill(&hearing);
-	} else if (!decide_by_structure(&hearing)) {
+	} else if (!decide_by_structure(&hearing) && !decide_for_part(&hearing)) {
 		decide_while_moving(&hearing);
 	}
 }

@@ -41,23 +41,33 @@ static enum meeting_kind kind_of(const struct stance *stance)
 		       : MEETING_CALL;
 }
 
-static uint64_t meeting_key(const struct stance *stance, uint32_t rank)
+/* True if the transfer of @rank and that of its peer could complete each other. */
+static bool is_answered(const struct stance *stances, uint32_t rank)
 {
+	const struct stance *own = &stances[rank], *other = &stances[own->peer];
+
+	return other->posture == POSTURE_WAITING && other->peer == rank &&
+	       is_send(own) != is_send(other) && !stance_terms_differ(own, other) &&
+	       (!own->group || !other->group || text_equal(own->group->name, other->group->name));
+}
+
+static uint64_t meeting_key(const struct stance *stances, uint32_t rank)
+{
+	const struct stance *stance = &stances[rank];
 	enum meeting_kind kind = kind_of(stance);
 	uint64_t key = hash_number(0, kind);
 
 	if (kind == MEETING_LOCK)
 		return hash_number(key, stance->peer);
-	if (kind == MEETING_TRANSFER) {
-		/* A send and the receive that matches it are one meeting. */
-		key = hash_number(key, is_send(stance) ? rank : stance->peer);
-		return hash_number(key, is_send(stance) ? stance->peer : rank);
-	}
+	/* A send and the receive that matches it are one meeting, which goes by the sender. */
+	if (kind == MEETING_TRANSFER)
+		return hash_number(
+			key, !is_send(stance) && is_answered(stances, rank) ? stance->peer : rank);
 	if (kind == MEETING_CALL)
 		return hash_text(key, stance_operation_name(stance));
 	key = hash_text(hash_text(key, stance->group->name), stance->group->backend);
 	key = hash_number(hash_number(key, stance->group->members_id), stance->operation->sequence);
-	return hash_number(key, operation_signature(stance->operation));
+	return hash_number(key, stance_signature(stance));
 }
 
 static void add_ranks(struct builder *builder)
@@ -76,7 +86,7 @@ static void add_ranks(struct builder *builder)
 			continue;
 		}
 
-		uint32_t number = index_add(&index, arena, meeting_key(stance, rank));
+		uint32_t number = index_add(&index, arena, meeting_key(waits->stances, rank));
 
 		if (number == waits->meeting_count &&
 		    arena_append(arena, waits->meetings, waits->meeting_count))
@@ -128,7 +138,8 @@ static enum attendance attendance_of(const struct stance *member, const struct s
 
 	if (!own)
 		return attendance_by_counts(member, view, wanted->sequence);
-	if (operation_signature(own) != operation_signature(wanted))
+	if (operation_signature(own) != operation_signature(wanted) ||
+	    (own == member->operation && stance_terms_differ(member, waiter)))
 		return ATTENDANCE_ABSENT;
 	if (own == view->latest)
 		return ATTENDANCE_FINISHED;
@@ -154,12 +165,12 @@ static void point_to_anyone(struct builder *builder, uint32_t number, bool even_
 			graph_add_edge(&waits->graph, rank);
 }
 
-/* An inferred group lacks the members that have never used it, and those that were not read. */
+/* An inferred group lacks the members that have not used it lately, and those not read. */
 static void point_to_strangers(struct builder *builder, uint32_t number, const struct group *group)
 {
 	struct wait_graph *waits = builder->waits;
 
-	if (!group->last_finished) {
+	if (!group->has_recent_use) {
 		point_to_anyone(builder, number, false);
 		return;
 	}
@@ -234,9 +245,13 @@ static void explain(struct builder *builder, uint32_t number)
 		graph_add_edge(&waits->graph, waits->stances[meeting->rank].peer);
 }
 
-static int sureness(const struct meeting *meeting)
+/* A rank in a cycle answers first to the others in it. */
+static int sureness(const struct wait_graph *waits, uint32_t node, uint32_t rank)
 {
-	return 4 * !meeting->is_guess + 2 * meeting->is_steady +
+	const struct meeting *meeting = wait_graph_meeting(waits, node);
+	bool is_mutual = waits->components.of_node[node] == waits->components.of_node[rank];
+
+	return 8 * !meeting->is_guess + 4 * is_mutual + 2 * meeting->is_steady +
 	       (meeting->kind != MEETING_TRANSFER);
 }
 
@@ -247,8 +262,7 @@ static void note_awaited(struct wait_graph *waits)
 		{
 			uint32_t *best = &waits->awaited_in[*rank];
 
-			if (!*best || sureness(wait_graph_meeting(waits, node)) >
-					      sureness(wait_graph_meeting(waits, *best)))
+			if (!*best || sureness(waits, node, *rank) > sureness(waits, *best, *rank))
 				*best = node;
 		}
 	}
@@ -274,10 +288,10 @@ int wait_graph_init(struct wait_graph *waits, struct roll *roll, const struct st
 	add_ranks(&builder);
 	for (uint32_t number = 0; number < waits->meeting_count && !arena->failed; number++)
 		explain(&builder, number);
-	if (arena->failed)
+	if (arena->failed || graph_find_components(&waits->graph, &waits->components))
 		return -ENOMEM;
 	note_awaited(waits);
-	return graph_find_components(&waits->graph, &waits->components);
+	return 0;
 }
 
 void wait_graph_deinit(struct wait_graph *waits)

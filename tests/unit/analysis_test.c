@@ -2,6 +2,7 @@
 #include "tests/unit/sketch.h"
 
 #define WAITING IN_TORCH("all_reduce") "train@train.py:20"
+#define RECEIVING IN_TORCH("recv") "pull@train.py:8"
 #define READING "read@libc.so.6 load@data.py:7 train@train.py:18"
 
 static struct capture *job;
@@ -230,7 +231,7 @@ TEST(test_another_shape_of_the_same_size_is_no_mismatch)
 static void add_receiver(uint32_t rank, uint32_t source, bool wakes)
 {
 	add((struct sketched){ .rank = rank,
-			       .stack = IN_TORCH("recv") "pull@train.py:8",
+			       .stack = RECEIVING,
 			       .variable = { .name = "src", .integer = source, .frame = 1 },
 			       .wakes = wakes,
 			       .recorder = paused_in(NULL) });
@@ -359,6 +360,199 @@ TEST(test_ranks_that_finish_operations_are_healthy)
 	assert_true(verdict->is_sure);
 }
 
+static struct recorder *paused_in_transfer(enum operation_kind kind, uint32_t peer)
+{
+	struct recorder *recorder = paused_in(kind == OPERATION_SEND ? "send" : "recv");
+
+	recorder->groups->last_issued--;
+	recorder->groups->pending->kind = kind;
+	recorder->groups->pending->peer = peer;
+	return recorder;
+}
+
+TEST(test_a_send_that_is_not_yet_waited_for_does_not_excuse_its_rank)
+{
+	start_with_waiters(2);
+	add((struct sketched){ .rank = 2,
+			       .stack = READING,
+			       .wait.kind = WAIT_FILE,
+			       .recorder = paused_in_transfer(OPERATION_SEND, 3) });
+	add((struct sketched){
+		.rank = 3, .stack = RECEIVING, .recorder = paused_in_transfer(OPERATION_RECV, 2) });
+	expect(VERDICT_HUNG, "blocked_io", "2");
+}
+
+static void start_with_tags(int64_t sent, int64_t expected)
+{
+	start_with_waiters(2);
+	add((struct sketched){ .rank = 2,
+			       .stack = IN_TORCH("send") "push@train.py:6",
+			       .variable = { .name = "tag", .integer = sent, .frame = 1 },
+			       .recorder = paused_in_transfer(OPERATION_SEND, 3) });
+	add((struct sketched){ .rank = 3,
+			       .stack = RECEIVING,
+			       .variable = { .name = "tag", .integer = expected, .frame = 1 },
+			       .recorder = paused_in_transfer(OPERATION_RECV, 2) });
+}
+
+TEST(test_a_send_and_a_receive_with_other_tags_are_a_cycle)
+{
+	start_with_tags(7, 0);
+	expect(VERDICT_HUNG, "wait_cycle", "2-3");
+	assert_contains(verdict->summary, "passed tag=7");
+}
+
+TEST(test_a_send_and_its_receive_blame_neither)
+{
+	start_with_tags(7, 7);
+	expect(VERDICT_HUNG, "operation_stuck", "");
+}
+
+TEST(test_the_minority_is_blamed_for_another_root)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++)
+		add((struct sketched){
+			.rank = rank,
+			.stack = IN_TORCH("broadcast") "share@train.py:4",
+			.variable = { .name = "src", .integer = rank == 1, .frame = 1 },
+			.recorder = paused_in("broadcast") });
+	expect(VERDICT_HUNG, "collective_mismatch", "1");
+	assert_contains(verdict->summary, "passed src=1");
+}
+
+/* Rank 3 receives from rank 2, which has issued @fewer operations than its fellows. */
+static void start_with_lone_receiver(uint32_t fewer)
+{
+	start_with_waiters(2);
+
+	struct recorder *recorder = paused_in("all_reduce");
+
+	recorder->issued -= fewer;
+	add((struct sketched){ .rank = 2, .stack = WAITING, .recorder = recorder });
+	add((struct sketched){
+		.rank = 3, .stack = RECEIVING, .recorder = paused_in_transfer(OPERATION_RECV, 2) });
+}
+
+TEST(test_an_extra_receive_does_not_blame_its_peer)
+{
+	start_with_lone_receiver(0);
+	expect(VERDICT_HUNG, "wait_cycle", "3");
+}
+
+TEST(test_a_skipped_send_does_not_blame_the_receiver)
+{
+	start_with_lone_receiver(1);
+	expect(VERDICT_HUNG, "wait_cycle", "2");
+}
+
+TEST(test_a_group_that_has_left_the_recorder_may_have_more_members)
+{
+	job = sketch_job(2);
+
+	struct recorder *recorder = sketch_recorder(job, 47, 0.9);
+
+	sketch_issue(job, recorder, sketch_group(job, recorder, "5", 3), "all_reduce");
+	add((struct sketched){ .rank = 0, .stack = WAITING, .recorder = recorder });
+	add((struct sketched){
+		.rank = 1, .stack = READING, .wait.kind = WAIT_FILE, .recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "blocked_io", "1");
+}
+
+/* Ranks 0 and 1 go on, while rank 3 waits for rank 2 in a group of their own. */
+static void start_with_half_moving(double gap_s, enum wait_kind kind)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++) {
+		struct recorder *recorder = sketch_recorder(job, rank < 2 ? 0.1 : 47, gap_s);
+		struct comm_group *group = sketch_group(job, recorder, rank < 2 ? "1" : "2", 10);
+
+		if (rank == 3)
+			sketch_issue(job, recorder, group, "all_reduce");
+		add((struct sketched){ .rank = rank,
+				       .stack = rank == 3 ? WAITING : READING,
+				       .wait.kind = rank == 2 ? kind : WAIT_FUTEX,
+				       .wakes = rank < 2,
+				       .finishes = rank < 2,
+				       .recorder = recorder });
+	}
+}
+
+TEST(test_a_group_can_hang_while_another_moves)
+{
+	start_with_half_moving(0.9, WAIT_FILE);
+	expect(VERDICT_HUNG, "blocked_io", "2");
+	assert_contains(verdict->headline, "2 ranks moved");
+}
+
+TEST(test_a_group_with_long_steps_is_not_hung_beside_a_fast_one)
+{
+	start_with_half_moving(60, WAIT_FILE);
+	verdict = sketch_judge(job);
+	assert_int_not_equal(verdict->status, VERDICT_HUNG);
+}
+
+TEST(test_a_sleeper_with_no_history_is_not_hung_beside_ranks_that_move)
+{
+	start_with_half_moving(0, WAIT_SLEEP);
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+}
+
+TEST(test_a_job_that_trains_on_another_thread_is_healthy)
+{
+	job = sketch_job(2);
+	for (uint32_t rank = 0; rank < 2; rank++)
+		add((struct sketched){ .rank = rank,
+				       .stack = "serve@train.py:40",
+				       .wait.kind = WAIT_POLL,
+				       .second_stack = "step@train.py:3",
+				       .recorder = sketch_recorder(job, 0.1, 0.5),
+				       .finishes = 3 });
+	expect(VERDICT_HEALTHY, "none", "");
+}
+
+TEST(test_a_main_thread_that_a_framework_keeps_is_followed_to_the_users)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = "main_loop@/site-packages/ray/worker.py:9",
+			       .wait.kind = WAIT_POLL,
+			       .second_stack = READING,
+			       .second_wait.kind = WAIT_FILE,
+			       .recorder = paused_in(NULL) });
+	expect(VERDICT_HUNG, "blocked_io", "3");
+}
+
+/* Add a group in which the rank arrived @late_ms after the start of each step of a second. */
+static void add_arrivals(struct recorder *recorder, const char *name, uint32_t late_ms)
+{
+	struct comm_group *group = sketch_group(job, recorder, name, 10);
+
+	group->arrival_count = GROUP_ARRIVALS_MAX;
+	group->arrival_ages_us = arena_new(&job->arena, uint32_t, GROUP_ARRIVALS_MAX);
+	require(group->arrival_ages_us);
+	for (uint32_t i = 0; i < GROUP_ARRIVALS_MAX; i++)
+		group->arrival_ages_us[i] = (1000 * (i + 1) - late_ms) * 1000;
+}
+
+TEST(test_a_stragglers_partner_is_not_blamed_for_being_late_after_it)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++) {
+		struct recorder *recorder = sketch_recorder(job, 0.1, 1);
+
+		add_arrivals(recorder, rank < 2 ? "1" : "2", rank == 2 ? 600 : 0);
+		add_arrivals(recorder, rank % 2 ? "3" : "4", rank < 2 ? 0 : 600);
+		/* The samples happen to miss the waits of rank 3. */
+		add((struct sketched){ .rank = rank,
+				       .stack = rank < 2 ? WAITING : READING,
+				       .wakes = true,
+				       .recorder = recorder,
+				       .finishes = 2 });
+	}
+	expect(VERDICT_SLOW, "straggler", "2");
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
@@ -391,6 +585,19 @@ int main(void)
 		CASE(test_a_lost_host_is_named_with_its_reason),
 		CASE(test_a_heartbeat_does_not_hide_a_hang),
 		CASE(test_ranks_that_finish_operations_are_healthy),
+		CASE(test_a_send_that_is_not_yet_waited_for_does_not_excuse_its_rank),
+		CASE(test_a_send_and_a_receive_with_other_tags_are_a_cycle),
+		CASE(test_a_send_and_its_receive_blame_neither),
+		CASE(test_the_minority_is_blamed_for_another_root),
+		CASE(test_an_extra_receive_does_not_blame_its_peer),
+		CASE(test_a_skipped_send_does_not_blame_the_receiver),
+		CASE(test_a_group_that_has_left_the_recorder_may_have_more_members),
+		CASE(test_a_group_can_hang_while_another_moves),
+		CASE(test_a_group_with_long_steps_is_not_hung_beside_a_fast_one),
+		CASE(test_a_sleeper_with_no_history_is_not_hung_beside_ranks_that_move),
+		CASE(test_a_job_that_trains_on_another_thread_is_healthy),
+		CASE(test_a_main_thread_that_a_framework_keeps_is_followed_to_the_users),
+		CASE(test_a_stragglers_partner_is_not_blamed_for_being_late_after_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
