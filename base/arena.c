@@ -2,11 +2,13 @@
 #include "base/arena.h"
 
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 
 #define BLOCK_MIN (4UL << 10)
 #define BLOCK_MAX (4UL << 20)
+#define RECENT_COUNT 1024
 
 /* Under ASan each allocation is followed by a poisoned gap, so overruns are still caught. */
 #ifdef __SANITIZE_ADDRESS__
@@ -94,12 +96,23 @@ void *arena_grow(struct arena *arena, void *items, uint32_t count, size_t size)
 	return grown;
 }
 
+void arena_share_text(struct arena *arena)
+{
+	arena->recent = arena_new(arena, const char *, RECENT_COUNT);
+}
+
 const char *arena_text(struct arena *arena, const char *text, size_t length)
 {
 	if (!length)
 		return "";
 
 	bool plain = text_is_plain(text, length);
+	const char **recent = plain && arena->recent
+				      ? &arena->recent[XXH3_64bits(text, length) % RECENT_COUNT]
+				      : NULL;
+	if (recent && *recent && !strncmp(*recent, text, length) && !(*recent)[length])
+		return *recent;
+
 	char *copy = arena_alloc(arena, plain ? length + 1 : TEXT_ESCAPED_SIZE(length), 1);
 	if (!copy)
 		return "";
@@ -107,6 +120,8 @@ const char *arena_text(struct arena *arena, const char *text, size_t length)
 		memcpy(copy, text, length);
 	else
 		text_escape(text, length, copy);
+	if (recent)
+		*recent = copy;
 	return copy;
 }
 

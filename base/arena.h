@@ -18,6 +18,7 @@ struct arena {
 	size_t used; /* bytes held, over all blocks */
 	size_t limit;
 	bool failed;
+	const char **recent; /* see arena_share_text() */
 };
 
 #define ARENA_INIT(limit_bytes) ((struct arena){ .limit = (limit_bytes) })
@@ -42,6 +43,9 @@ void *arena_grow(struct arena *arena, void *items, uint32_t count, size_t size);
 		typeof(items) grown_ = arena_grow(arena, items, count, sizeof(*(items))); \
 		grown_ ? &((items) = grown_)[(count)++] : NULL;                           \
 	})
+
+/** From now on, let arena_text() return a recent copy of the same text instead of a new one. */
+void arena_share_text(struct arena *arena);
 
 /* These three never return NULL: on failure they give "" and set @failed. */
 

@@ -70,6 +70,7 @@ int capture_create(const struct capture_info *info, struct capture **ret)
 	if (info->job.world_size > RANKS_MAX || !is_time(info->start_ns))
 		return -EBADMSG;
 	capture->arena = ARENA_INIT(CAPTURE_BYTES_MAX);
+	arena_share_text(&capture->arena);
 	capture->dictionary = DICTIONARY_INIT(CAPTURE_DICTIONARY_BYTES_MAX);
 
 	without_gaps.gap_count = 0;
@@ -145,6 +146,15 @@ static void forget_wild_times(struct recorder *recorder)
 	}
 }
 
+static struct sample *append_sample(struct capture *capture, struct process *process)
+{
+	if (!capture->samples_each)
+		return arena_append(&capture->arena, process->samples, process->sample_count);
+	if (!process->samples)
+		process->samples = arena_new(&capture->arena, struct sample, capture->samples_each);
+	return process->samples ? &process->samples[process->sample_count++] : NULL;
+}
+
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample)
 {
 	if (index >= capture->process_count || !is_time(sample->time_ns))
@@ -155,14 +165,13 @@ int capture_add_sample(struct capture *capture, uint32_t index, const struct sam
 		process->sample_count ? &process->samples[process->sample_count - 1] : NULL;
 	struct sample whole = *sample;
 
-	if (process->sample_count == PROCESS_SAMPLES_MAX)
+	if (process->sample_count == (capture->samples_each ?: PROCESS_SAMPLES_MAX))
 		return -E2BIG;
 	if ((previous && sample->round <= previous->round) ||
 	    sample_fill_unchanged(&whole, previous))
 		return -EBADMSG;
 
-	struct sample *added =
-		arena_append(&capture->arena, process->samples, process->sample_count);
+	struct sample *added = append_sample(capture, process);
 	if (!added)
 		return -ENOMEM;
 	if (sample->recorder)

@@ -93,6 +93,8 @@ struct capture {
 	struct process *processes;
 	uint32_t host_count;
 	uint32_t process_count;
+	/* If set before the first sample: the most that a process gets, which saves growing. */
+	uint32_t samples_each;
 };
 
 extern const struct codec_type job_codec;

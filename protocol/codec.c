@@ -184,12 +184,19 @@ int codec_encode(const struct codec_type *type, const void *value, msgpack_sbuff
 
 struct decoder {
 	struct arena *arena;
+	struct arena *outer;
+	const void *outermost;		   /* the struct whose arrays go to @outer */
 	const struct codec_type *bad_type; /* the innermost field that was refused */
 	const struct codec_field *bad_field;
 };
 
 static bool unpack_struct(struct decoder *decoder, const struct codec_type *type,
 			  const msgpack_object *object, void *value);
+
+static struct arena *arena_for(const struct decoder *decoder, const void *value)
+{
+	return value == decoder->outermost ? decoder->outer : decoder->arena;
+}
 
 static bool unpack_integer(const struct codec_field *field, const msgpack_object *object,
 			   void *value)
@@ -215,7 +222,7 @@ static bool unpack_integer(const struct codec_field *field, const msgpack_object
 static bool unpack_elements(struct decoder *decoder, const struct codec_field *field,
 			    const msgpack_object *objects, uint32_t count, void *value)
 {
-	char *elements = store_elements(field, value, count, decoder->arena);
+	char *elements = store_elements(field, value, count, arena_for(decoder, value));
 
 	for (uint32_t i = 0; elements && i < count; i++) {
 		if (!unpack_struct(decoder, field->type, &objects[i],
@@ -231,7 +238,8 @@ static bool unpack_numbers(struct decoder *decoder, const struct codec_field *fi
 	if (bin->size % field->size || bin->size / field->size > field->limit)
 		return false;
 
-	char *elements = store_elements(field, value, bin->size / field->size, decoder->arena);
+	char *elements =
+		store_elements(field, value, bin->size / field->size, arena_for(decoder, value));
 	if (elements && bin->size)
 		memcpy(elements, bin->ptr, bin->size);
 	return elements != NULL;
@@ -321,8 +329,14 @@ static bool unpack_struct(struct decoder *decoder, const struct codec_type *type
 int codec_decode(const struct codec_type *type, const void *bytes, size_t size, struct arena *arena,
 		 struct error *err, void *ret)
 {
+	return codec_decode_apart(type, bytes, size, arena, arena, err, ret);
+}
+
+int codec_decode_apart(const struct codec_type *type, const void *bytes, size_t size,
+		       struct arena *outer, struct arena *arena, struct error *err, void *ret)
+{
 	_cleanup_(msgpack_unpacked_destroy) msgpack_unpacked unpacked = { 0 };
-	struct decoder decoder = { .arena = arena };
+	struct decoder decoder = { .arena = arena, .outer = outer, .outermost = ret };
 	size_t offset = 0;
 
 	clear(type, ret);

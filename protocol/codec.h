@@ -99,6 +99,11 @@ int codec_encode(const struct codec_type *type, const void *value, msgpack_sbuff
 int codec_decode(const struct codec_type *type, const void *bytes, size_t size, struct arena *arena,
 		 struct error *err, void *ret);
 
+/** As codec_decode(), but the arrays of the outermost struct go to @outer, and the rest to @arena.
+ */
+int codec_decode_apart(const struct codec_type *type, const void *bytes, size_t size,
+		       struct arena *outer, struct arena *arena, struct error *err, void *ret);
+
 /** Copy the fields in the table, and all that they point to. Return: 0 or -ENOMEM. */
 int codec_copy(const struct codec_type *type, const void *value, struct arena *arena, void *ret);
 

@@ -140,6 +140,12 @@ int message_open(const void *bytes, size_t size, struct error *err, struct messa
 int message_decode(const struct message *message, struct arena *arena, struct error *err,
 		   union message_body *ret)
 {
+	return message_decode_apart(message, arena, arena, err, ret);
+}
+
+int message_decode_apart(const struct message *message, struct arena *outer, struct arena *arena,
+			 struct error *err, union message_body *ret)
+{
 	const struct codec_type *type =
 		message->kind < ARRAY_SIZE(bodies) ? bodies[message->kind] : NULL;
 
@@ -152,7 +158,8 @@ int message_decode(const struct message *message, struct arena *arena, struct er
 		return error_say(err, -ENOTSUP, "hangdx %s knows no message of kind %u",
 				 HANGDX_VERSION, message->kind);
 	if (!message->compressed)
-		return codec_decode(type, message->body, message->body_size, arena, err, ret);
+		return codec_decode_apart(type, message->body, message->body_size, outer, arena,
+					  err, ret);
 
 	/* This is also above the limit if the frame is damaged or does not give its size. */
 	unsigned long long size = ZSTD_getFrameContentSize(message->body, message->body_size);
@@ -166,7 +173,7 @@ int message_decode(const struct message *message, struct arena *arena, struct er
 	if (ZSTD_decompressDCtx(decompressor, plain, size, message->body, message->body_size) !=
 	    size)
 		return error_say(err, -EBADMSG, "a compressed %s is damaged", type->name);
-	return codec_decode(type, plain, size, arena, err, ret);
+	return codec_decode_apart(type, plain, size, outer, arena, err, ret);
 }
 
 size_t entries_add(struct entries *entries, const struct dictionary *dictionary, uint64_t id,

@@ -155,6 +155,10 @@ int message_open(const void *bytes, size_t size, struct error *err, struct messa
 int message_decode(const struct message *message, struct arena *arena, struct error *err,
 		   union message_body *ret);
 
+/** The same, through codec_decode_apart(). */
+int message_decode_apart(const struct message *message, struct arena *outer, struct arena *arena,
+			 struct error *err, union message_body *ret);
+
 /**
  * Add what @dictionary has under @id to @entries, which started empty. It is not copied.
  *

@@ -274,7 +274,7 @@ static int add_samples(struct merge *merge, uint32_t index, const struct samples
 	return 0;
 }
 
-/* Samples are the bulk, so they are decoded where they will stay. The rest is copied from there. */
+/* What samples point to is the bulk, so it is decoded where it will stay. The rest is copied. */
 static int decode(struct merge *merge, struct contributor *host, const struct message *message,
 		  struct arena *scratch, struct error *err, union message_body *ret)
 {
@@ -286,7 +286,7 @@ static int decode(struct merge *merge, struct contributor *host, const struct me
 				 HOST_BYTES_MAX >> 20);
 	arena->limit = MIN(before + MESSAGE_DECODED_MAX, limit);
 
-	int result = message_decode(message, arena, err, ret);
+	int result = message_decode_apart(message, scratch, arena, err, ret);
 
 	arena->limit = limit;
 	arena->failed = false;
@@ -372,6 +372,7 @@ int merge_create(const struct capture_info *info, const struct host *hosts, uint
 		merge_destroy(merge);
 		return result;
 	}
+	merge->capture->samples_each = round_count;
 	merge->progress = (struct progress){ .hosts_asked = host_count,
 					     .world_size = info->job.world_size,
 					     .round_count = round_count };

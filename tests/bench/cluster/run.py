@@ -58,6 +58,12 @@ def culprit_of(hosts):
     return hosts // 2 * RANKS_PER_HOST + CULPRIT
 
 
+def count_hosts_up(log):
+    time.sleep(1)  # reading a long log more often would slow the agents down
+    events = re.findall(r"(gpu\d+)( is up|: )", log.read_text())
+    return list(dict(events).values()).count(" is up")
+
+
 def peak_memory(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
@@ -82,7 +88,7 @@ def measure_cluster(options, hosts):
         start_agents(stack, options, hosts, theirs, folder / "agent")
         _, size, rounds = round_trip()
         start_agents(stack, options, hosts, ours, folder / "agent")
-        wait_until(lambda: (folder / "log").read_text().count(" is up") >= hosts, "agents", 900)
+        wait_until(lambda: count_hosts_up(folder / "log") == hosts, "the agents", 900)
         route = ["--coordinator", ours, "--key", folder / "operator", "--timeout", 60]
         (job,) = hangdx_json("jobs", *route)["jobs"]
 
