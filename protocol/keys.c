@@ -11,7 +11,7 @@
 #define KEY_FILE_BYTES_MAX 4096
 #define Z85_SIZE (KEY_BYTES / 4 * 5 + 1)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 
 const char *key_to_text(const struct key *key, char ret[KEY_TEXT_SIZE])
 {
@@ -29,11 +29,23 @@ bool key_from_text(const char *text, struct key *ret)
 	return true;
 }
 
+/* A lone carriage return ends a line too, or a comment would hide all the keys after it. */
+static char *take_line(char **text)
+{
+	const char *end = *text ? strpbrk(*text, "\r\n") : NULL;
+	bool is_pair = end && text_starts_with(end, "\r\n");
+	char *line = strsep(text, "\r\n");
+
+	if (is_pair)
+		++*text;
+	return line;
+}
+
 int keys_next_line(char **text, uint32_t *line_number, int most, char **ret)
 {
 	int count = 0;
 
-	for (char *line, *rest; !count && (line = strsep(text, "\n"));) {
+	for (char *line, *rest; !count && (line = take_line(text));) {
 		++*line_number;
 		if (text_starts_with(line, BYTE_ORDER_MARK))
 			line += strlen(BYTE_ORDER_MARK);

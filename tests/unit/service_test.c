@@ -179,7 +179,7 @@ TEST(test_the_list_is_read_as_people_write_it)
 {
 	_cleanup_(allowed_destroyp) struct allowed *allowed = NULL;
 
-	write_list("\xef\xbb\xbf# keys\r\n\r\n  Operator\t" KEY_A " # Ada\r\nuser " KEY_B " 1234");
+	write_list("\xef\xbb\xbf# keys\r\n\r\n  Operator\t" KEY_A " # Ada\ruser " KEY_B " 1234");
 	require(!allowed_create(rig.folder, &(struct error){ 0 }, &allowed));
 	assert_int_equal(allowed_rights(allowed, KEY_A).uid, ANY_USER);
 	assert_false(allowed_rights(allowed, KEY_A).may_serve);
