@@ -73,11 +73,11 @@ struct verdict {
 	enum verdict_status status;
 	enum cause cause;
 	enum confidence confidence;
+	bool is_sure;	      /* looking for longer would not change it */
 	const char *headline; /* "no collective has finished for 47 s (...)" */
 	const char *summary;  /* the headline and the first finding, as one line */
 	const char *next_step;
 	struct rankset culprits;
-	bool is_sure; /* looking for longer would not change it */
 
 	struct finding *findings;
 	uint32_t finding_count;

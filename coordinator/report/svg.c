@@ -10,7 +10,7 @@
 /* In pixels. */
 #define PICTURE_WIDTH_MIN 1200
 #define PICTURE_WIDTH_MAX 4800
-#define STACK_WIDTH 160 /* what the picture grows by for each distinct stack */
+#define STACK_WIDTH 280 /* what the picture grows by for each distinct stack */
 #define MARGIN 12
 #define HEADER_HEIGHT 84
 #define ROW_HEIGHT 18
@@ -62,7 +62,7 @@ static void write_header(const struct report *report, unsigned int width, uint32
 	const char *title = label_title(report->arena, report->capture, report->verdict);
 
 	if (report->verdict)
-		title = arena_printf(report->arena, "%s: %s", title, report->verdict->summary);
+		title = arena_printf(report->arena, "%s: %s", title, report->verdict->headline);
 	fprintf(report->out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%u\" height=\"%u\" "
@@ -89,6 +89,8 @@ static const char *box_text(struct arena *arena, const struct flame *flame, uint
 	if (node->frame && node->thread_count != flame->merge.nodes[node->parent].thread_count &&
 	    terminal_width(owners) + 3 * LABEL_COLUMNS_MIN < columns)
 		mark = arena_printf(arena, "%s%s: ", mark, owners);
+	if (node->frame && terminal_width(mark) + terminal_width(label) > columns)
+		label = label_function(arena, node->frame);
 	return arena_printf(
 		arena, "%s%s", mark,
 		terminal_shorten(arena, label, columns - terminal_width(mark) + !!*mark));

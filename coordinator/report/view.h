@@ -19,7 +19,7 @@ struct view {
 	struct arena *arena;
 	struct roll roll;
 	struct view_table frames, stacks, threads, processes, looks;
-	size_t bytes; /* of all the tables, as JSON */
+	size_t bytes; /* that the ranks have added to the tables, as JSON */
 };
 
 /** The number of @frame, or null for NULL. */

@@ -282,6 +282,7 @@ static json_t *with_plain_processes(struct view *view, json_t *root)
 
 json_t *view_with_ranks(struct view *view, json_t *root)
 {
+	view->bytes = 0; /* the flame graph has a limit of its own */
 	root = (view->report->verdict ? with_each_rank : with_plain_processes)(view, root);
 	root = json_with_key(root, "frames", json_incref(view->frames.items));
 	root = json_with_key(root, "stacks", json_incref(view->stacks.items));

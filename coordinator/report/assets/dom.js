@@ -36,7 +36,13 @@ function section(id, title, hint, ...content) {
 }
 
 function table(headings, rows) {
-  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((text) => h("th", { scope: "col" }, text)),
+    ),
+  );
   return h("div.scroll", h("table", head, h("tbody", rows)));
 }
 

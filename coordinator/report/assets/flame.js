@@ -11,9 +11,10 @@ const FRAME_KINDS = {
   kernel: "kernel",
 };
 
-function frameLegend() {
+function frameLegend(boxes) {
   const keys = Object.entries(FRAME_KINDS).map(([kind, text]) => h(`li.box.${kind}`, text));
-  return h("ul.legend.kinds", keys, h("li.box.native.blamed", "✕ only culprits"));
+  const blamed = boxes.some((box) => box.culprit) && h("li.box.native.blamed", "✕ only culprits");
+  return h("ul.legend.kinds", keys, blamed);
 }
 
 class FlameGraph {
@@ -103,7 +104,9 @@ class FlameGraph {
       const isWide = (box) => box.width / top.width >= FLAME_SHARE_MIN;
       level = level.filter((box) => isWide(box) || box.culprit || box.hasMatch);
       for (const box of level) {
-        buttons.push(this.button(box, row, (box.left - top.left) / top.width, box.width / top.width));
+        buttons.push(
+          this.button(box, row, (box.left - top.left) / top.width, box.width / top.width),
+        );
       }
       level = level.flatMap((box) => box.children);
     }
@@ -126,7 +129,7 @@ class FlameGraph {
         this.chooser,
         h("input", { type: "search", placeholder: label, "aria-label": label, oninput }),
         this.found,
-        frameLegend(),
+        frameLegend(this.boxes),
       ),
       this.element,
       this.detail,

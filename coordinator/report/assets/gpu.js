@@ -46,8 +46,16 @@ function renderGpu(model) {
     "GPU times",
     `Summed over ${counted(gpu.processes, "rank")} and ${gpu.traced}.${dropped}`,
     gpu.straggler && h("p.next", gpu.straggler),
-    gpuTable(model, "Kernel", gpu.rows.filter(({ kernel }) => kernel)),
-    gpuTable(model, "Call", gpu.rows.filter(({ kernel }) => !kernel)),
+    gpuTable(
+      model,
+      "Kernel",
+      gpu.rows.filter(({ kernel }) => kernel),
+    ),
+    gpuTable(
+      model,
+      "Call",
+      gpu.rows.filter(({ kernel }) => !kernel),
+    ),
     ranks.length > 0 && table(["Busiest ranks", "In compute kernels", "In NCCL’s kernels"], ranks),
   );
 }

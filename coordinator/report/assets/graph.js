@@ -37,7 +37,8 @@ function measureDepths(nodes, top) {
     node.targets = node.targets.filter((target) => !node.reach.has(target));
     for (const target of settled) node.reach.add(target);
     node.depth = Math.max(node.party.isEnd ? 0 : top, ...settled.map(({ depth }) => depth + 1));
-    while (nodes.filter(({ depth }) => depth === node.depth).length > GRAPH_LAYER_WIDTH) node.depth++;
+    while (nodes.filter(({ depth }) => depth === node.depth).length > GRAPH_LAYER_WIDTH)
+      node.depth++;
   };
   nodes.forEach(visit);
 }
@@ -105,7 +106,11 @@ function drawEdges(graph, canvas, edges) {
   const marker = svg("marker", { ...head, markerWidth: 6, markerHeight: 6 });
   let lane = 0;
   marker.append(svg("polygon", { points: "0,0 8,4 0,8" }));
-  fill(canvas, marker, edges.map(([from, to]) => arrow(edgePath(from, to, frame, () => lane++))));
+  fill(
+    canvas,
+    marker,
+    edges.map(([from, to]) => arrow(edgePath(from, to, frame, () => lane++))),
+  );
 }
 
 function renderGraph(model) {
@@ -116,7 +121,11 @@ function renderGraph(model) {
   const hasRing = ring.length > 1 && ring.length <= RING_RANKS_MAX;
   const hasArrows = hasRing || edges.length > 0;
   const canvas = svg("svg", { "aria-hidden": true });
-  const graph = h("div.graph", canvas, layers.map((boxes) => h("div.layer", boxes)));
+  const graph = h(
+    "div.graph",
+    canvas,
+    layers.map((boxes) => h("div.layer", boxes)),
+  );
   new ResizeObserver(() => drawEdges(graph, canvas, edges)).observe(graph);
   return section(
     "waits",

@@ -58,7 +58,10 @@ class RankGrid {
         h("span.name", { title: name }, name),
         this.model.size > GRID_NUMBERED_RANKS && span && h("span", `${ranks[0]}–${ranks.at(-1)}`),
       ),
-      h("div.cells", ranks.map((rank) => this.cell(rank))),
+      h(
+        "div.cells",
+        ranks.map((rank) => this.cell(rank)),
+      ),
     );
   }
 
@@ -70,7 +73,10 @@ class RankGrid {
       if (!hosts.length || host[hosts.at(-1)[0]] !== host[rank]) hosts.push([]);
       hosts.at(-1).push(rank);
     }
-    fill(this.hosts, hosts.map((ranks) => this.host(ranks)));
+    fill(
+      this.hosts,
+      hosts.map((ranks) => this.host(ranks)),
+    );
     this.hosts.querySelector("button")?.setAttribute("tabindex", 0);
     if (!this.map) return;
     this.position.textContent = `Part ${page + 1} of ${this.pageCount}, which the map outlines`;

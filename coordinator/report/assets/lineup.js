@@ -33,7 +33,13 @@ function renderLineup(model, { name, groups, positions, others }) {
     const transfers = position.transfers.map((text) => h("div", "● ", h("code", text)));
     return h(
       "tr",
-      h("th", { scope: "row" }, isBlamed && [chip(model.party(ranks.first)), " "], link, ranks.size > 2 && h("small", ranks.brief)),
+      h(
+        "th",
+        { scope: "row" },
+        isBlamed && [chip(model.party(ranks.first)), " "],
+        link,
+        ranks.size > 2 && h("small", ranks.brief),
+      ),
       columns.map((sequence) => lineupCell(position, sequence)),
       hasTransfers && h(transfers.length ? "td.pending" : "td", transfers),
     );
@@ -41,7 +47,11 @@ function renderLineup(model, { name, groups, positions, others }) {
   const headings = ["Who", ...columns.map((sequence) => `#${sequence}`)];
   return h(
     "div.lineup",
-    h("h3", `Group ${name}`, groups > 1 && h("small", ` and ${counted(groups - 1, "other")} like it`)),
+    h(
+      "h3",
+      `Group ${name}`,
+      groups > 1 && h("small", ` and ${counted(groups - 1, "other")} like it`),
+    ),
     columns.length > 0 || hasTransfers
       ? table(hasTransfers ? [...headings, "Sends and receives"] : headings, rows)
       : h("p.hint", "No operation is recorded."),
@@ -51,10 +61,16 @@ function renderLineup(model, { name, groups, positions, others }) {
 
 function renderLineups(model) {
   const { lineups, leftOut } = model.groups;
-  const draw = (list) => h("div.lineups", list.map((lineup) => renderLineup(model, lineup)));
+  const draw = (list) =>
+    h(
+      "div.lineups",
+      list.map((lineup) => renderLineup(model, lineup)),
+    );
   const fold = (list, text) => {
     const count = list.reduce((sum, { groups }) => sum + groups, 0);
-    return count > 0 && h("details", h("summary", `${counted(count, "group")} ${text}`), draw(list));
+    return (
+      count > 0 && h("details", h("summary", `${counted(count, "group")} ${text}`), draw(list))
+    );
   };
   const busy = lineups.filter(({ pending }) => pending);
   if (!lineups.length) return null;
@@ -65,7 +81,10 @@ function renderLineups(model) {
       "● marks one that is issued and unfinished.",
     draw(busy.slice(0, LINEUPS_OPEN)),
     fold(busy.slice(LINEUPS_OPEN), "more with unfinished operations"),
-    fold(lineups.filter(({ pending }) => !pending), "with nothing unfinished"),
+    fold(
+      lineups.filter(({ pending }) => !pending),
+      "with nothing unfinished",
+    ),
     leftOut > 0 && h("p.hint", `Not shown: ${counted(leftOut, "more group")}.`),
   );
 }

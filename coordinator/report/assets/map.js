@@ -86,7 +86,11 @@ class RankMap {
 
   paintAxis(pen) {
     const { order } = this.grid;
-    for (const [share, alignment] of [[0, "left"], [0.5, "center"], [1, "right"]]) {
+    for (const [share, alignment] of [
+      [0, "left"],
+      [0.5, "center"],
+      [1, "right"],
+    ]) {
       const rank = order[Math.min(Math.floor(share * order.length), order.length - 1)];
       pen.textAlign = alignment;
       pen.fillText(`rank ${rank}`, share * this.width, this.height + MAP_MARGIN + 2);

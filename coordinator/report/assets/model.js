@@ -77,7 +77,9 @@ function rowParties(verdict) {
   }));
   [...parties]
     .sort((a, b) => b.ranks.size - a.ranks.size)
-    .forEach((party, index) => (party.look = `tint${index && 1 + ((index - 1) % (ROW_TINTS - 1))}`));
+    .forEach(
+      (party, index) => (party.look = `tint${index && 1 + ((index - 1) % (ROW_TINTS - 1))}`),
+    );
   return parties;
 }
 
@@ -97,7 +99,12 @@ class Model {
     }));
     const found = view.verdict.findings.flatMap(findingParties);
     this.partyOf = new Array(this.size);
-    this.parties = [...found, ...this.furtherCulprits(found), ...rowParties(view.verdict), ...unseen];
+    this.parties = [
+      ...found,
+      ...this.furtherCulprits(found),
+      ...rowParties(view.verdict),
+      ...unseen,
+    ];
     for (const party of this.parties) {
       party.members = 0;
       party.ranks.forEach((rank) => {

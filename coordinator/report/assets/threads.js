@@ -13,7 +13,10 @@ function renderStack(model, { stack: number, variables = {} }, allFrames) {
     const shown = allFrames || frame.kind === "user" ? { ...frame, place: frame.path } : frame;
     return frameLine(shown, variables[depth] && h("span.variables", variables[depth]));
   });
-  return [h("ol.frames", lines), stack.incomplete && h("p.hint", `Incomplete: ${stack.incomplete}`)];
+  return [
+    h("ol.frames", lines),
+    stack.incomplete && h("p.hint", `Incomplete: ${stack.incomplete}`),
+  ];
 }
 
 /** Threads of a pool that are all at the same place are shown once. */
@@ -39,7 +42,8 @@ function renderThreads(model, threads, isFirst, allFrames) {
       "summary",
       h("strong", threads.length > 1 && `${threads.length} × `, thread.name),
       ` ${thread.doing} `,
-      thread.tid > 0 && h("span.hint", `tid ${ids.join(", ")}`, threads.length > ids.length && ", …"),
+      thread.tid > 0 &&
+        h("span.hint", `tid ${ids.join(", ")}`, threads.length > ids.length && ", …"),
     ),
     renderStack(model, thread, allFrames),
   );
@@ -68,7 +72,11 @@ function renderProcess(model, number, allFrames) {
 /** The processes with these numbers, below a switch for the frames that are folded away. */
 function renderProcesses(model, numbers) {
   const list = h("div");
-  const draw = () => fill(list, numbers.map((one) => renderProcess(model, one, model.allFrames)));
+  const draw = () =>
+    fill(
+      list,
+      numbers.map((one) => renderProcess(model, one, model.allFrames)),
+    );
   const onchange = (event) => {
     model.allFrames = event.target.checked;
     draw();

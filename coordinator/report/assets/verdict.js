@@ -49,7 +49,11 @@ function renderFinding(model, finding) {
   const first = new Ranks(finding.ranks).first;
   const clues = finding.clues.map(({ text, frames }) => [
     h("p", text, frames.length > 0 && ":"),
-    frames.length > 0 && h("ol.frames", frames.map((frame) => frameLine(model.frames[frame]))),
+    frames.length > 0 &&
+      h(
+        "ol.frames",
+        frames.map((frame) => frameLine(model.frames[frame])),
+      ),
   ]);
   const cycle = finding.cycle.replaceAll("->", "→");
   return h(
@@ -83,12 +87,16 @@ function renderSummary({ summary }) {
 }
 
 function renderUnseen(model) {
-  const isTold = ({ ranks, exited }) => exited && model.party(new Ranks(ranks).first).look !== "unseen";
+  const isTold = ({ ranks, exited }) =>
+    exited && model.party(new Ranks(ranks).first).look !== "unseen";
   const absences = model.verdict?.absences.filter((absence) => !isTold(absence)) ?? [];
   const items = [
     ...absences.map(({ ranks, why }) => `${new Ranks(ranks)}: ${why}`),
     ...model.gaps.map(({ what, remedy }) => (remedy ? `${what} (${remedy})` : what)),
   ];
-  const list = h("ul", items.map((text) => h("li", text)));
+  const list = h(
+    "ul",
+    items.map((text) => h("li", text)),
+  );
   return items.length > 0 && section("unseen", "Not seen", "", list);
 }

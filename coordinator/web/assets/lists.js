@@ -72,7 +72,12 @@ function jobTable(jobs, incidents, snapshotButton) {
   const open = new Map(incidents.filter(isOpen).map((entry) => [entry.job.name, entry]));
   const sorted = [...jobs].sort((a, b) => open.has(b.name) - open.has(a.name));
   return longTable(["Job", "Program", "User ID", "Ranks", "Hosts", ""], sorted, (job) => [
-    h("td", jobLink(job), " ", open.has(job.name) && statusBadge(open.get(job.name).verdict.status)),
+    h(
+      "td",
+      jobLink(job),
+      " ",
+      open.has(job.name) && statusBadge(open.get(job.name).verdict.status),
+    ),
     h("td.code", { title: job.program }, job.program.split("/").at(-1)),
     h("td", `${job.uid}`),
     h("td.brief", ranksAlive(job)),

@@ -31,7 +31,8 @@ async function call(path, parameters = {}, method = "GET") {
     throw new Error("the page’s server does not answer; check that hangdx web still runs");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) throw new SignedOut("That token is wrong, or the server has a new one.");
+  if (reply.status === 401)
+    throw new SignedOut("That token is wrong, or the server has a new one.");
   const { error } = await reply.json().catch(() => ({}));
   throw new Error([error?.message ?? reply.statusText, error?.remedy].filter(Boolean).join("; "));
 }
@@ -54,7 +55,8 @@ function drawNav(trail = [], tools = []) {
     localStorage.removeItem(TOKEN_KEY);
     signIn();
   };
-  const button = localStorage.getItem(TOKEN_KEY) && h("button.link", { onclick: signOut }, "Sign out");
+  const button =
+    localStorage.getItem(TOKEN_KEY) && h("button.link", { onclick: signOut }, "Sign out");
   fill(nav, h("a.home", { href: "#/" }, "hangdx"), trail, h("span.tools", tools, button));
 }
 
@@ -178,7 +180,11 @@ async function jobPage(name) {
 async function capturePage(id) {
   const view = await ask(`captures/${id}`, { format: "view" });
   const wholeRank = (rank) =>
-    h("button.link", { onclick: () => download(id, { format: "html", rank }) }, "download a report");
+    h(
+      "button.link",
+      { onclick: () => download(id, { format: "html", rank }) },
+      "download a report",
+    );
   return () => {
     document.title = view.title;
     drawNav(["›", h("span", "job ", jobLink(view.job))], downloadTools(id));
@@ -208,7 +214,10 @@ function pageOf(hash) {
   const job = hash.match(/^#\/job\/(.+)/)?.[1];
   const capture = hash.match(/^#\/capture\/(\w+)$/)?.[1];
   if (capture) return { load: () => capturePage(capture), isLive: false };
-  return { load: async () => (job ? jobPage(decodeURIComponent(job)) : overviewPage()), isLive: true };
+  return {
+    load: async () => (job ? jobPage(decodeURIComponent(job)) : overviewPage()),
+    isLive: true,
+  };
 }
 
 async function navigate() {
