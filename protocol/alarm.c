@@ -12,13 +12,12 @@ const struct codec_type watch_order_codec = CODEC_TYPE(watch_order,
 	CODEC_STRUCT(1, watch_order, selector, selector_codec),
 	CODEC_ARRAY(2, watch_order, logs, log_count, log_codec, WATCH_LOGS_MAX),
 	CODEC_ENUM(3, watch_order, backend, BACKEND_PROC),
-	CODEC_BOOL(4, watch_order, has_every_job),
-	CODEC_BOOL(5, watch_order, avoids_probes));
+	CODEC_BOOL(4, watch_order, avoids_probes));
 
 const struct codec_type alarm_codec = CODEC_TYPE(alarm,
 	CODEC_STRUCT(1, alarm, job, job_codec),
 	CODEC_INT(2, alarm, time_ns),
-	CODEC_ENUM(3, alarm, kind, ALARM_TIMEOUT),
+	CODEC_ENUM(3, alarm, kind, ALARM_BUSY),
 	CODEC_ENUM(4, alarm, trigger, TRIGGER_LOG));
 
 const struct codec_type testimony_codec = CODEC_TYPE(testimony,

@@ -2,11 +2,13 @@
 /* What a watching agent tells a hub without being asked. docs/watching.md has the conversation. */
 #pragma once
 
+#include "base/clock.h"
 #include "protocol/backend.h"
 #include "protocol/history.h"
 #include "protocol/selection.h"
 
 #define WATCH_LOGS_MAX 16
+#define TIMEOUT_ECHO_NS (30 * NS_PER_S) /* a host tells of no further timeout of a job so soon */
 #define TESTIMONY_CAPTURE_BYTES_MAX (4 << 20)
 
 struct watched_log {
@@ -14,11 +16,10 @@ struct watched_log {
 };
 
 struct watch_order {
-	struct selector selector;
+	struct selector selector; /* every job that fits is watched; with no job named, all do */
 	struct watched_log *logs;
 	uint32_t log_count;
-	uint8_t backend;    /* enum backend; with BACKEND_PROC there are no probes either */
-	bool has_every_job; /* instead of the selector's */
+	uint8_t backend; /* enum backend; with BACKEND_PROC there are no probes either */
 	bool avoids_probes;
 };
 
@@ -31,6 +32,7 @@ enum alarm_kind {
 	ALARM_MOVED = 5,
 	ALARM_ENDED = 6,
 	ALARM_TIMEOUT = 7,
+	ALARM_BUSY = 8, /* the quiet is over; it is not sent on */
 };
 
 struct alarm {
@@ -65,6 +67,15 @@ extern const struct codec_type receipt_codec;
 
 /** A parser for struct flag: adds a log to a struct watch_order that has room for the most. */
 int watch_flag_log(const char *text, struct error *err, void *value);
+
+/* clang-format off */
+/** Rows for a command's flags. */
+#define OPTIONS_WATCH_ORDER(order) \
+	{ "log", 0, "FILE", "Also take a watchdog's line in FILE for a timeout; may be repeated", \
+	  watch_flag_log, &(order), "HANGDX_LOG" }, \
+	{ "no-probes", 0, NULL, "Put no uprobe in a rank, and see timeouts in its log instead", \
+	  flag_switch, &(order).avoids_probes, "HANGDX_NO_PROBES" }
+/* clang-format on */
 
 /** True if the two are the same job, on whichever hosts. */
 bool job_is_same(const struct job *a, const struct job *b);

@@ -23,6 +23,7 @@ const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_TEXT(2, capture_info, version),
 	CODEC_INT(3, capture_info, start_ns),
 	CODEC_ENUM(4, capture_info, source, CAPTURE_DUMPS),
+	CODEC_INT(10, capture_info, timeout_ns),
 	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
 
 const struct codec_type host_codec = CODEC_TYPE(host,
@@ -178,6 +179,13 @@ int capture_add_sample(struct capture *capture, uint32_t index, const struct sam
 		forget_wild_times(sample->recorder);
 	*added = whole;
 	return 0;
+}
+
+bool capture_is_after_timeout(const struct capture *capture, const struct process *process)
+{
+	return capture->info.timeout_ns && process->sample_count &&
+	       process->samples->time_ns - capture->hosts[process->host].clock_offset_ns >=
+		       capture->info.timeout_ns;
 }
 
 void capture_add_gap(struct capture *capture, const char *what, const char *remedy)

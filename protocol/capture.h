@@ -41,6 +41,7 @@ struct capture_info {
 	struct job job;
 	const char *version; /* of the hangdx that took it */
 	int64_t start_ns;    /* wall clock */
+	int64_t timeout_ns;  /* when an operation timed out, if that is why it was taken; else 0 */
 	struct gap *gaps;    /* those that belong to no host or process */
 	uint32_t gap_count;
 	uint8_t source; /* enum capture_source */
@@ -128,6 +129,9 @@ int capture_set_host(struct capture *capture, uint32_t index, const struct host 
  * Return: 0, -ENOMEM, -E2BIG, or -EBADMSG if it does not follow from the sample before it.
  */
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample);
+
+/** True if @process was first sampled after the capture's timeout, and so shows the abort. */
+bool capture_is_after_timeout(const struct capture *capture, const struct process *process);
 
 /** Note something that could not be seen. Past CAPTURE_GAPS_MAX, further ones are dropped. */
 void capture_add_gap(struct capture *capture, const char *what, const char *remedy);

@@ -123,3 +123,18 @@ const struct members *dictionary_next_members(const struct dictionary *dictionar
 {
 	return next(dictionary->members, previous);
 }
+
+int dictionary_add_all(struct dictionary *dictionary, const struct dictionary *other)
+{
+	const struct members *members = NULL;
+	const struct stack *stack = NULL;
+
+	while ((stack = dictionary_next_stack(other, stack)))
+		if (!dictionary_stack(dictionary, stack->id) &&
+		    !dictionary_add_stack(dictionary, stack))
+			return -ENOMEM;
+	while ((members = dictionary_next_members(other, members)))
+		if (!dictionary_add_members(dictionary, members))
+			return -ENOMEM;
+	return 0;
+}

@@ -30,6 +30,9 @@ const struct stack *dictionary_add_stack(struct dictionary *dictionary, const st
 const struct members *dictionary_add_members(struct dictionary *dictionary,
 					     const struct members *members);
 
+/** Add a copy of each entry of @other. Return: 0 or -ENOMEM. */
+int dictionary_add_all(struct dictionary *dictionary, const struct dictionary *other);
+
 /* NULL if @id is 0 or was never added, as when its host fell silent before sending it. */
 const struct stack *dictionary_stack(const struct dictionary *dictionary, uint64_t id);
 const struct members *dictionary_members(const struct dictionary *dictionary, uint64_t id);

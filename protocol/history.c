@@ -20,7 +20,6 @@ const struct codec_type history_entry_codec = CODEC_TYPE(history_entry,
 	CODEC_ENUM(15, history_entry, state, INCIDENT_ENDED),
 	CODEC_INT(16, history_entry, timeout_ns),
 	CODEC_INT(17, history_entry, raised_ns),
-	CODEC_INT(18, history_entry, notified_ns),
 	CODEC_INT(19, history_entry, closed_ns),
 	CODEC_UINT(20, history_entry, aftermath_id));
 

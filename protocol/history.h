@@ -47,8 +47,7 @@ struct history_entry {
 	/* Of an incident. Each number is 0 until that has happened. */
 	uint8_t state; /* enum incident_state */
 	int64_t timeout_ns;
-	int64_t raised_ns;   /* it was found worth a notification */
-	int64_t notified_ns; /* every attempt to notify has ended */
+	int64_t raised_ns; /* it was found worth a notification */
 	int64_t closed_ns;
 	uint64_t aftermath_id;
 };

@@ -12,6 +12,7 @@
 #define STEADY_WINDOW_NS (900 * NS_PER_MS)
 #define STEADY_UNRECORDED_WINDOW_NS (2500 * NS_PER_MS)
 #define SLOW_WINDOW_NS (2 * NS_PER_S)
+#define TIMEOUT_PAUSE_MIN_NS (500 * NS_PER_MS)
 #define FRESH_STALL_NS (2 * NS_PER_S)
 
 struct hearing {
@@ -387,6 +388,44 @@ static void decide_from_dumps(struct hearing *hearing)
 			      phrase_count(hearing->arena, hearing->pace.waiter_count, "rank")));
 }
 
+/* Some releases retire an operation that has timed out, and its rank then seems to be free. */
+static bool shows_timed_out_operation(const struct hearing *hearing)
+{
+	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
+		const struct operation *operation = hearing->waits->stances[rank].operation;
+
+		if (operation && operation->timeout_ms &&
+		    hearing->waits->roll->ranks[rank].last->time_ns - operation->issued_ns >=
+			    operation->timeout_ms * NS_PER_MS)
+			return true;
+	}
+	return false;
+}
+
+/* The timeout stands in for a window of time: one sample of each rank is enough. */
+static void decide_at_timeout(struct hearing *hearing)
+{
+	const struct roll *roll = hearing->waits->roll;
+	const struct pace *pace = &hearing->pace;
+	bool blames_late_rank = false;
+
+	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
+		const struct process *process = roll->ranks[rank].process;
+
+		if (!hearing->charges[rank].is_blamed || !process ||
+		    !capture_is_after_timeout(roll->capture, process))
+			continue;
+		blames_late_rank = true;
+		cap_confidence(&hearing->charges[rank], CONFIDENCE_MEDIUM);
+	}
+	if (!pace->waiter_count || (pace->has_clock && pace->pause_ns < TIMEOUT_PAUSE_MIN_NS) ||
+	    (blames_late_rank && !shows_timed_out_operation(hearing)))
+		conclude(hearing, VERDICT_UNKNOWN,
+			 "an operation timed out, but no capture shows the ranks waiting in it");
+	else
+		conclude(hearing, VERDICT_HUNG, "an operation timed out");
+}
+
 void status_decide(const struct wait_graph *waits, struct charge *charges, struct verdict *verdict)
 {
 	struct hearing hearing = {
@@ -401,6 +440,7 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 	verdict->window_ns = hearing.pace.window_ns;
 	verdict->pause_ns = hearing.pace.pause_ns;
 	verdict->longest_gap_ns = hearing.pace.longest_gap_ns;
+	verdict->pause_limit_ns = pace_limit_ns(&hearing.pace);
 	count_charges(&hearing);
 
 	if (!hearing.rank_count) {
@@ -413,6 +453,8 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 		conclude(&hearing, VERDICT_UNKNOWN, "no rank could be read");
 	} else if (waits->roll->capture->info.source == CAPTURE_DUMPS) {
 		decide_from_dumps(&hearing);
+	} else if (waits->roll->capture->info.timeout_ns) {
+		decide_at_timeout(&hearing);
 	} else if (!hearing.pace.moved_count) {
 		decide_at_standstill(&hearing);
 	} else if (!decide_by_structure(&hearing) && !decide_for_part(&hearing)) {

@@ -96,6 +96,7 @@ struct verdict {
 	int64_t spread_ns;	/* between the ranks' samples of the last round */
 	int64_t pause_ns;	/* how long nothing has finished; 0 if something has */
 	int64_t longest_gap_ns; /* between operations before that; 0 with no history */
+	int64_t pause_limit_ns; /* a longer pause is unusual for this job */
 	bool has_stacks;
 	bool has_recorder;
 };

@@ -3,16 +3,18 @@
 
 #include "base/flags.h"
 #include "base/text.h"
+#include "coordinator/cli/watch_options.h"
 #include "coordinator/hub/allowed.h"
 #include "coordinator/hub/service.h"
+#include "coordinator/watch/warden.h"
 #include "protocol/socket.h"
 
 #define NOTE_MAX 80
 
 /* clang-format off */
 #define OPTION_STATE_DIR(folder) \
-	{ "state-dir", 0, "DIR", "The coordinator's folder, with its key and the list of allowed " \
-	  "keys", flag_text, &(folder), "HANGDX_STATE_DIR" }
+	{ "state-dir", 0, "DIR", "The coordinator's folder, with its key, the list of allowed " \
+	  "keys and the history", flag_text, &(folder), "HANGDX_STATE_DIR" }
 /* clang-format on */
 
 static int flag_listen(const char *text, struct error *err, void *value)
@@ -27,7 +29,9 @@ static int flag_listen(const char *text, struct error *err, void *value)
 int coordinator_command(int argc, char **argv)
 {
 	struct service_config config = { 0 };
+	struct watch_options watch = WATCH_OPTIONS_INIT;
 	struct service *service = NULL;
+	struct warden *warden = NULL;
 	struct error err = { 0 };
 	uv_loop_t loop;
 	const struct flag flags[] = {
@@ -36,6 +40,7 @@ int coordinator_command(int argc, char **argv)
 		  "may be repeated",
 		  flag_listen, &config, "HANGDX_LISTEN" },
 		OPTION_STATE_DIR(config.state_folder),
+		OPTIONS_WATCH(watch),
 	};
 
 	flags_parse(&(struct usage){ .summary =
@@ -56,9 +61,14 @@ int coordinator_command(int argc, char **argv)
 	if (loop_init(&loop, &err))
 		return error_print(&err);
 
-	int result = service_create(&loop, &config, &err, &service);
+	watch_options_settle(&watch);
+
+	int result = service_create(&loop, &config, &err, &service)
+			     ?: warden_create(service_hub(service), config.state_folder,
+					      &watch.settings, NULL, &err, &warden);
 	if (!result)
 		loop_run_until_signal(&loop);
+	warden_close(warden);
 	service_close(service);
 	loop_deinit(&loop);
 	return result ? error_print(&err) : EXIT_CODE_OK;

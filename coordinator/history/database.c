@@ -13,7 +13,9 @@
 static const char *const schema_steps[] = {
 	"CREATE TABLE entries(id INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL,"
 	" kind INTEGER NOT NULL, uid INTEGER NOT NULL, job TEXT NOT NULL, job_ids TEXT NOT NULL,"
-	" is_unfinished INTEGER NOT NULL, entry BLOB NOT NULL);"
+	" is_open INTEGER NOT NULL, is_raised INTEGER NOT NULL, entry BLOB NOT NULL,"
+	" is_notified INTEGER NOT NULL,"
+	" is_unfinished INTEGER AS (is_open OR (is_raised AND NOT is_notified)));"
 	"CREATE INDEX entries_by_time ON entries(time_ns);"
 	"CREATE INDEX entries_by_kind ON entries(kind, time_ns);"
 	"CREATE TABLE captures(entry INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE,"

@@ -140,17 +140,16 @@ static uint64_t write_entry(struct database *database, const struct history_entr
 			    struct arena *arena)
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
-	bool is_unfinished =
-		entry->state == INCIDENT_OPEN || (entry->raised_ns && !entry->notified_ns);
 
 	database_check(database, codec_encode(&history_entry_codec, entry, &bytes));
 	database_run(database,
-		     "INSERT INTO entries VALUES (nullif(?1, 0), ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
-		     " ON CONFLICT (id) DO UPDATE SET is_unfinished = ?7, entry = ?8",
+		     "INSERT INTO entries VALUES (nullif(?1, 0), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0)"
+		     " ON CONFLICT (id) DO UPDATE SET is_open = ?7, is_raised = ?8, entry = ?9",
 		     DATUM_NUMBER(entry->id), DATUM_NUMBER(entry->time_ns),
 		     DATUM_NUMBER(entry->kind), DATUM_NUMBER(entry->job.uid),
 		     DATUM_TEXT(entry->job.name), DATUM_TEXT(job_ids(arena, &entry->job)),
-		     DATUM_NUMBER(is_unfinished), DATUM_BYTES(bytes.data, bytes.size));
+		     DATUM_NUMBER(entry->state == INCIDENT_OPEN),
+		     DATUM_NUMBER(entry->raised_ns != 0), DATUM_BYTES(bytes.data, bytes.size));
 	return entry->id ?: (uint64_t)sqlite3_last_insert_rowid(database->handle);
 }
 
@@ -303,16 +302,25 @@ int history_load(struct history *history, uint64_t id, uint32_t uid, struct erro
 	return -ENOENT;
 }
 
-int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
-			    struct history_list *ret)
+int history_mark_notified(struct history *history, uint64_t id, struct error *err)
 {
+	database_run(&history->database, "UPDATE entries SET is_notified = 1 WHERE id = ?",
+		     DATUM_NUMBER(id));
+	return database_end(&history->database, err);
+}
+
+int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
+			    struct history_list *ret_open, struct history_list *ret_owed)
+{
+	static const char open[] =
+		"SELECT id, entry FROM entries WHERE kind = 1 AND is_open ORDER BY id";
+	static const char owed[] = "SELECT id, entry FROM entries WHERE kind = 1 AND is_raised"
+				   " AND NOT is_notified ORDER BY id";
 	struct database *database = &history->database;
 
-	*ret = (struct history_list){ 0 };
-	read_entries(database,
-		     database_query(database, "SELECT id, entry FROM entries WHERE kind = 1"
-					      " AND is_unfinished ORDER BY id"),
-		     arena, ret);
+	*ret_open = *ret_owed = (struct history_list){ 0 };
+	read_entries(database, database_query(database, open), arena, ret_open);
+	read_entries(database, database_query(database, owed), arena, ret_owed);
 	return database_end(database, err);
 }
 

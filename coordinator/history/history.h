@@ -45,9 +45,12 @@ int history_list(struct history *history, const struct history_filter *filter, u
 int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
 		 struct capture **ret);
 
-/** List the entries of the incidents that are open, or whose notification is owed. */
+/** Note that every attempt to notify of the incident @id has ended. */
+int history_mark_notified(struct history *history, uint64_t id, struct error *err);
+
+/** List the incidents that are open, and those whose notification is owed. */
 int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
-			    struct history_list *ret);
+			    struct history_list *ret_open, struct history_list *ret_owed);
 
 /** The last incident of @job to begin by @time_ns. Its ID is 0 if there is none. */
 int history_find_incident(struct history *history, const struct job *job, int64_t time_ns,

@@ -8,6 +8,7 @@
 #include "node/agent/errand.h"
 #include "node/agent/session.h"
 #include "node/agent/skew.h"
+#include "node/agent/watcher.h"
 
 #define CAPTURES_MAX 16
 #define WAITING_MAX 64 /* requests for one errand */
@@ -50,6 +51,7 @@ struct agent {
 	int64_t listed_ns;
 	struct shared_errand checking;
 	struct running_capture captures[CAPTURES_MAX];
+	struct watcher *watcher; /* or NULL */
 };
 
 static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
@@ -182,8 +184,48 @@ static void take_welcome(struct agent *agent, const struct welcome *welcome)
 		log_line("connected to the coordinator as %s", agent->config.name);
 		announce_jobs(agent);
 	}
+
+	bool was_welcomed = agent->welcomed;
+
 	agent->refused = refused;
 	agent->welcomed = !refused;
+	if (agent->watcher && !was_welcomed)
+		watcher_greet(agent->watcher);
+}
+
+static int on_watcher_tell(void *context, uint32_t uid, enum message_kind kind, const void *body)
+{
+	struct agent *agent = context;
+
+	if (!agent->welcomed || (agent->uid != ANY_USER && agent->uid != uid))
+		return -ENOTCONN;
+	return tell(agent, kind, 0, body);
+}
+
+static int64_t clock_offset_of(void *context)
+{
+	return skew_offset_ns(&((struct agent *)context)->skew);
+}
+
+static void on_found_job(void *context)
+{
+	announce_jobs(context);
+}
+
+int agent_watch(struct agent *agent, const struct watch_order *order, uint32_t uid,
+		const char *spool_folder, struct error *err)
+{
+	static const struct watcher_events events = { on_watcher_tell, clock_offset_of,
+						      on_found_job };
+	const struct watcher_config config = { .order = order,
+					       .host_name = agent->config.name,
+					       .spool_folder = spool_folder,
+					       .uid = uid,
+					       .logs = agent->config.is_service,
+					       .events = &events,
+					       .context = agent };
+
+	return agent->watcher ? 0 : watcher_create(agent->pool, &config, err, &agent->watcher);
 }
 
 static int on_session_send(void *context, enum message_kind kind, const void *body)
@@ -284,6 +326,16 @@ static int obey(struct agent *agent, const struct message *message, union messag
 		if (capture)
 			on_session_ended(capture);
 		return 0;
+	case MESSAGE_WATCH: /* what a service watches, and which files it reads, is not up to a hub
+			     */
+		return agent->config.is_service
+			       ? 0
+			       : agent_watch(agent, &body->watch, agent->uid, NULL, err);
+	case MESSAGE_SUMMONS:
+	case MESSAGE_RECEIPT:
+		if (agent->watcher)
+			watcher_receive(agent->watcher, agent->uid, message->kind, body);
+		return 0;
 	case MESSAGE_PING:
 	case MESSAGE_FAILURE:
 		return 0;
@@ -345,6 +397,7 @@ void agent_close(struct agent *agent)
 	if (!agent)
 		return;
 	end_captures(agent);
+	watcher_close(agent->watcher);
 	errand_close(agent->listing.errand);
 	errand_close(agent->checking.errand);
 	loop_handle_close(agent->heartbeat);

@@ -25,6 +25,10 @@ struct agent_config {
 int agent_create(struct pool *pool, const struct agent_config *config, struct agent **ret);
 void agent_close(struct agent *agent);
 
+/** Watch the jobs of @uid, or of ANY_USER, from now on. @spool_folder may be NULL. */
+int agent_watch(struct agent *agent, const struct watch_order *order, uint32_t uid,
+		const char *spool_folder, struct error *err);
+
 /** Speak first, on a transport where the hub cannot know that we are there. */
 void agent_greet(struct agent *agent);
 

@@ -20,6 +20,10 @@ struct service {
 	bool allows_ptrace;
 	bool on_stdio;
 	bool is_private;
+	struct watch_order watch;
+	struct watched_log logs[WATCH_LOGS_MAX];
+	const char *spool_folder;
+	bool avoids_watching;
 
 	uv_loop_t loop;
 	struct agent *agent;
@@ -136,6 +140,9 @@ static int serve(struct service *service, const char *name, struct error *err)
 	if (pool_create(&service->loop, &spawner, &pool) ||
 	    agent_create(pool, &config, &service->agent))
 		result = error_set(err, -ENOMEM, "cannot start the agent");
+	if (!result && config.is_service && !service->avoids_watching)
+		result = agent_watch(service->agent, &service->watch, ANY_USER,
+				     service->spool_folder, err);
 	result = result ?: connect_hub(service, err);
 	if (!result)
 		loop_run_until_signal(&service->loop);
@@ -161,7 +168,7 @@ static int flag_name(const char *text, struct error *err, void *value)
 
 int agent_command(int argc, char **argv)
 {
-	struct service service = { 0 };
+	struct service service = { .watch.logs = service.logs };
 	char own_name[HOST_NAME_BYTES_MAX + 1];
 	const char *name = message_own_host_name(own_name);
 	struct error err = { 0 };
@@ -177,6 +184,15 @@ int agent_command(int argc, char **argv)
 		  flag_user, &service.trusted_uid, NULL },
 		{ "allow-ptrace", 0, NULL, "Obey a command's --ptrace", flag_switch,
 		  &service.allows_ptrace, NULL },
+		{ "no-watch", 0, NULL, "Only answer requests: look for no stalls or timeouts",
+		  flag_switch, &service.avoids_watching, "HANGDX_NO_WATCH" },
+		{ "watch-job", 0, "JOB", "Watch this job alone (default: every job)", flag_text,
+		  &service.watch.selector.job, "HANGDX_WATCH_JOB" },
+		OPTIONS_WATCH_ORDER(service.watch),
+		{ "spool-dir", 0, "DIR",
+		  "Where captures wait for the coordinator, so that they outlast the agent "
+		  "(default: in memory)",
+		  flag_text, &service.spool_folder, "HANGDX_SPOOL_DIR" },
 		{ "stdio", 0, NULL,
 		  "Speak on standard input and output until they close, as --via does", flag_switch,
 		  &service.on_stdio, NULL },

@@ -15,10 +15,12 @@ enum task_kind {
 	TASK_SELECT, /* struct selection */
 	TASK_SAMPLE, /* struct sample */
 	TASK_CHECK,  /* struct checks */
+	TASK_WATCH,  /* it never ends, and each REPLY_PARTIAL is a struct alarm */
 };
 
 struct task {
 	struct selector selector;
+	const struct watch_order *watch;
 	uint32_t *pids; /* to sample: those of the job; else those to pass over */
 	uint32_t pid_count;
 	uint32_t uid; /* or ANY_USER */

@@ -5,6 +5,7 @@
 #include "node/agent/sampler.h"
 #include "node/discover/discover.h"
 #include "node/discover/health.h"
+#include "node/watch/lookout.h"
 
 #define DICTIONARY_BYTES_MAX (256 << 20)
 
@@ -88,15 +89,33 @@ static void take_sample(struct server *server, const struct task *task, struct a
 	reply_sample(server, REPLY_RESULT, &sample);
 }
 
-static void discover(struct server *server, const struct task *task, struct arena *arena)
+static struct discover_options options_of(struct server *server, const struct task *task)
 {
-	const struct discover_options options = {
+	return (struct discover_options){
 		.uid = task->uid,
 		.passed_over = task->pids,
 		.passed_over_count = task->pid_count,
 		.announce = announce,
 		.context = server,
 	};
+}
+
+static void raise_alarm(void *context, const struct alarm *alarm)
+{
+	reply(context, REPLY_PARTIAL, &alarm_codec, alarm);
+}
+
+static void watch(struct server *server, const struct task *task)
+{
+	const struct discover_options options = options_of(server, task);
+
+	lookout_run(task->watch, &options, raise_alarm, server);
+	_exit(EXIT_CODE_FAILED);
+}
+
+static void discover(struct server *server, const struct task *task, struct arena *arena)
+{
+	const struct discover_options options = options_of(server, task);
 	bool lists = task->kind == TASK_JOBS;
 	union message_body found = { 0 };
 	struct error err = { 0 };
@@ -150,6 +169,8 @@ static bool serve_one(struct server *server)
 		return false;
 	if (task.kind == TASK_SAMPLE)
 		take_sample(server, &task, &arena);
+	else if (task.kind == TASK_WATCH)
+		watch(server, &task);
 	else if (task.kind == TASK_CHECK)
 		check(server, &arena);
 	else

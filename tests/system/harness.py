@@ -17,6 +17,9 @@ HANGDX = os.environ.get("HANGDX", str(ROOT / "build" / "hangdx"))
 START_LIMIT_S = 180
 COMMAND_LIMIT_S = 60
 
+# An agent that watches puts probes in every job in sight, so a test must ask for that.
+os.environ["HANGDX_NO_WATCH"] = "1"
+
 
 def hangdx(*args, expect=0, **options):
     """Run hangdx, and check its exit code unless `expect` is None."""

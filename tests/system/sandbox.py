@@ -110,6 +110,7 @@ class Sandbox(contextlib.ExitStack):
             "READY_DIR": str(self.ready),
             "GLOO_SOCKET_IFNAME": "lo",
             "OMP_NUM_THREADS": "1",
+            "HANGDX_NO_WATCH": "1",
         }
         self.login = Host(self, "login", flags=["--net"])
         self.callback(self.login.close)

@@ -17,7 +17,9 @@ static int rank, world_size;
 
 static inline void start(void)
 {
-	alarm(LIFE_S);
+	const char *life_s = getenv("LIFE_S");
+
+	alarm(life_s ? strtoul(life_s, NULL, 10) : LIFE_S);
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &world_size);

@@ -14,7 +14,7 @@ from pathlib import Path
 RANK = int(os.environ["RANK"])
 WORLD_SIZE = int(os.environ["WORLD_SIZE"])
 FAULT_STEP = 3
-LIFE_S = 600  # a job ends by itself if its runner was killed
+LIFE_S = int(os.environ.get("LIFE_S", "600"))  # a job ends by itself if its runner was killed
 
 signal.alarm(LIFE_S)
 os.register_at_fork(after_in_child=lambda: signal.alarm(LIFE_S))

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* Say which process has passed a probe. The cookie names it, in the agent's PID namespace. */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 65536); /* a whole page on every CPU */
+} hits SEC(".maps");
+
+int note_timeout(void *context);
+
+SEC("uprobe")
+int note_timeout(void *context)
+{
+	__u64 pid = bpf_get_attach_cookie(context);
+
+	bpf_ringbuf_output(&hits, &pid, sizeof(pid), 0);
+	return 0;
+}

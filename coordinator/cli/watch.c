@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/watch.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "coordinator/cli/private_agent.h"
+#include "coordinator/cli/stored.h"
+#include "coordinator/cli/watch_options.h"
+#include "coordinator/hub/launcher.h"
+#include "coordinator/report/report.h"
+#include "coordinator/watch/warden.h"
+
+#define TICK_MS 250
+#define WIND_DOWN_MAX_NS (30 * NS_PER_S)
+
+struct watching {
+	struct options options;
+	struct watch_options watch;
+	struct watch_order order;
+	struct watched_log logs[WATCH_LOGS_MAX];
+	struct via_options via;
+	const char *folder;
+	bool ends_at_first;
+
+	uv_loop_t loop;
+	struct private_agent agent;
+	struct hub *hub;
+	struct launcher *launcher;
+	struct warden *warden;
+	int pid_fd;
+	int64_t busy_ns; /* when there last was a job to watch, or the launcher lived */
+	bool has_raised;
+};
+
+static void on_raised(void *context, const struct history_entry *incident,
+		      const struct capture *capture, const struct verdict *verdict)
+{
+	struct watching *watching = context;
+	struct error err = { 0 };
+
+	watching->has_raised = true;
+	if (report_verdict(capture, verdict,
+			   &(struct report_options){ .format = watching->options.format }, &err))
+		error_print(&err);
+	fflush(stdout);
+	if (incident->id)
+		log_line("all stacks: hangdx show --tree --state-dir %s %" PRIu64, watching->folder,
+			 incident->id);
+}
+
+static bool is_over(struct watching *watching)
+{
+	const struct warden *warden = watching->warden;
+	int64_t now_ns = clock_monotonic_ns(), idle_ns = now_ns - watching->busy_ns;
+	bool has_pid = watching->pid_fd >= 0;
+
+	if (warden_is_notifying(warden))
+		return false;
+	if (watching->has_raised && watching->ends_at_first)
+		return true;
+	if (has_pid ? poll(&(struct pollfd){ watching->pid_fd, POLLIN, 0 }, 1, 0) == 0
+		    : warden_job_count(warden) > 0) {
+		watching->busy_ns = now_ns;
+		return false;
+	}
+	/* A job by its name may be between two attempts of an elastic launcher. */
+	return has_pid ? !warden_job_count(warden) || idle_ns > WIND_DOWN_MAX_NS
+		       : idle_ns > watching->options.timeout_ns;
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+	if (is_over(timer->data))
+		uv_stop(timer->loop);
+}
+
+static int start_agents(struct watching *watching, struct arena *arena, struct error *err)
+{
+	struct via_options *via = &watching->via;
+	struct launch *launches;
+	uint32_t count;
+
+	if (!via->via)
+		return private_agent_join(&watching->agent, watching->hub, err);
+	via->job = watching->order.selector.job;
+	via->timeout_ns = watching->options.timeout_ns;
+
+	int result = via_plan(via, arena, err, &launches, &count)
+			     ?: launcher_create(watching->hub, launches, count, err,
+						&watching->launcher);
+
+	watching->order.selector.job = via->job;
+	return result;
+}
+
+static int keep_watch(struct watching *watching, struct error *err)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
+	uv_timer_t *timer = loop_timer_create(&watching->loop, watching);
+	int result = 0;
+
+	if (!timer || hub_create(&watching->loop, false, &watching->hub))
+		result = error_set(err, -ENOMEM, "cannot start the hub");
+	result = result ?: start_agents(watching, &arena, err)
+		 ?: warden_create(watching->hub, watching->folder, &watching->watch.settings,
+				  &watching->order, err, &watching->warden);
+	if (!result) {
+		watching->busy_ns = clock_monotonic_ns();
+		uv_timer_start(timer, on_tick, TICK_MS, TICK_MS);
+		if (!loop_run_until_signal(&watching->loop) &&
+		    !warden_jobs_ever(watching->warden) && !watching->options.pid) {
+			result = error_say(err, -ENOENT, "no job %s has come into sight",
+					   watching->order.selector.job);
+			error_remedy(err, "`hangdx jobs` lists the jobs; --timeout sets the wait");
+		}
+	}
+	loop_handle_close(timer);
+	warden_close(watching->warden);
+	launcher_close(watching->launcher);
+	return result;
+}
+
+static int run(struct watching *watching, struct error *err)
+{
+	uint32_t pid = watching->options.pid;
+	_cleanup_(closep) int pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+
+	if (pid && pid_fd < 0)
+		return error_set(err, -errno, "cannot watch process %u", pid);
+	watching->pid_fd = pid_fd;
+
+	int result = watching->via.via ? 0 : private_agent_fork(&watching->agent, err);
+	bool has_loop = !result && !(result = loop_init(&watching->loop, err));
+
+	result = result ?: keep_watch(watching, err);
+	private_agent_deinit(&watching->agent);
+	hub_close(watching->hub);
+	if (has_loop)
+		loop_deinit(&watching->loop);
+	return result;
+}
+
+static int check_usage(const char *command, struct watching *watching)
+{
+	const struct options *options = &watching->options;
+	struct via_options *via = &watching->via;
+	struct error err = { 0 };
+
+	if (options->pid && via->via == getenv("HANGDX_VIA"))
+		via->via = NULL;
+	if (options->job && options->pid)
+		return flags_refuse(command, "give only one of --job and --pid");
+	if (!options->job && !options->pid && !(via->via && strchr(via->via, ':')))
+		return flags_refuse(command, "give --job JOB or --pid PID");
+	if (options->pid && via->via)
+		return flags_refuse(command, "--via needs --job, since --pid is of this host");
+	if (report_check_format(options->format, &err) || via_check(via, &err))
+		return flags_refuse(command, "%s", err.message);
+	if (!watching->folder)
+		return flags_refuse(command, "there is no home folder: give --state-dir DIR");
+	return 0;
+}
+
+int watch_command(int argc, char **argv)
+{
+	_cleanup_(freep) char *usual_folder = stored_default_folder();
+	struct watching watching = { .options = OPTIONS_INIT,
+				     .watch = WATCH_OPTIONS_INIT,
+				     .order.logs = watching.logs,
+				     .folder = usual_folder,
+				     .agent = PRIVATE_AGENT_INIT };
+	struct watch_settings *settings = &watching.watch.settings;
+	struct options *options = &watching.options;
+	struct error err = { 0 };
+	const struct flag flags[] = {
+		{ "job", 0, "JOB", "The job, as for `hangdx snapshot`", flag_text, &options->job,
+		  NULL },
+		OPTION_PID(*options, "A launcher; the watch lasts as long as it does"),
+		{ "once", 0, NULL, "End after the first incident that is notified", flag_switch,
+		  &watching.ends_at_first, NULL },
+		OPTION_FORMAT(*options, "Of the reports: " REPORT_FORMATS_HELP),
+		OPTION_JSON(*options),
+		{ "state-dir", 0, "DIR", "Keep the history here (default: ~/.local/state/hangdx)",
+		  flag_text, &watching.folder, "HANGDX_STATE_DIR" },
+		OPTIONS_WATCH(watching.watch),
+		OPTIONS_WATCH_ORDER(watching.order),
+		OPTION_BACKEND(*options),
+		OPTION_TIMEOUT(*options),
+		OPTIONS_VIA(watching.via),
+	};
+
+	flags_parse(
+		&(struct usage){ .summary = "Follow a job until it ends, and report when it "
+					    "hangs. The exit code is 3 if it did.",
+				 .examples =
+					 "  hangdx watch --job 81234 --via slurm\n"
+					 "  hangdx watch --pid 14590 --on-hang 'mail -s hang $USER'"
+					 " --on-hang-format text",
+				 .flags = flags,
+				 .flag_count = ARRAY_SIZE(flags) },
+		argc, argv);
+	if (check_usage(argv[0], &watching))
+		return EXIT_CODE_USAGE;
+	watch_options_settle(&watching.watch);
+	settings->timeout_ns = options->timeout_ns;
+	settings->backend = watching.order.backend = options->backend;
+	settings->raised = on_raised;
+	settings->context = &watching;
+	watching.order.selector =
+		(struct selector){ .kind = options->pid ? SELECT_LAUNCHER : SELECT_JOB,
+				   .job = options->job,
+				   .pid = options->pid };
+	if (run(&watching, &err))
+		return error_print(&err);
+	return watching.has_raised ? EXIT_CODE_HUNG : EXIT_CODE_OK;
+}

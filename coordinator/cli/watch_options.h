@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/* The flags that `watch` and `coordinator` share. */
+#pragma once
+
+#include "coordinator/cli/options.h"
+#include "coordinator/watch/office.h"
+
+#define WATCH_DAY_NS (24 * NS_PER_S * 3600)
+#define WATCH_URL_MAX 2048
+
+struct watch_options {
+	struct watch_settings settings;
+	char webhook[WATCH_URL_MAX];
+	const char *webhook_format;
+};
+
+#define WATCH_OPTIONS_INIT                                                          \
+	((struct watch_options){                                                    \
+		.settings = {                                                       \
+			.limits = { 2 * WATCH_DAY_NS, 90 * WATCH_DAY_NS, 1 << 30 }, \
+			.notifier.command_format = "json",                          \
+			.sample_interval_ns = 60 * NS_PER_S,                        \
+			.patience_ns = 120 * NS_PER_S,                              \
+			.timeout_ns = OPTIONS_TIMEOUT_NS,                           \
+		} })
+
+int watch_flag_interval(const char *text, struct error *err, void *value);
+int watch_flag_size(const char *text, struct error *err, void *value);
+int watch_flag_format(const char *text, struct error *err, void *value);
+int watch_flag_webhook(const char *text, struct error *err, void *value);
+int watch_flag_webhook_format(const char *text, struct error *err, void *value);
+
+/** Call this after the flags have been parsed. */
+void watch_options_settle(struct watch_options *options);
+
+/* clang-format off */
+#define OPTIONS_WATCH(options) \
+	{ "on-hang", 0, "COMMAND", "Run this shell command for each incident, with the report on " \
+	  "its standard input", flag_text, &(options).settings.notifier.command, \
+	  "HANGDX_ON_HANG" }, \
+	{ "on-hang-format", 0, "FORMAT", "Of that report (default: json)", watch_flag_format, \
+	  &(options).settings.notifier.command_format, "HANGDX_ON_HANG_FORMAT" }, \
+	{ "webhook", 0, "FILE|URL", "Post each incident to the address in FILE, or to URL", \
+	  watch_flag_webhook, (options).webhook, "HANGDX_WEBHOOK" }, \
+	{ "webhook-format", 0, "json|slack", "Of the post (default: slack for Slack's addresses, " \
+	  "else json)", watch_flag_webhook_format, &(options).webhook_format, \
+	  "HANGDX_WEBHOOK_FORMAT" }, \
+	{ "patience", 0, "TIME", "How long a stall of low confidence lasts before it is notified " \
+	  "(default: 120s)", flag_duration, &(options).settings.patience_ns, "HANGDX_PATIENCE" }, \
+	{ "sample-interval", 0, "TIME", "Store a sample of each job this often; 0 for never " \
+	  "(default: 60s)", watch_flag_interval, &(options).settings.sample_interval_ns, \
+	  "HANGDX_SAMPLE_INTERVAL" }, \
+	{ "keep-samples", 0, "AGE", "Delete older samples (default: 2d)", option_age, \
+	  &(options).settings.limits.sample_age_ns, "HANGDX_KEEP_SAMPLES" }, \
+	{ "keep-incidents", 0, "AGE", "Delete older incidents (default: 90d)", option_age, \
+	  &(options).settings.limits.incident_age_ns, "HANGDX_KEEP_INCIDENTS" }, \
+	{ "history-size", 0, "SIZE", "Past this, the oldest samples are deleted, and then the " \
+	  "oldest incidents (default: 1G)", watch_flag_size, &(options).settings.limits.bytes, \
+	  "HANGDX_HISTORY_SIZE" }
+/* clang-format on */

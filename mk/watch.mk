@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: MIT
+# The long tests of watching, which docs/watching.md describes. WATCH_ARGS=--help lists their flags.
+
+RUN_WATCH = @HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON)
+
+.PHONY: watch-hangs watch-healthy watch-timeouts watch-soak bench bench-watch
+
+watch-hangs: all test-python ## time the notification of each hang of the corpus
+	$(RUN_WATCH) tests/watch/corpus.py hangs $(WATCH_ARGS)
+
+watch-healthy: all test-python ## watch each healthy job of the corpus for ten minutes
+	$(RUN_WATCH) tests/watch/corpus.py healthy $(WATCH_ARGS)
+
+watch-timeouts: all test-python ## let a job on three hosts time out and die, 20 times (as root)
+	$(RUN_WATCH) tests/watch/timeouts.py $(WATCH_ARGS)
+
+watch-soak: all test-python ## look for leaks over 30 minutes of jobs (as root)
+	$(RUN_WATCH) tests/watch/soak.py $(WATCH_ARGS)
+
+bench: bench-watch
+
+bench-watch: all test-python ## measure what watching eight ranks costs (as root)
+	$(RUN_WATCH) tests/bench/watching_cost.py $(WATCH_ARGS)

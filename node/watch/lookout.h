@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Keeps watch over this host's jobs: finds their ranks, takes their pulse each second, and waits
+ * for their probes and logs. Any of that can block for ever, so it runs in a worker of its own.
+ */
+#pragma once
+
+#include "node/discover/discover.h"
+#include "protocol/alarm.h"
+
+/** Announced in place of a PID while the logs of the order are read. */
+#define LOOKOUT_LOGS UINT32_MAX
+
+/** Watch, and call @raise for each alarm. It returns only if it cannot start. */
+int lookout_run(const struct watch_order *order, const struct discover_options *options,
+		void (*raise)(void *context, const struct alarm *alarm), void *context);

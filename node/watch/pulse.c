@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+#include "node/watch/pulse.h"
+
+#include "base/file.h"
+#include "node/collectives/layout.h"
+
+#define YOUNG_S 120	  /* for so long, PyTorch is looked for at every reading */
+#define RECHECK_S 30	  /* and then this often, as are new recorders in a stripped library */
+#define TORCH_SIGHTINGS 2 /* its libraries are loaded one after another */
+
+int pulse_init(struct pulse *pulse, uint32_t pid, uint64_t start_ticks)
+{
+	*pulse = (struct pulse){ 0 };
+	return target_create(pid, start_ticks, NULL, &pulse->target);
+}
+
+void pulse_deinit(struct pulse *pulse, const struct pulse_tools *tools)
+{
+	tripwires_retire(tools->tripwires, &pulse->probes);
+	target_destroy(pulse->target);
+}
+
+static void look_for_torch(struct pulse *pulse, const struct pulse_tools *tools)
+{
+	const struct mappings *mappings;
+
+	if (target_refresh_mappings(pulse->target) || target_mappings(pulse->target, &mappings) ||
+	    !mappings_find_code(mappings, "libtorch_c"))
+		return;
+	pulse->torch_sightings++;
+	pulse->needs_log = !tools->tripwires || !tripwires_lay(tools->tripwires, tools->modules,
+							       pulse->target, &pulse->probes);
+}
+
+/* Return: false if the recorder is off, or was read in the middle of a change. */
+static bool read_issued(struct target *target, uint64_t address, uint64_t *ret)
+{
+	uint8_t buffer[LAYOUT_RECORDER_SIZE];
+	struct stl_object recorder;
+	struct ring_state state;
+
+	if (stl_load(target, address, sizeof(buffer), buffer, &recorder))
+		return false;
+	for_each_item(layout, &flight_layouts[0], flight_layout_count) {
+		if (layout_read_state(layout, &recorder, &state) && state.enabled) {
+			*ret = state.issued + state.epoch;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void read_counter(struct pulse *pulse, const struct pulse_tools *tools)
+{
+	struct recorder_places places;
+	uint64_t total = 0, issued;
+	bool has_counter = false;
+
+	if ((!pulse->has_counter || !pulse->places.searched || pulse->age_s % RECHECK_S == 0) &&
+	    !locate_recorders(&pulse->locator, tools->modules, pulse->target, &places))
+		pulse->places = places;
+	for_each_item(place, &pulse->places.items[0], pulse->places.count) {
+		if (read_issued(pulse->target, place->address, &issued)) {
+			has_counter = true;
+			total += issued;
+		}
+	}
+	if (!has_counter)
+		return;
+	pulse->has_moved = !pulse->has_counter || total != pulse->issued;
+	pulse->has_counter = true;
+	pulse->issued = total;
+}
+
+bool pulse_read(struct pulse *pulse, const struct pulse_tools *tools)
+{
+	char text[128];
+	ssize_t length = file_read_start(pulse->target->proc_fd, "schedstat", text, sizeof(text));
+
+	if (length < 0 && file_read_start(pulse->target->proc_fd, "stat", text, sizeof(text)) < 0)
+		return false;
+
+	/* On a kernel that does not count it, this never moves, and so never counts as stalled. */
+	uint64_t cpu_ns = length > 0 ? strtoull(text, NULL, 10) : 0;
+
+	rhythm_note(&pulse->main_thread, cpu_ns != pulse->main_cpu_ns);
+	pulse->main_cpu_ns = cpu_ns;
+	pulse->has_moved = false;
+	if (pulse->is_blocked)
+		return true;
+	if (pulse->torch_sightings < TORCH_SIGHTINGS &&
+	    (pulse->age_s < YOUNG_S || pulse->age_s % RECHECK_S == 0))
+		look_for_torch(pulse, tools);
+	if (pulse->torch_sightings)
+		read_counter(pulse, tools);
+	pulse->age_s++;
+	return true;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* How long something has not moved, against its own earlier pauses. It is told once a second. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A snapshot takes up to 5 s more, so its verdict comes within 10 s of the stall. */
+#define RHYTHM_STALL_MIN_S 3
+#define RHYTHM_STALL_MAX_S 300 /* half of what PyTorch's watchdog allows */
+#define RHYTHM_STALL_FACTOR 3
+#define RHYTHM_MOVES_MIN 3 /* the pauses before these belong to the start-up */
+
+/** Start with zeros. */
+struct rhythm {
+	uint32_t pause_s;
+	uint32_t longest_s; /* of those that have ended */
+	uint32_t moves;
+};
+
+void rhythm_note(struct rhythm *rhythm, bool has_moved);
+
+/** True if the pause is longer than any before, and so may end in a timeout. */
+bool rhythm_is_quiet(const struct rhythm *rhythm);
+
+/** True if it is well beyond them. */
+bool rhythm_is_stalled(const struct rhythm *rhythm);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Testimonies that the coordinator has not acknowledged. When it is full, the oldest make way. */
+#pragma once
+
+#include "protocol/alarm.h"
+
+#define SPOOL_ITEMS_MAX 256
+#define SPOOL_BYTES_MAX (16 << 20)
+
+struct spool;
+
+/**
+ * With a @folder, which is made if it is absent and must outlive the spool, each is also a file
+ * there, and those of an earlier run are taken up.
+ */
+int spool_create(const char *folder, struct error *err, struct spool **ret);
+void spool_destroy(struct spool *spool);
+
+/** Add a copy. Return: 0, or an errno with @err; one that cannot be written is still in memory. */
+int spool_add(struct spool *spool, const struct testimony *testimony, struct error *err);
+
+void spool_remove(struct spool *spool, uint64_t id);
+
+/** The testimony at @index, oldest first; or NULL. */
+const struct testimony *spool_get(const struct spool *spool, uint32_t index);

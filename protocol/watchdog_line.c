@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/watchdog_line.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#define ESCAPE '\033'
+#define DIGITS_MAX 18
+#define WORD_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static const struct wording {
+	const char *text;
+	const char *also; /* somewhere in the line */
+	const char *backend;
+	enum watchdog_kind kind;
+} wordings[] = {
+	{ "Watchdog caught collective operation timeout", "", "nccl", WATCHDOG_TIMEOUT },
+	{ "timed out in blocking wait", "WorkNCCL(", "nccl", WATCHDOG_TIMEOUT },
+	/* The backend that replaces it in 2.16. */
+	{ "Operation timed out after ", "[TC]", "nccl", WATCHDOG_TIMEOUT },
+	{ "due to timeout - ", "[TC]", "nccl", WATCHDOG_TIMEOUT },
+	{ "Timed out waiting ", "operation to complete", "gloo", WATCHDOG_TIMEOUT },
+	{ "last enqueued NCCL work: ", "", "nccl", WATCHDOG_FAILURE }, /* 2.3 to 2.5 */
+	{ "failure detected by watchdog at work", "", "nccl", WATCHDOG_FAILURE },
+	{ "Last enqueued NCCL work: ", "signal", "nccl", WATCHDOG_NOTICE },
+};
+
+static int64_t number_at(const char *at)
+{
+	size_t digits = strspn(at, "0123456789");
+
+	return digits && digits <= DIGITS_MAX ? strtoll(at, NULL, 10) : -1;
+}
+
+/* The number after the first of @keys that has one. They end with NULL. */
+static int64_t number_after(const char *line, const char *const *keys)
+{
+	for (; *keys; keys++) {
+		const char *found = strstr(line, *keys);
+
+		if (found && number_at(found + strlen(*keys)) >= 0)
+			return number_at(found + strlen(*keys));
+	}
+	return -1;
+}
+
+#define NUMBER_AFTER(line, ...) number_after(line, (const char *const[]){ __VA_ARGS__, NULL })
+
+static void copy_word_after(const char *line, const char *key, char ret[WATCHDOG_WORD_MAX])
+{
+	const char *found = strstr(line, key), *word = found ? found + strlen(key) : "";
+
+	snprintf(ret, WATCHDOG_WORD_MAX, "%.*s", (int)strspn(word, WORD_LETTERS), word);
+}
+
+/* "Rank N" counts within a group, so it is the global rank only in the default group. */
+static void read_names(const char *line, struct watchdog_line *ret)
+{
+	bool is_default = strstr(line, "(default_pg)") || strstr(line, "[PG 0 Rank ");
+
+	copy_word_after(line, "PG GUID ", ret->group);
+	if (is_default)
+		snprintf(ret->group, sizeof(ret->group), "0");
+	/* PyTorch's own prefix is the last: torchrun's --tee puts a local rank before it. */
+	for (const char *at = line; (at = strstr(at, "[rank")); at++) {
+		const char *digits = at + strlen("[rank");
+
+		if (number_at(digits) >= 0 &&
+		    text_starts_with(digits + strspn(digits, "0123456789"), "]:"))
+			ret->rank = number_at(digits);
+	}
+	if (ret->rank < 0 && is_default)
+		ret->rank = NUMBER_AFTER(line, "(default_pg) Rank ", "[PG 0 Rank ");
+}
+
+static bool parse(const char *line, struct watchdog_line *ret)
+{
+	for_each_item(wording, &wordings[0], ARRAY_SIZE(wordings)) {
+		if (!strstr(line, wording->text) || !strstr(line, wording->also))
+			continue;
+		*ret = (struct watchdog_line){
+			.kind = wording->kind,
+			.backend = wording->backend,
+			.rank = -1,
+			.sequence = NUMBER_AFTER(line, "SeqNum=", "at work sequence id: ",
+						 "at work: ", "Timeout at NCCL work: "),
+			.enqueued = NUMBER_AFTER(line, "enqueued NCCL work: ", "enqueued work: "),
+			.completed =
+				NUMBER_AFTER(line, "completed NCCL work: ", "completed work: "),
+			.input_count = NUMBER_AFTER(line, "NumelIn="),
+			.timeout_ms = NUMBER_AFTER(line, "Timeout(ms)=", "Timed out waiting ",
+						   "timed out after "),
+		};
+		copy_word_after(line, "OpType=", ret->operation);
+		read_names(line, ret);
+		return true;
+	}
+	return false;
+}
+
+/* Also takes out the NULs that a log holds after a crash of its file system. */
+static void strip_colours(char *line, size_t length)
+{
+	size_t kept = 0;
+
+	line[length] = '\0';
+	for (size_t i = 0; i < length; i++) {
+		if (line[i] == ESCAPE && line[i + 1] == '[')
+			i += 2 + strspn(line + i + 2, "0123456789;?");
+		else if (line[i])
+			line[kept++] = line[i];
+	}
+	line[kept] = '\0';
+}
+
+void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, size_t size,
+			  watchdog_callback callback, void *context)
+{
+	struct watchdog_line line;
+
+	for_each_item(byte, bytes, size) {
+		if (*byte == '\n' || *byte == '\r') {
+			strip_colours(reader->line, reader->length);
+			reader->length = 0;
+			if (parse(reader->line, &line))
+				callback(context, &line);
+			continue;
+		}
+		if (reader->length == WATCHDOG_LINE_MAX) {
+			reader->length /= 2;
+			memcpy(reader->line, reader->line + reader->length, reader->length);
+		}
+		reader->line[reader->length++] = *byte;
+	}
+}

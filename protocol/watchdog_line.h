@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The lines that PyTorch logs around a timeout, in each release's wording. They are searched for,
+ * since launchers put their own text first.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WATCHDOG_LINE_MAX 4096 /* of a longer line, the end is read */
+#define WATCHDOG_WORD_MAX 64
+
+enum watchdog_kind {
+	WATCHDOG_TIMEOUT, /* an operation of this rank has timed out */
+	WATCHDOG_FAILURE, /* follows it, with the group's name and counts */
+	WATCHDOG_NOTICE,  /* the rank has heard of a timeout, and gives its counts */
+};
+
+/** A number that the line does not give is -1, and a word is "". */
+struct watchdog_line {
+	enum watchdog_kind kind;
+	const char *backend; /* "nccl" or "gloo" */
+	int64_t rank;	     /* the global one */
+	int64_t sequence;
+	int64_t enqueued;
+	int64_t completed;
+	int64_t input_count; /* elements */
+	int64_t timeout_ms;
+	char operation[WATCHDOG_WORD_MAX]; /* as PyTorch names it: "ALLREDUCE" */
+	char group[WATCHDOG_WORD_MAX];	   /* the name that all its members share */
+};
+
+/** Start with zeros. */
+struct watchdog_reader {
+	size_t length;
+	char line[WATCHDOG_LINE_MAX + 1];
+};
+
+typedef void (*watchdog_callback)(void *context, const struct watchdog_line *line);
+
+/** Take more of a log. A line counts once its end has come. */
+void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, size_t size,
+			  watchdog_callback callback, void *context);

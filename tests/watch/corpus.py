@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+"""Leave `hangdx watch` alone with each job of the corpus.
+
+hangs:    how soon after its stall each hang is notified, and with which culprits
+healthy:  whether the healthy jobs, side by side, raise any incident
+"""
+
+import argparse
+import contextlib
+import fnmatch
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("system", "corpus")]
+
+from harness import HANGDX, Job, hangdx_json, mpirun, torchrun
+from truth import read_cases
+
+NOTIFY_LIMIT_S = 10
+WAIT_S = 16
+SHARE_WANTED = 0.9
+# By what each program does, and not by what hangdx says of it.
+VISIBLY_WORKING = {"endless_sampling"}
+WITHOUT_HISTORY = {"absent_at_rendezvous"}
+
+
+def start(case, stack, life_s):
+    env = {"FAULTY_RANK": str(case.faulty), "LIFE_S": str(int(life_s))}
+    if case.source.suffix == ".py":
+        return stack.enter_context(torchrun(case.source, case.ranks, env))
+    program = Path(stack.enter_context(tempfile.TemporaryDirectory()), case.name)
+    subprocess.run(["mpicc", "-g", "-O1", case.source, "-o", program], check=True)
+    return stack.enter_context(mpirun(program, case.ranks, env))
+
+
+def watch(job, stack):
+    command = [HANGDX, "watch", "--pid", job.pid, "--state-dir", job.folder / "state"]
+    return stack.enter_context(Job([*command, "--on-hang", f"cat > {job.folder}/notice"]))
+
+
+def incidents(job):
+    return hangdx_json("history", "--incidents", "--state-dir", job.folder / "state")["entries"]
+
+
+def time_hang(case):
+    """Return whether it was notified in time, whether it blamed wrongly, and a line to print."""
+    with contextlib.ExitStack() as stack:
+        job = start(case, stack, 600)
+        watch(job, stack)
+        job.wait_ready(case.ranks)
+        # Each rank signals as it begins the step that never ends.
+        stalled = max(path.stat().st_mtime for path in job.ready.iterdir())
+        notice = job.folder / "notice"
+        while time.time() < stalled + WAIT_S and not notice.exists():
+            time.sleep(0.1)
+        stored = incidents(job)
+        if not notice.exists():
+            kept = stored and "stored, {confidence} confidence".format(**stored[0]["verdict"])
+            return False, False, f"not notified in {WAIT_S} s; {kept or 'no incident'}"
+        time.sleep(0.2)
+        delay, verdict = notice.stat().st_mtime - stalled, json.loads(notice.read_text())["verdict"]
+        blamed = set(verdict["culprits"])
+        is_wrong = bool(blamed - case.culprit_bounds(blamed)[1])
+        said = f"{delay:4.1f} s  {sorted(blamed)} {verdict['cause']}, {verdict['confidence']}"
+        return delay <= NOTIFY_LIMIT_S, is_wrong, said + ("  WRONG BLAME" if is_wrong else "")
+
+
+def run_hangs(cases, args):
+    cases = [case for case in cases if case.hangs]
+    counted = timely = wrong = 0
+    with ThreadPoolExecutor(args.parallel) as pool:
+        for case, (is_timely, is_wrong, said) in zip(cases, pool.map(time_hang, cases)):
+            counts = case.name not in VISIBLY_WORKING | WITHOUT_HISTORY
+            counted, timely, wrong = (
+                counted + counts,
+                timely + (counts and is_timely),
+                wrong + is_wrong,
+            )
+            print(f"{case.name:30}{said}{'' if counts else '  (not counted)'}", flush=True)
+    print(f"{timely} of {counted} notified within {NOTIFY_LIMIT_S} s, {wrong} wrongly blamed")
+    return timely >= SHARE_WANTED * counted and not wrong
+
+
+def run_healthy(cases, args):
+    cases = [case for case in cases if not case.hangs]
+    raised = 0
+    with contextlib.ExitStack() as stack:
+        watched = []
+        for case in cases:
+            job = start(case, stack, args.minutes * 60 + 1800).wait_ready(case.ranks)
+            watched.append((case, job, watch(job, stack), time.monotonic()))
+        for case, job, watcher, began in watched:
+            time.sleep(max(0, began + args.minutes * 60 - time.monotonic()))
+            assert job.process.poll() is None, job.log.read_text()[-2000:]
+            assert watcher.process.poll() is None, watcher.log.read_text()[-2000:]
+            assert "watching job" in watcher.log.read_text()
+            found = incidents(job)
+            raised += len(found)
+            summaries = "".join(f"\n    {entry['verdict']['summary']}" for entry in found)
+            print(f"{case.name:30}{len(found)} incidents{summaries}", flush=True)
+            watcher.close()
+            job.close()
+    print(f"{raised} incidents in {args.minutes:g} minutes of each of {len(cases)} healthy jobs")
+    return not raised
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["hangs", "healthy"])
+    parser.add_argument("cases", nargs="*", default=["*"], help="names or patterns")
+    parser.add_argument("--minutes", type=float, default=10, help="of each healthy job")
+    parser.add_argument("--parallel", type=int, default=1, help="hangs at one time")
+    args = parser.parse_args()
+    cases = [
+        case
+        for name, case in read_cases().items()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in args.cases)
+    ]
+    if not cases:
+        parser.error("no case matches")
+    return int(not (run_hangs if args.kind == "hangs" else run_healthy)(cases, args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
