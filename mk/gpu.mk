@@ -4,7 +4,7 @@
 STANDINS := $(BUILD)/standins
 STANDIN_SOURCES := tests/gpu/standins
 STANDIN_LIBRARIES := $(addprefix $(STANDINS)/,libcuda.so.1 libnccl.so.2 stripped/libnccl.so.2 \
-	old/libnccl.so.2 libparcagpucupti.so old/libparcagpucupti.so)
+	old/libnccl.so.2 libparcagpucupti.so old/libparcagpucupti.so libcaller.so)
 
 # NVIDIA's headers come with the pinned PyTorch. Only Triton's copy has the folder crt/.
 TEST_PACKAGES = $(TEST_PYTHON:%/bin/python=%)/lib/python3*/site-packages
@@ -12,7 +12,7 @@ NVIDIA_HEADERS = $(shell ls -dU $(addprefix $(TEST_PACKAGES)/,nvidia/nccl/includ
 	nvidia/cu13/include triton/backends/nvidia/include) 2>/dev/null)
 NVIDIA_FLAGS = $(addprefix -isystem ,$(NVIDIA_HEADERS)) -Wno-unused-parameter
 LINK_STANDIN = @echo "  LINK  $@" && mkdir -p $(@D) && \
-	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared \
+	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared -fno-optimize-sibling-calls \
 	-Wl,-soname,$(@F) $(filter %.c %.so.1,$^) $(STANDIN_FLAGS) -o $@
 
 .PHONY: test-gpu standins
@@ -37,6 +37,9 @@ $(filter %/libnccl.so.2,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/nccl.c $(STAND
 
 $(filter %/libparcagpucupti.so,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/parcagpu.c \
 		$(STANDINS)/libcuda.so.1
+	$(LINK_STANDIN)
+
+$(STANDINS)/libcaller.so: tests/gpu/real/caller.c $(wildcard bpf/gpu.h protocol/gpu.h)
 	$(LINK_STANDIN)
 
 $(BUILD)/tidy/tests/gpu/%.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)

@@ -40,7 +40,8 @@ const struct codec_type gpu_state_codec = CODEC_TYPE(gpu_state,
 		    GPU_COMMUNICATORS_MAX),
 	CODEC_ARRAY(2, gpu_state, devices, device_count, device_codec, GPU_DEVICES_MAX),
 	CODEC_ARRAY(3, gpu_state, ports, port_count, port_codec, GPU_PORTS_MAX),
-	CODEC_ENUM(4, gpu_state, driver, DRIVER_SILENT));
+	CODEC_ENUM(4, gpu_state, driver, DRIVER_SILENT),
+	CODEC_UINT(5, gpu_state, reading));
 /* clang-format on */
 
 const char *counted_collective_name(enum counted_collective kind)

@@ -70,13 +70,14 @@ enum driver_status {
 };
 
 struct gpu_state {
-	struct communicator *communicators; /* none if they were not counted afresh */
+	struct communicator *communicators;
 	struct gpu_device *devices;
 	struct network_port *ports;
 	uint32_t communicator_count;
 	uint32_t device_count;
 	uint32_t port_count;
-	uint8_t driver; /* enum driver_status */
+	uint64_t reading; /* equal in samples that share one answer of RAS; 0 if counted afresh */
+	uint8_t driver;	  /* enum driver_status */
 };
 
 extern const struct codec_type communicator_codec;

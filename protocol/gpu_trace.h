@@ -80,7 +80,7 @@ struct gpu_call {
 	uint64_t sequence;     /* among the counted collectives of that, from 1; or 0 */
 	uint32_t argument_count;
 	uint32_t tid;
-	uint32_t result; /* a CUresult */
+	uint32_t result; /* a CUresult or an ncclResult_t */
 	uint8_t state;	 /* enum gpu_call_state */
 };
 

@@ -75,21 +75,25 @@ static bool shows_every_launch(const struct gpu_state *state)
 static bool note_movement(const struct roll *roll, uint32_t rank, struct stance *stance)
 {
 	const struct gpu_state *latest = counters_latest(roll, rank);
-	const struct attendee *attendee = &roll->ranks[rank];
-	uint32_t readings = 0;
+	const struct sample *first = roll->ranks[rank].first;
 
-	for (const struct sample *sample = attendee->first; latest && sample <= attendee->last;
-	     sample++) {
-		if (has_counts(sample) && !readings++ &&
-		    hash_counts(sample->gpu) != hash_counts(latest) && !stance->operation) {
+	if (!latest)
+		return false;
+	while (!has_counts(first))
+		first++;
+	if (hash_counts(first->gpu) != hash_counts(latest)) {
+		if (!stance->operation) {
 			stance->has_moved = true;
 			stance->is_steady = stance->is_proven = false;
-			return false;
 		}
+		return false;
 	}
-	if (readings > 1 && stance->outline->call.kind == CALL_GPU && shows_every_launch(latest))
+	if (latest->reading ? latest->reading == first->gpu->reading
+			    : first == roll->ranks[rank].last)
+		return false;
+	if (stance->outline->call.kind == CALL_GPU && shows_every_launch(latest))
 		stance->is_proven |= stance->is_steady;
-	return readings > 1;
+	return true;
 }
 
 /* Step through the communicators of @seat->rank that have other members; start with @own NULL. */

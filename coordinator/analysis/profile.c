@@ -96,7 +96,7 @@ static void add_tally(struct summer *summer, struct profile_rank *rank,
 	else if (tally->event == GPU_EVENT_SYNC)
 		rank->waiting_ns += tally->total_ns;
 	else if (tally->event == GPU_EVENT_COLLECTIVE || tally->event == GPU_EVENT_TRANSFER)
-		rank->exchange_count += tally->count;
+		rank->exchange_count += *tally->details ? tally->count : 0; /* not ncclGroupEnd */
 }
 
 static void add_process(struct summer *summer, const struct process *process)

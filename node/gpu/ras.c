@@ -232,7 +232,8 @@ static void deliver(const struct ras_service *service, const struct evidence_con
 	}
 	if (!own)
 		return;
-	memo->report_ns = service->report_ns;
+	state->reading = service->report_ns;
+	memo->has_device = true;
 	memo->device = own->device;
 	for_each_item(entry, service->report.entries, service->report.entry_count)
 		if (entry->pid == pid && state->communicator_count < GPU_COMMUNICATORS_MAX &&
@@ -251,7 +252,7 @@ int ras_poll(struct ras *ras, const struct evidence_context *context, struct ras
 
 	if (service->inflow.is_open)
 		collect(service, context->target);
-	if (service->report_ns != memo->report_ns && now_ns - service->report_ns < ANSWER_LIFE_NS)
+	if (now_ns - service->report_ns < ANSWER_LIFE_NS)
 		deliver(service, context, memo, state);
 	if (!service->inflow.is_open && now_ns - service->asked_ns > ASK_INTERVAL_NS) {
 		service->asked_ns = now_ns;

@@ -31,16 +31,15 @@ struct ras {
 
 /** What is kept for each process. Start with zeros. */
 struct ras_memo {
-	int64_t report_ns; /* of the last report that it was given */
-	uint32_t device;   /* as NVML numbers them, if @report_ns */
+	uint32_t device; /* as NVML numbers them */
+	bool has_device;
 	uint16_t port;
 };
 
 void ras_deinit(struct ras *ras);
 
 /**
- * Add the target's communicators to @state, if an answer has come that it has not been given yet.
- * Never waits for one.
+ * Add the target's communicators to @state, as the latest answer has them. Never waits for one.
  *
  * Return: 0, or why RAS cannot be asked.
  */

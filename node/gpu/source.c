@@ -114,7 +114,7 @@ static void read_devices(struct hardware *hardware, const struct evidence_contex
 	if (memo->was_sampled)
 		smi_poll(smi);
 	state->driver = smi_status(smi);
-	if (memo->ras.report_ns)
+	if (memo->ras.has_device)
 		smi_add_by_index(smi, memo->ras.device, context->arena, state);
 	if (!state->device_count)
 		smi_add_by_process(smi, target->pid, context->arena, state);

@@ -358,6 +358,21 @@ int module_find_usdt(const struct loaded_module *loaded, const char *name, uint6
 	return 0;
 }
 
+uint32_t module_find_returns(const struct loaded_module *loaded, const struct extent *function,
+			     uint64_t ret[RETURNS_MAX])
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+	uint64_t range[] = { function->address - loaded->bias, function->size };
+	struct query query = { .kind = QUERY_RETURNS, .addresses = range, .address_count = 2 };
+	struct answer answer;
+
+	if (ask(loaded->module, query, -1, &scratch, &answer))
+		return 0;
+	for (uint32_t i = 0; i < answer.return_count; i++)
+		ret[i] = answer.returns[i] + loaded->bias;
+	return answer.return_count;
+}
+
 const char *module_build_id(const struct loaded_module *loaded)
 {
 	return loaded->module->opened.build_id;

@@ -9,6 +9,7 @@
 
 #include "bpf/rule.h"
 #include "node/process/target.h"
+#include "node/symbols/returns.h"
 #include "protocol/stack.h"
 
 struct module;
@@ -82,6 +83,10 @@ struct usdt_site {
 /** Find the @nth site, from 0, of the probe @name, as "provider:probe". Return: 0 or an errno. */
 int module_find_usdt(const struct loaded_module *loaded, const char *name, uint64_t nth,
 		     struct usdt_site *ret);
+
+/** As returns_find(), for the @function that module_find_symbol() gave. */
+uint32_t module_find_returns(const struct loaded_module *loaded, const struct extent *function,
+			     uint64_t ret[RETURNS_MAX]);
 
 /** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
 const char *module_build_id(const struct loaded_module *loaded);

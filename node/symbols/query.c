@@ -6,11 +6,12 @@
 #include "node/symbols/lines.h"
 #include "node/symbols/members.h"
 #include "node/symbols/prologue.h"
+#include "node/symbols/returns.h"
 #include "node/symbols/symtab.h"
 
 /* clang-format off */
 const struct codec_type query_codec = CODEC_TYPE(query,
-	CODEC_ENUM(1, query, kind, QUERY_USDT),
+	CODEC_ENUM(1, query, kind, QUERY_RETURNS),
 	CODEC_UINT(2, query, image),
 	CODEC_TEXT(3, query, name),
 	CODEC_NUMBERS(4, query, addresses, address_count, QUERY_ADDRESSES_MAX),
@@ -36,7 +37,8 @@ const struct codec_type answer_codec = CODEC_TYPE(answer,
 	CODEC_UINT(7, answer, size),
 	CODEC_NUMBERS(8, answer, rule, rule_size, sizeof(struct unwind_rule)),
 	CODEC_STRUCT(9, answer, described, stack_codec),
-	CODEC_STRUCT(10, answer, usdt, usdt_codec));
+	CODEC_STRUCT(10, answer, usdt, usdt_codec),
+	CODEC_NUMBERS(11, answer, returns, return_count, RETURNS_MAX));
 /* clang-format on */
 
 static int answer_open(struct query_images *images, const struct query *query, int fd,
@@ -119,6 +121,17 @@ static int answer_describe(struct image *image, const struct query *query, struc
 	return 0;
 }
 
+static int answer_returns(struct image *image, const struct query *query, struct arena *arena,
+			  struct answer *ret)
+{
+	ret->returns = arena_new(arena, uint64_t, RETURNS_MAX);
+	if (!ret->returns || query->address_count != 2)
+		return ret->returns ? -EINVAL : -ENOMEM;
+	ret->return_count =
+		returns_find(image, query->addresses[0], query->addresses[1], ret->returns);
+	return 0;
+}
+
 static int answer_about(struct image *image, const struct query *query, int fd, struct arena *arena,
 			struct answer *ret)
 {
@@ -136,6 +149,8 @@ static int answer_about(struct image *image, const struct query *query, int fd, 
 	case QUERY_USDT:
 		return notes_find_usdt(image, query->name,
 				       query->address_count ? *query->addresses : 0, &ret->usdt);
+	case QUERY_RETURNS:
+		return answer_returns(image, query, arena, ret);
 	case QUERY_RULE:
 		return answer_rule(image, query, arena, ret);
 	case QUERY_DESCRIBE:

@@ -21,6 +21,7 @@ enum query_kind {
 	QUERY_FRAME = 8,      /* one address -> its function's address, its frame's size */
 	QUERY_MEMBER = 9,     /* "struct.member" -> its offset as address, size */
 	QUERY_USDT = 10,      /* "provider:probe", and which site as the one address -> usdt */
+	QUERY_RETURNS = 11,   /* a function's address and size -> returns */
 };
 
 struct query {
@@ -45,6 +46,8 @@ struct answer {
 	uint32_t rule_size;
 	struct stack described;
 	struct usdt_note usdt;
+	uint64_t *returns;
+	uint32_t return_count;
 };
 
 /** The files that have been opened. Start with zeros. */

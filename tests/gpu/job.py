@@ -14,7 +14,7 @@ from ctypes import byref, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
 FOLDER = Path(os.environ["TMPDIR"])
-FAULTY_RANK = 2
+FAULTY_RANK = min(2, int(os.environ.get("WORLD_SIZE", 1)) - 1)
 FLOAT = 7
 FOR_EVER_US = 2**50
 GEMM = b"_ZN4demo4gemmIfLi128EEEvPKT_PS1_i"
@@ -120,8 +120,12 @@ def start_ranks(size):
         process.wait()
 
 
-if "RANK" in os.environ:
+def main():
+    if "RANK" not in os.environ:
+        return start_ranks(int(sys.argv[1]))
     os.nice(10)  # the ranks spin, and may be more than the CPUs
     train(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
-else:
-    start_ranks(int(sys.argv[1]))
+
+
+if __name__ == "__main__":
+    main()

@@ -72,14 +72,14 @@ class GpuJob(Job):
         with (self.folder / "kmsg").open("a") as log:
             log.write(f"4,2,{time_us},-;NVRM: Xid (PCI:0000:{0x10 + gpu:02x}:00): {text}\n")
 
-    def start(self, command, *args):
+    def start(self, command, *args, prefix=()):
         """Start a hangdx command on this job, as on its host."""
         (self.folder / "host.json").write_text(json.dumps(self.host))
         env = os.environ | {
             "PATH": f"{HERE / 'standins'}:{os.environ['PATH']}",
             "STANDIN_HOST": str(self.folder / "host.json"),
         }
-        words = ["unshare", "--mount", "sh", "-c", ON_HOST, self.folder, HANGDX, command]
+        words = ["unshare", "--mount", "sh", "-c", ON_HOST, self.folder, *prefix, HANGDX, command]
         return subprocess.Popen(
             [*map(str, [*words, "--pid", self.pid, *args])],
             env=env,

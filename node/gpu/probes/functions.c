@@ -21,6 +21,7 @@ const struct function functions[] = {
 	NCCL(AlltoAll, 6, .communicator = 5),
 	NCCL(Gather, 7, .communicator = 6, .peer = 5),
 	NCCL(Scatter, 7, .communicator = 6, .peer = 5),
+	{ "ncclGroupEnd", { "" }, GPU_EVENT_COLLECTIVE, .word_count = 0 },
 	TRANSFER(Send),
 	TRANSFER(Recv),
 

@@ -36,7 +36,7 @@ struct shape {
 
 static inline bool function_is_nccl(const struct function *function)
 {
-	return function->communicator;
+	return function->event == GPU_EVENT_COLLECTIVE || function->event == GPU_EVENT_TRANSFER;
 }
 
 struct shape function_shape(const struct function *function, const struct call_event *call);

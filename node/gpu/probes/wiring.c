@@ -23,6 +23,18 @@ struct library {
 	uint32_t events; /* those that are wanted of it */
 };
 
+enum timing_method {
+	TIMING_NONE,
+	TIMING_RETURN_PROBES, /* the kernel's, which replace the return address */
+	TIMING_INSTRUCTIONS,  /* see returns_find() */
+};
+
+struct plan {
+	enum timing_method timing;
+	struct uprobe_places entries;
+	struct uprobe_places exits;
+};
+
 static struct probed_process *shared_of(const struct wiring *wiring)
 {
 	return &wiring->programs->processes[wiring->index];
@@ -63,16 +75,27 @@ static int attach(const struct library *library, const struct bpf_program *progr
 			      library->fd, places, at_return);
 }
 
+static bool add_returns(const struct library *library, const struct extent *symbol,
+			union probe_site site, struct uprobe_places *exits)
+{
+	uint64_t returns[RETURNS_MAX];
+	uint32_t count = module_find_returns(&library->loaded, symbol, returns);
+
+	if (exits->count + count > UPROBE_PLACES_MAX)
+		return false;
+	for_each_item(address, &returns[0], count)
+		add_place(library, *address, 0, site, exits);
+	return count;
+}
+
 /* Return: true if the library has any symbol of the function. */
-static bool add_function(const struct library *library, size_t index, bool is_timed,
-			 struct uprobe_places *places)
+static bool add_function(const struct library *library, size_t index, struct plan *plan)
 {
 	const struct function *function = &functions[index];
-	const union probe_site site = { .index = index,
-					.word_count = function->word_count,
-					.communicator = function->communicator,
-					.has_config = function->has_config,
-					.is_timed = is_timed };
+	union probe_site site = { .index = index,
+				  .word_count = function->word_count,
+				  .communicator = function->communicator,
+				  .has_config = function->has_config };
 	bool is_found = false;
 
 	for (size_t i = 0; i < FUNCTION_SUFFIXES_MAX && function->suffixes[i]; i++) {
@@ -80,27 +103,32 @@ static bool add_function(const struct library *library, size_t index, bool is_ti
 		struct extent symbol;
 
 		snprintf(name, sizeof(name), "%s%s", function->name, function->suffixes[i]);
-		if (!module_find_symbol(&library->loaded, name, SYMBOL_FUNCTION, &symbol))
-			is_found |= add_place(library, symbol.address, 0, site, places);
+		if (module_find_symbol(&library->loaded, name, SYMBOL_FUNCTION, &symbol))
+			continue;
+		site.is_timed = plan->timing == TIMING_RETURN_PROBES ||
+				(plan->timing == TIMING_INSTRUCTIONS &&
+				 add_returns(library, &symbol, site, &plan->exits));
+		is_found |= add_place(library, symbol.address, 0, site, &plan->entries);
 	}
 	return is_found;
 }
 
-static int wire_functions(const struct library *library, bool is_timed)
+static int wire_functions(const struct library *library, enum timing_method timing)
 {
 	const struct gpu_bpf *bpf = library->wiring->programs->bpf;
-	struct uprobe_places places = { 0 };
+	bool at_return = timing == TIMING_RETURN_PROBES;
+	struct plan plan = { .timing = timing };
 	uint32_t events = 0;
 
 	for (size_t i = 0; i < function_count; i++)
-		if (library->events & 1U << functions[i].event &&
-		    add_function(library, i, is_timed, &places))
+		if (library->events & 1U << functions[i].event && add_function(library, i, &plan))
 			events |= 1U << functions[i].event;
 
-	/* The returns first: a call that was seen to begin must not seem to last for ever. */
-	int result = is_timed ? attach(library, bpf->progs.leave_call, &places, true) : 0;
+	/* The ends first: a call that was seen to begin must not seem to last for ever. */
+	int result = attach(library, bpf->progs.leave_call, at_return ? &plan.entries : &plan.exits,
+			    at_return)
+			     ?: attach(library, bpf->progs.enter_call, &plan.entries, false);
 
-	result = result ?: attach(library, bpf->progs.enter_call, &places, false);
 	if (!result)
 		library->wiring->events |= events;
 	return result;
@@ -109,7 +137,8 @@ static int wire_functions(const struct library *library, bool is_timed)
 static int wire_driver(const struct library *library)
 {
 	library->wiring->is_untimed = !uprobes_can_return(library->wiring->target);
-	return wire_functions(library, !library->wiring->is_untimed);
+	return wire_functions(library,
+			      library->wiring->is_untimed ? TIMING_NONE : TIMING_RETURN_PROBES);
 }
 
 /* NCCL is C++ and lets exceptions through, which a return probe would turn into an abort. */
@@ -122,7 +151,7 @@ static int wire_nccl(const struct library *library)
 		shared->hash_offset = layout.members[NCCL_HASH].address;
 		shared->counters_offset = layout.members[NCCL_LAUNCHED].address;
 	}
-	return wire_functions(library, false);
+	return wire_functions(library, TIMING_INSTRUCTIONS);
 }
 
 /* @needed has a bit for each argument that the program cannot do without. */

@@ -141,8 +141,8 @@ static ncclResult_t launch(struct CUfunc_st *kernel, ncclComm_t comm, uint64_t f
 								   : ncclSuccess;
 }
 
-static ncclResult_t collective(enum function function, size_t count, ncclDataType_t type, int root,
-			       ncclComm_t comm)
+static __attribute__((noinline)) ncclResult_t
+collective(enum function function, size_t count, ncclDataType_t type, int root, ncclComm_t comm)
 {
 	static struct CUfunc_st kernel = {
 		"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE", run_collective
@@ -152,7 +152,7 @@ static ncclResult_t collective(enum function function, size_t count, ncclDataTyp
 	return launch(&kernel, comm, count << 24 | root << 16 | type << 8 | function, 0);
 }
 
-static ncclResult_t transfer(bool is_send, int peer, ncclComm_t comm)
+static __attribute__((noinline)) ncclResult_t transfer(bool is_send, int peer, ncclComm_t comm)
 {
 	static struct CUfunc_st kernel = {
 		"_Z22ncclDevKernel_SendRecv24ncclDevKernelArgsStorageILm4096EE", run_transfer

@@ -31,9 +31,11 @@ static void launched(uint32_t correlation, const char *name)
 
 static void flush(void)
 {
+	uint32_t count = record_count;
 	void *batch[BATCH_SIZE];
 
-	for (uint32_t i = 0; i < record_count; i++) {
+	record_count = 0;
+	for (uint32_t i = 0; i < count; i++) {
 		const CUpti_ActivityKernel9 *record = batch[i] = &records[i];
 
 		if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
@@ -42,12 +44,11 @@ static void flush(void)
 				      record->graphId, record->graphNodeId, record->name);
 	}
 #ifndef WITHOUT_BATCHES
-	if (record_count) {
+	if (count) {
 		__asm__ volatile("" ::"r"(batch) : "memory");
-		DTRACE_PROBE2(parcagpu, activity_batch, batch, record_count);
+		DTRACE_PROBE2(parcagpu, activity_batch, batch, count);
 	}
 #endif
-	record_count = 0;
 }
 
 static void add(const CUpti_ActivityKernel9 *record)

@@ -1,0 +1,179 @@
+# SPDX-License-Identifier: MIT
+"""Symbols, arguments and layouts, against NVIDIA's real libraries. None of it needs a GPU."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Job, free_port, hangdx, hangdx_json
+from rig import HERE, STANDINS, needs_root, needs_standins
+
+PACKAGES = Path(sysconfig.get_path("purelib"))
+NCCL = Path(os.environ.get("REAL_LIBNCCL", PACKAGES / "nvidia/nccl/lib/libnccl.so.2"))
+TORCH = PACKAGES / "torch/lib/libtorch_cuda.so"
+DRIVER = Path(os.environ.get("REAL_LIBCUDA", ""))
+
+pytestmark = needs_standins
+needs_driver = pytest.mark.skipif(
+    not DRIVER.is_file(),
+    reason="needs the real driver: `micromamba create -p DIR -c conda-forge --no-deps "
+    "cuda-compat-impl`, then set REAL_LIBCUDA=DIR/cuda-compat/libcuda.so.1",
+)
+GEOMETRY = "grid 2x3x4 block 5x6x7"
+
+
+def probed_symbols():
+    """Each function in the product's table, with its symbols."""
+    table = (ROOT / "node/gpu/probes/functions.c").read_text()
+    rows = {"ncclGroupEnd": [""]}
+    rows |= {f"nccl{name}": ["", "Config"] for name in re.findall(r"\tNCCL\((\w+)", table)}
+    rows |= {f"nccl{name}": [""] for name in re.findall(r"\tTRANSFER\((\w+)", table)}
+    for name, suffixes in re.findall(r"\tDRIVER\((\w+),(.*)", table):
+        rows[f"cu{name}"] = re.findall(r'"(\w*)"', suffixes)
+    return {name: {name + suffix for suffix in suffixes} for name, suffixes in rows.items()}
+
+
+def probed(prefix):
+    return {name: found for name, found in probed_symbols().items() if name.startswith(prefix)}
+
+
+def symbols(path, *flags):
+    rows = subprocess.check_output(["nm", *flags, path], text=True).splitlines()
+    return {row.split()[-1].split("@")[0]: row.split()[0] for row in rows}
+
+
+def trace(function, *libraries):
+    command = [sys.executable, HERE / "real/calls.py", function, *libraries]
+    with Job([*command, STANDINS / "libcaller.so"]) as job:
+        report = hangdx_json("gpu", "--pid", job.wait_ready().pid, "-d", "2s", "--events", "all")
+        assert job.process.poll() is None
+    return {call["name"]: call for call in report["gpu"]["calls"]}
+
+
+def details_of(calls):
+    return {name: {site["details"] for site in call["sites"]} for name, call in calls.items()}
+
+
+def assert_unwound(calls, caller):
+    for call in calls.values():
+        busiest = max(call["sites"], key=lambda site: (bool(site["frames"]), site["count"]))
+        names = [frame["function"] for frame in busiest["frames"]]
+        assert caller in names and "<module>" in names, names
+
+
+def test_every_exchange_that_pytorch_imports_is_probed():
+    wanted = set().union(*probed("nccl").values())
+    assert wanted <= symbols(NCCL, "-D", "--defined-only").keys()
+    exchange = re.compile(r"nccl(All|Bcast|Broadcast|Gather|Recv|Reduce|Scatter|Send)\w*")
+    imported = set(filter(exchange.fullmatch, symbols(TORCH, "-D", "--undefined-only")))
+    assert imported - wanted == {"ncclBcast"}  # which calls ncclBroadcast, as the next test shows
+
+
+@needs_root
+def test_probes_fire_in_the_real_nccl_with_the_right_arguments():
+    calls = trace("call_nccl", STANDINS / "libcuda.so.1", NCCL)
+    assert calls.keys() == probed("nccl").keys()
+    assert details_of(calls) == {
+        "ncclAllReduce": {"Float[1234]", "Float8_e5m2[1234]"},
+        "ncclReduceScatter": {"BFloat16[1234]"},
+        "ncclAllGather": {"Half[1234]"},
+        "ncclBroadcast": {"Long[1234] root 3"},
+        "ncclReduce": {"Double[1234] root 3"},
+        "ncclAlltoAll": {"Int[1234]"},
+        "ncclGather": {"Byte[1234] root 3"},
+        "ncclScatter": {"Char[1234] root 3"},
+        "ncclSend": {"Float8_e4m3fn[1234] peer 3"},
+        "ncclRecv": {"UInt64[1234] peer 3"},
+        "ncclGroupEnd": {""},
+    }
+    assert_unwound(calls, "call_nccl")
+    assert platform.machine() != "x86_64" or all(call["total_ns"] for call in calls.values())
+
+
+@needs_root
+@needs_driver
+def test_probes_fire_in_the_real_driver_with_the_right_arguments():
+    assert set().union(*probed("cu").values()) <= symbols(DRIVER, "-D", "--defined-only").keys()
+    calls = trace("call_driver", DRIVER)
+    assert calls.keys() == probed("cu").keys()
+    for name, details in details_of(calls).items():
+        sized = re.search("Alloc|Create|Memcpy", name)
+        assert details == {GEOMETRY if "Kernel" in name else "5678 bytes" if sized else ""}, name
+    assert_unwound(calls, "call_driver")
+    assert all(call["total_ns"] for call in calls.values())
+
+
+@pytest.fixture(scope="module")
+def layout():
+    """What communicator.py needs to know of NCCL, found without hangdx."""
+    if not shutil.which("gdb"):
+        pytest.skip("needs gdb, to read NCCL's layout independently")
+    members = {
+        "ncclComm": "commHash nRanks busId seqNumber peerInfo peerInfoValid abortFlag",
+        "ncclPeerInfo": "",
+        "rasRankInit": "addr pid",
+    }
+    questions = {name: f"sizeof(struct {name})" for name in members}
+    for name, listed in members.items():
+        questions |= {f"{name}.{one}": f"&((struct {name} *)0)->{one}" for one in listed.split()}
+    command = [
+        "gdb",
+        "-batch",
+        "-nx",
+        "-ex",
+        "set language c",
+        "-ex",
+        "set max-value-size unlimited",
+    ]
+    for question in questions.values():
+        command += ["-ex", f'printf "%lu\\n", (unsigned long){question}']
+    answers = subprocess.check_output([*command, NCCL], text=True).split()
+    found = dict(zip(questions, map(int, answers[-len(questions) :])))
+    for symbol, address in symbols(NCCL, "--defined-only").items():
+        name = re.match(
+            r"(?:_Z\d+)?(ncclRasCommInit|ncclRasAddRanks|ncclGetVersion)(P\w+)?$", symbol
+        )
+        if name:
+            found[name[1]] = int(address, 16)
+    return json.dumps(found)
+
+
+def read_communicator(library, layout):
+    command = [sys.executable, HERE / "real/communicator.py", STANDINS / "libcuda.so.1"]
+    env = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "1"}
+    env["NCCL_RAS_ADDR"] = f"127.0.0.1:{free_port()}"
+    with Job([*command, library, layout], env) as job:
+        capture = job.wait_ready().folder / "capture.hdx"
+        hangdx("snapshot", "--pid", job.pid, "-d", "1s", "-o", capture, expect=None)
+        assert job.process.poll() is None, job.log.read_text()
+        report = hangdx_json("show", "--rank", 0, capture, expect=None)
+    return report["processes"][0]["gpu"]
+
+
+def expected_communicator(source):
+    kinds = ["broadcast", "reduce", "all_gather", "reduce_scatter", "all_reduce"]
+    identity = {"hash": "0xfedcba9876543210", "rank": 0, "size": 2, "error": 0}
+    return identity | {"launched": dict(zip(kinds, range(1, 6))), "source": source}
+
+
+def test_communicator_is_read_from_the_real_nccl_by_its_dwarf(layout):
+    gpu = read_communicator(NCCL, layout)
+    assert gpu["communicators"] == [expected_communicator("memory")]
+    assert gpu["devices"][0]["address"] == "0000:3b:00"
+
+
+def test_communicator_is_read_from_the_real_ras_if_nccl_is_stripped(layout, tmp_path):
+    stripped = tmp_path / NCCL.name
+    try:
+        subprocess.check_call(["strip", "-o", stripped, NCCL])
+        gpu = read_communicator(stripped, layout)
+    finally:
+        stripped.unlink()
+    assert gpu["communicators"] == [expected_communicator("ras")]
