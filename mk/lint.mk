@@ -6,6 +6,9 @@ C_FILES := $(shell find main.c base bpf coordinator examples node protocol tests
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11 \
 	$(addprefix -isystem ,$(shell mpicc --showme:incdirs 2>/dev/null))
+# States that the analyser explores in a function. Its default, 225000, takes CI past its time.
+TIDY_NODES ?= 30000
+TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 LINT_PYTHON = $(shell scripts/python-env --path lint)
 
 .PHONY: lint lint-format lint-tidy lint-python lint-layers format
@@ -30,7 +33,7 @@ $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(SKELETONS)
 	@echo "  TIDY  $<"
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 format: ## reformat all C and Python
