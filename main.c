@@ -7,6 +7,7 @@
 #include "coordinator/cli/services.h"
 #include "coordinator/cli/show.h"
 #include "coordinator/cli/snapshot.h"
+#include "coordinator/cli/watch.h"
 #include "coordinator/web/command.h"
 #include "node/agent/command.h"
 
@@ -14,6 +15,7 @@ static const struct command commands[] = {
 	{ "snapshot", "Say whether a job is hung, and which rank it waits for", snapshot_command },
 	{ "dump", "Print the stack of every thread of a process", dump_command },
 	{ "show", "Report on a saved capture, or on Flight Recorder dumps", show_command },
+	{ "watch", "Follow a job, and report when it hangs", watch_command },
 	{ "history", "List stored samples and incidents", history_command },
 	{ "diff", "Say which ranks moved between two captures", diff_command },
 	{ "gpu", "Trace CUDA calls and kernel times for a while", gpu_command },

@@ -72,10 +72,12 @@ def main():
             without += time_steps(cluster, args.seconds)
     watched, alone = statistics.median(with_agent), statistics.median(without)
     print(
-        f"median step: {watched * 1e3:.2f} ms watched, {alone * 1e3:.2f} ms alone, ratio {watched / alone:.3f}"
+        f"median step: {watched * 1e3:.2f} ms watched, {alone * 1e3:.2f} ms alone, "
+        f"ratio {watched / alone:.3f}"
     )
     print(
-        f"at most {max(percents):.2f}% of a core (limit {CPU_MAX_PERCENT}) and {max(sizes):.0f} MB (limit {MEMORY_MAX_MB})"
+        f"at most {max(percents):.2f}% of a core (limit {CPU_MAX_PERCENT}) "
+        f"and {max(sizes):.0f} MB (limit {MEMORY_MAX_MB})"
     )
 
 

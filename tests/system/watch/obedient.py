@@ -45,7 +45,7 @@ def main():
     dist.init_process_group("gloo")
     is_faulty = dist.get_rank() == int(os.environ["FAULTY_RANK"])
     (READY / str(dist.get_rank())).write_text(str(os.getpid()))
-    step_log = open(os.environ.get("STEP_LOG", os.devnull), "a", buffering=1) if is_faulty else None
+    step_log = os.environ.get("STEP_LOG") if is_faulty else None
     while True:
         began = time.monotonic()
         time.sleep(STEP_S)
@@ -62,7 +62,8 @@ def main():
             search_forever()
         dist.all_reduce(torch.ones(16))
         if step_log:
-            print(time.monotonic() - began, file=step_log)
+            with open(step_log, "a") as log:
+                print(time.monotonic() - began, file=log)
 
 
 main()
