@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "coordinator/cli/command.h"
 #include "coordinator/cli/gpu.h"
+#include "coordinator/cli/help.h"
 #include "coordinator/cli/history.h"
 #include "coordinator/cli/listings.h"
 #include "coordinator/cli/services.h"
@@ -26,6 +27,7 @@ static const struct command commands[] = {
 	{ "agent", "Serve this host's jobs to a coordinator", agent_command },
 	{ "coordinator", "Answer commands for a whole cluster", coordinator_command },
 	{ "keygen", "Make a key for an agent, a user or an operator", keygen_command },
+	{ "help", "Explain a command; print the manual page or shell completions", help_command },
 };
 
 int main(int argc, char **argv)

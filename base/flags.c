@@ -20,6 +20,18 @@ struct parsing {
 	bool given[FLAGS_MAX];
 };
 
+static struct {
+	void (*describe)(const struct usage *usage, const void *context);
+	const void *context;
+} diversion;
+
+void flags_divert(void (*describe)(const struct usage *usage, const void *context),
+		  const void *context)
+{
+	diversion.describe = describe;
+	diversion.context = context;
+}
+
 int flags_refuse(const char *command, const char *format, ...)
 {
 	char message[ERROR_TEXT_MAX], safe[TEXT_ESCAPED_SIZE(ERROR_TEXT_MAX)];
@@ -88,6 +100,10 @@ int flags_parse(const struct usage *usage, int argc, char **argv)
 	int first;
 
 	assert(usage->flag_count <= FLAGS_MAX);
+	if (diversion.describe) {
+		diversion.describe(usage, diversion.context);
+		exit(fflush(stdout) ? EXIT_CODE_FAILED : EXIT_CODE_OK);
+	}
 	for (size_t i = 0; i < usage->flag_count; i++) {
 		const struct flag *flag = &usage->flags[i];
 

@@ -43,6 +43,15 @@ struct usage {
  */
 int flags_parse(const struct usage *usage, int argc, char **argv);
 
+/**
+ * From now on, have flags_parse() give a command's usage to @describe, and exit.
+ *
+ * This is how the manual page and the completions see each command's table. So a command does
+ * nothing that lasts before it parses its flags.
+ */
+void flags_divert(void (*describe)(const struct usage *usage, const void *context),
+		  const void *context);
+
 /** Report wrong usage that only shows after parsing. Return: EXIT_CODE_USAGE. */
 int flags_refuse(const char *command, const char *format, ...) _printf_(2, 3);
 

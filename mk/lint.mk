@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # clang-tidy leaves a stamp for each file, so that a second run checks only what changed.
 
-C_FILES := $(shell find main.c base bpf coordinator examples node protocol tests \
+C_FILES := $(shell find main.c base bpf coordinator examples node packaging protocol tests \
 	-name '*.[ch]' 2>/dev/null | sort)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11 \

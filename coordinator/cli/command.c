@@ -9,21 +9,18 @@
 static const struct command *table;
 static size_t table_count;
 
-static void print_help(FILE *out)
+void command_print_help(FILE *out)
 {
-	fputs("Usage: hangdx COMMAND [OPTION...]\n"
-	      "Find the rank that a hung training job is waiting for, and why.\n\nCommands:\n",
-	      out);
+	fputs("Usage: hangdx COMMAND [OPTION...]\n" COMMAND_PURPOSE "\n\nCommands:\n", out);
 	for_each_item(command, table, table_count)
 		fprintf(out, "  %-13s%s\n", command->name, command->summary);
-	fputs("\nExamples:\n"
-	      "  hangdx jobs\n"
-	      "  hangdx snapshot --job 81234\n"
-	      "  hangdx dump --pid 14603\n"
-	      "  hangdx snapshot --help\n\n"
-	      "Exit codes: 0 no hang, or done; 1 hangdx failed; 2 wrong usage; 3 hang found;\n"
-	      "4 cannot tell.\n",
-	      out);
+	fputs("\nExamples:\n" COMMAND_EXAMPLES "\n\nExit codes: " COMMAND_EXIT_CODES "\n", out);
+}
+
+const struct command *command_table(size_t *ret_count)
+{
+	*ret_count = table_count;
+	return table;
 }
 
 int command_call(char **argv)
@@ -48,14 +45,11 @@ int command_call(char **argv)
 static int dispatch(int argc, char **argv)
 {
 	if (argc < 2) {
-		print_help(stderr);
+		command_print_help(stderr);
 		return EXIT_CODE_USAGE;
 	}
-	if (text_equal(argv[1], "help") && argc > 2)
-		return command_call((char *[]){ argv[0], argv[2], "--help", NULL });
-	if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") ||
-	    text_equal(argv[1], "help")) {
-		print_help(stdout);
+	if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")) {
+		command_print_help(stdout);
 		return EXIT_CODE_OK;
 	}
 	if (text_equal(argv[1], "--version") || text_equal(argv[1], "-V")) {

@@ -2,7 +2,16 @@
 /* Choosing a command from main.c's table. */
 #pragma once
 
-#include <stddef.h>
+#include <stdio.h>
+
+#define COMMAND_PURPOSE "Find the rank that a hung training job is waiting for, and why."
+#define COMMAND_EXAMPLES                  \
+	"  hangdx jobs\n"                 \
+	"  hangdx snapshot --job 81234\n" \
+	"  hangdx dump --pid 14603\n"     \
+	"  hangdx snapshot --help"
+#define COMMAND_EXIT_CODES \
+	"0 no hang, or done; 1 hangdx failed; 2 wrong usage; 3 hang found;\n4 cannot tell."
 
 struct command {
 	const char *name;
@@ -13,6 +22,12 @@ struct command {
 
 /** Run the command that @argv[1] names. @commands must outlive it. Return: its exit code. */
 int command_main(const struct command *commands, size_t count, int argc, char **argv);
+
+/** List the commands. */
+void command_print_help(FILE *out);
+
+/** The table that command_main() was given. */
+const struct command *command_table(size_t *ret_count);
 
 /**
  * Run another command of the same table, named by @argv[1]. @argv ends with NULL.
