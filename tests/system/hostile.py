@@ -10,6 +10,7 @@ from harness import ROOT, hangdx, torchrun, wait_until
 # With no slash, which would make part of a name a folder.
 NAME = "<img src=x onerror=alert(1)>\"'`|;&amp;[a](b)@c\\\x1b[2J\u202eé"
 SHOWN = NAME.replace("\x1b", r"\x1b").replace("\u202e", r"\xe2\x80\xae")
+HOST = "<img/src=x/onerror=alert(1)>\"'"
 CULPRIT = 2
 SOURCE = (ROOT / "tests/corpus/cases/mesh_stall.py").read_text().splitlines()
 LINE = SOURCE.index("def await_offload():") + 2

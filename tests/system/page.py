@@ -45,12 +45,13 @@ class Page(Job):
 
 
 @contextlib.contextmanager
-def services(folder, host, *coordinator_flags):
-    """A coordinator and one agent, which watches nothing. Gives the flags that reach them."""
+def services(folder, host, watched=None):
+    """A coordinator, and an agent that watches at most one job. Gives the flags that reach them."""
     address = f"ipc://{folder}/socket"
     route = ["--coordinator", address]
-    command = [HANGDX, "coordinator", "--listen", address, *coordinator_flags]
-    agent = [HANGDX, "agent", *route, "--name", host]
-    with Job(command), Job(agent, {"HANGDX_NO_WATCH": "1"}):
+    coordinator = [HANGDX, "coordinator", "--listen", address, "--state-dir", f"{folder}/state"]
+    agent = ["env", "-u", "HANGDX_NO_WATCH", HANGDX, "agent", *route, "--name", host]
+    agent += ["--watch-job", watched] if watched else ["--no-watch"]
+    with Job([*coordinator, "--sample-interval=2s"]), Job(agent):
         wait_until(lambda: "true" in hangdx("nodes", "-j", *route, expect=None).stdout, "the agent")
         yield route

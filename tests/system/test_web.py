@@ -42,7 +42,7 @@ def job():
 def route(job):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        with services(folder, HOST, "--state-dir", f"{folder}/state") as route:
+        with services(folder, HOST) as route:
             yield route
 
 
@@ -150,7 +150,7 @@ def test_a_users_page_is_refused_the_jobs_that_the_user_is(route, job):
         ("POST /api/v1/snapshots?job=1&duration=2h", 400, "at most 60s"),
         ("POST /api/v1/jobs", 405, "only GET"),
         ("GET /api/v1/captures/s1", 404, "no such capture"),
-        ("GET /api/v1/captures/7", 404, ""),
+        ("GET /api/v1/captures/7", 404, "7"),
         ("GET /api/v1/captures/../../etc/passwd", 404, "no such capture"),
     ],
 )

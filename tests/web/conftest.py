@@ -2,13 +2,34 @@
 import hostile
 import pytest
 from browser import chromium
-from harness import COMMAND_LIMIT_S
+from harness import COMMAND_LIMIT_S, hangdx_json, wait_until
+from page import Page, services
 
 
 @pytest.fixture(scope="session")
 def job():
     with hostile.hung_job() as job:
         yield job
+
+
+@pytest.fixture(scope="session")
+def route(job, tmp_path_factory):
+    with services(tmp_path_factory.mktemp("cluster"), hostile.HOST, job.name) as route:
+        yield route
+
+
+@pytest.fixture(scope="session")
+def incident(route):
+    def listed():
+        return hangdx_json("history", "--incidents", *route)["entries"]
+
+    return wait_until(listed, "the incident")[0]
+
+
+@pytest.fixture
+def page(route):
+    with Page(*route) as page:
+        yield page
 
 
 @pytest.fixture(scope="session")

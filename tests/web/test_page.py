@@ -3,26 +3,9 @@
 
 import re
 
-import pytest
 from harness import hangdx_json
-from hostile import CULPRIT, LINE, SHOWN
-from page import Page, services
+from hostile import CULPRIT, HOST, LINE, SHOWN
 from playwright.sync_api import expect
-
-HOST = "<img/src=x/onerror=alert(1)>\"'"
-
-
-@pytest.fixture(scope="module")
-def route(job, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("page")
-    with services(folder, HOST, "--state-dir", folder / "state") as route:
-        yield route
-
-
-@pytest.fixture
-def page(route):
-    with Page(*route) as page:
-        yield page
 
 
 def test_from_the_list_of_jobs_to_the_culprits_line(tab, page, job, tmp_path):
@@ -50,6 +33,20 @@ def test_from_the_list_of_jobs_to_the_culprits_line(tab, page, job, tmp_path):
     expect(tab.locator("#samples tr", has_text="snapshot")).to_contain_text("hung")
     assert all(address.startswith(page.url) for address in tab.fetched)
     assert not any(page.token in address for address in tab.fetched[1:])
+
+
+def test_an_incident_leads_to_its_report_and_to_the_jobs_samples(tab, page, job, incident):
+    tab.goto(f"{page.url}#token={page.token}")
+    expect(tab.locator("#jobs tr", has_text=job.name)).to_contain_text("hung")
+    tab.locator("#open tr", has_text=job.name).get_by_role("link").first.click()
+    expect(tab.locator(".finding")).to_contain_text(f"{SHOWN}.py:{LINE}")
+    assert tab.url.endswith(f"#/capture/{incident['id']}")
+    tab.locator("nav").get_by_role("link", name=job.name).click()
+    expect(tab.locator(".timeline a").nth(1)).to_be_visible()
+    ticks = tab.locator(".timeline a").count()
+    expect(tab.locator(".timeline a").nth(ticks)).to_be_visible()  # it refreshes by itself
+    tab.locator("#samples tr", has_text="sample").get_by_role("link").first.click()
+    expect(tab.locator(".cell")).to_have_count(4)
 
 
 def test_it_asks_for_the_token_and_says_when_that_is_wrong(tab, page):

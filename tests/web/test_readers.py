@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 from harness import ROOT
 from hostile import CULPRIT, LINE, SHOWN, export
-from page import Page
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 PROMTOOL = os.environ.get("PROMTOOL") or shutil.which("promtool")
@@ -98,11 +97,11 @@ def test_perfetto_imports_the_trace_with_no_loss(perfetto, job, tmp_path):
     assert query("select count(*) from slice where name = 'all_reduce #4'") == [["3"]]
 
 
-def test_promtool_accepts_the_metrics_and_the_alert_rules(job):
+def test_promtool_accepts_the_metrics_and_the_alert_rules(page, incident):
     rules = ROOT / "deploy" / "prometheus" / "alerts.yml"
-    with Page("--local") as page:
-        metrics = page.ask("/metrics").body.decode()
-    assert job.name[-6:] in metrics
+    metrics = page.ask("/metrics").body.decode()
+    assert f'incident="{incident["id"]}",cause="lock_wait"' in metrics
+    assert f'culprits="{CULPRIT}",hosts="<img' in metrics
     run(PROMTOOL, "check", "metrics", input=metrics)
     run(PROMTOOL, "test", "rules", Path(__file__).with_name("alerts_test.yml"))
     assert set(re.findall(r"hangdx_\w+", rules.read_text())) <= set(re.findall(r"\w+", metrics))
