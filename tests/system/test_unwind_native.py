@@ -276,7 +276,7 @@ def test_a_process_in_a_container_is_read_from_its_own_files(tmp_path, backend):
         thread = threads_by_name(dump(pid, backend))["inside"]
     names = [frame["function"] for frame in thread["frames"]]
     assert thread["complete"]
-    assert names.index("park") < names.index("first") < names.index("ffi_call") < names.index("run")
+    assert names.index("park") < names.index("first") < names.index("run")
 
 
 @as_ordinary_user

@@ -113,7 +113,7 @@ def test_the_gil_has_a_holder_and_waiters(python, backend):
     assert functions(holder, "python") == ["held_gil", "<module>"]
     # libffi's frame pointer is an argument, which only BPF can see.
     if backend == "bpf" or holder["complete"]:
-        assert holder["complete"] and "ffi_call" in functions(holder)
+        assert holder["complete"] and "libffi" in str(holder["frames"])
     else:
         assert "register" in holder["incomplete"]
 

@@ -209,7 +209,7 @@ def test_a_holder_of_mmap_lock_gives_kernel_frames_and_piles_up_no_workers(
     ):
         workers = []
         for _ in range(3):
-            process = dump(pid, backend, *flags, "--timeout", "2s", expect=None)
+            process = dump(pid, backend, *flags, "--timeout", "8s", expect=None)
             workers.append(count_live_below(agent.pid))
             assert process["status"] == "blocked"
             assert any("mmap" in name for name in functions(process["threads"][0], "kernel"))

@@ -124,8 +124,10 @@ def assert_same_native_frames(process, expected):
         biases = {}
         for frame, (module, address) in zip(ours, theirs):
             # eu-stack gives a return address; hangdx, the last byte of the call before it.
-            bias, rest = divmod(address - int(frame["address"], 16), 4096)
-            assert rest <= 1 and biases.setdefault(frame["module"], bias) == bias, (frame, address)
+            # And on arm64, the stop moves a thread back to the start of its system call.
+            bias, rest = divmod(address - int(frame["address"], 16) + 4, 4096)
+            assert rest in (4, 5) or (rest == 0 and frame is ours[0]), (thread["name"], frame)
+            assert biases.setdefault(frame["module"], bias) == bias, (frame, address)
             assert Path(frame["module"]).name == module or "vdso" in module
 
 
