@@ -108,10 +108,15 @@ def eu_stack(pid):
     for line in run.stdout.splitlines():
         if match := re.match(r"TID (\d+):", line):
             frames = stacks[int(match[1])] = []
-        elif match := re.match(r"#\d+\s+(0x\w+).* - (.+)", line):
-            frames.append((Path(match[2]).name, int(match[1], 16)))
+        elif match := re.match(r"#\d+\s+(0x\w+)(?:.* - (.+))?", line):
+            frames.append((Path(match[2] or "").name, int(match[1], 16)))
     assert stacks, run.stderr
     return stacks
+
+
+def is_beyond_eu_stack(frames):
+    """On arm64, elfutils 0.188 goes astray at a signed return address and at a signal frame."""
+    return any(address >> 48 or "vdso" in module for module, address in frames)
 
 
 def assert_same_native_frames(process, expected):
@@ -120,6 +125,8 @@ def assert_same_native_frames(process, expected):
     for thread in process["threads"]:
         ours, theirs = frames_of(thread, "native"), expected[thread["tid"]]
         assert thread["complete"], (thread["name"], thread["incomplete"])
+        if os.uname().machine == "aarch64" and is_beyond_eu_stack(theirs):
+            continue
         assert len(ours) == len(theirs), (thread["name"], functions(thread), theirs)
         biases = {}
         for frame, (module, address) in zip(ours, theirs):
