@@ -14,7 +14,7 @@ struct gap_list {
 	uint32_t count;
 };
 
-const char *absence_reason(enum presence presence)
+const char *absence_reason(const struct roll *roll, enum presence presence)
 {
 	static const char *const reasons[PRESENCE_COUNT] = {
 		[PRESENCE_SEEN] = "no stack could be read",
@@ -28,6 +28,8 @@ const char *absence_reason(enum presence presence)
 		[PRESENCE_NO_HOST] = "not on any host that was looked at",
 	};
 
+	if (presence == PRESENCE_NO_HOST && roll->capture->info.source == CAPTURE_DUMPS)
+		return "no dump";
 	return reasons[presence];
 }
 
@@ -90,7 +92,8 @@ uint32_t capture_distinct_gaps(const struct capture *capture, struct arena *aren
 	add_gaps(&list, capture->info.gaps, capture->info.gap_count);
 	add_host_gaps(&list, capture);
 	for_each_item(process, capture->processes, capture->process_count)
-		if (process->sample_count)
+		if (process->sample_count &&
+		    process->samples[process->sample_count - 1].status != SAMPLE_EXITED)
 			add_gaps(&list, process->samples[process->sample_count - 1].gaps,
 				 process->samples[process->sample_count - 1].gap_count);
 	index_deinit(&list.index);
@@ -137,14 +140,10 @@ void absences_write(const struct roll *roll, struct verdict *verdict)
 			rankset_append(&sets[roll->ranks[rank].presence], arena, rank);
 	}
 	for (enum presence presence = 0; presence < PRESENCE_COUNT; presence++) {
-		bool lacks_dump =
-			presence == PRESENCE_NO_HOST && roll->capture->info.source == CAPTURE_DUMPS;
-
 		if (sets[presence].range_count &&
 		    arena_append(arena, verdict->absences, verdict->absence_count))
 			verdict->absences[verdict->absence_count - 1] =
-				(struct absence){ sets[presence],
-						  lacks_dump ? "no dump" : absence_reason(presence),
+				(struct absence){ sets[presence], absence_reason(roll, presence),
 						  presence == PRESENCE_EXITED };
 	}
 	for_each_item(host, roll->capture->hosts, roll->capture->host_count)

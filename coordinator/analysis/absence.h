@@ -8,7 +8,7 @@
 #define VERDICT_GAPS_MAX 64
 
 /** Why a rank was not seen, in words that fit one rank or many. */
-const char *absence_reason(enum presence presence);
+const char *absence_reason(const struct roll *roll, enum presence presence);
 
 /** Fill in @verdict's counts of what was seen, its absences and its gaps. */
 void absences_write(const struct roll *roll, struct verdict *verdict);

@@ -81,12 +81,13 @@ static const struct thread *find_only_worker(struct roll *roll, const struct lin
 }
 
 /* Libraries have threads of their own that sit in CUDA calls, so Python threads alone count. */
-static const struct thread *find_caller(struct roll *roll, const struct link *from)
+const struct thread *chain_find_caller(struct roll *roll, const struct sample *sample,
+				       const struct thread *except)
 {
-	for_each_item(thread, from->sample->threads, from->sample->thread_count) {
+	for_each_item(thread, sample->threads, sample->thread_count) {
 		const struct outline *outline = roll_outline(roll, thread);
 
-		if (thread != from->thread && outline->call.kind != CALL_NONE &&
+		if (thread != except && outline->call.kind != CALL_NONE &&
 		    (outline->has_python || strstr(thread->activity->name, "autograd")))
 			return thread;
 	}
@@ -119,7 +120,8 @@ static enum tie follow_frames(struct roll *roll, uint32_t rank, const struct lin
 	if (from->thread == from->sample->threads && from->process->role == PROCESS_RANK &&
 	    !from->outline->user_count && thread_is_idle(from->thread))
 		marks |= MARK_JOIN;
-	if (marks & MARK_BACKWARD && link_to_thread(roll, from, find_caller(roll, from), ret))
+	if (marks & MARK_BACKWARD &&
+	    link_to_thread(roll, from, chain_find_caller(roll, from->sample, from->thread), ret))
 		return TIE_BACKWARD;
 	if (marks & MARK_JOIN && link_to_thread(roll, from, find_only_worker(roll, from), ret))
 		return TIE_GUESS;
@@ -127,7 +129,7 @@ static enum tie follow_frames(struct roll *roll, uint32_t rank, const struct lin
 	    find_busy_child(roll, rank, from, ret))
 		return TIE_GUESS;
 	if ((kind == WAIT_FUTEX || marks & MARK_JOIN) &&
-	    link_to_thread(roll, from, find_caller(roll, from), ret))
+	    link_to_thread(roll, from, chain_find_caller(roll, from->sample, from->thread), ret))
 		return TIE_GUESS;
 	return TIE_NONE;
 }

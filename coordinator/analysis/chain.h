@@ -47,6 +47,10 @@ static inline const struct link *chain_last(const struct chain *chain)
 	return &chain->links[chain->count - 1];
 }
 
+/** A thread of @sample, other than @except, that is in a call for the job's own code; or NULL. */
+const struct thread *chain_find_caller(struct roll *roll, const struct sample *sample,
+				       const struct thread *except);
+
 /** True for a loop of locks and joins, which nothing outside it can break. */
 bool chain_is_deadlock(const struct chain *chain);
 

@@ -49,6 +49,12 @@ static bool is_collective(const struct stance *stance)
 
 static uint64_t side_key(const struct stance *stance)
 {
+	const struct frame *place = stance->place;
+
+	/* mpi4py makes a collective on objects out of several calls, so only the line tells. */
+	if (place && place->kind == FRAME_PYTHON &&
+	    text_starts_with(stance->outline->call.name, "MPI_"))
+		return hash_text(place->line, place->file);
 	if (!is_collective(stance))
 		return hash_text(0, stance_operation_name(stance));
 	return hash_text(hash_number(stance_signature(stance), stance->operation->sequence),
@@ -253,6 +259,82 @@ static bool convict_by_counts(struct cycle *cycle)
 	return true;
 }
 
+/* The stance in the cycle with the oldest collective, if all are collectives of one group. */
+static const struct stance *find_oldest(const struct cycle *cycle)
+{
+	const struct stance *oldest = NULL;
+
+	for_each_rank(rank, cycle)
+	{
+		const struct stance *stance = &cycle->waits->stances[*rank];
+
+		if (!is_collective(stance) ||
+		    (oldest && !text_equal(oldest->group->name, stance->group->name)))
+			return NULL;
+		if (!oldest || stance->operation->sequence < oldest->operation->sequence)
+			oldest = stance;
+	}
+	return oldest;
+}
+
+/* Some members can get through a broadcast or a gather that another has replaced. They vote too. */
+static bool convict_dissenters(struct cycle *cycle)
+{
+	const struct wait_graph *waits = cycle->waits;
+	const struct stance *oldest = find_oldest(cycle);
+	const struct group *group = oldest ? groups_find(&waits->groups, oldest->group) : NULL;
+	const struct operation *finished = NULL;
+	uint32_t votes = 0;
+	bool found = false;
+
+	for (uint32_t i = 0; group && i < 2 * group->member_count; i++) {
+		uint32_t rank = group_rank_at(group, i % group->member_count);
+		const struct operation *own =
+			rank < waits->roll->rank_count
+				? stance_counterpart(&waits->stances[rank], oldest)
+				: NULL;
+
+		/* The first pass finds what was finished, and the second counts who agrees. */
+		if (own && i < group->member_count && own != waits->stances[rank].operation)
+			finished = own;
+		votes += own && finished && i >= group->member_count &&
+			 operation_signature(own) == operation_signature(finished);
+	}
+	if (!votes || 2 * votes <= group->member_count)
+		return false;
+	for_each_rank(rank, cycle)
+	{
+		const struct operation *own = stance_counterpart(&waits->stances[*rank], oldest);
+
+		if (!own || operation_signature(own) == operation_signature(finished))
+			continue;
+		convict(cycle, *rank, BASIS_MINORITY, CONFIDENCE_MEDIUM);
+		found = true;
+	}
+	return found;
+}
+
+/* A rank that asks one in a collective, while another offers it just that, has the wrong peer. */
+static bool convict_wrong_peers(struct cycle *cycle)
+{
+	const struct stance *stances = cycle->waits->stances;
+	bool found = false;
+
+	for_each_rank(rank, cycle)
+	{
+		const struct stance *offer = &stances[*rank];
+		const struct stance *odd = offer->peer == RANK_NONE ? NULL : &stances[offer->peer];
+
+		if (!odd || odd->peer == RANK_NONE || !contains(cycle, offer->peer) ||
+		    stance_is_send(odd) == stance_is_send(offer) ||
+		    !is_collective(&stances[odd->peer]))
+			continue;
+		convict(cycle, offer->peer, BASIS_MINORITY, CONFIDENCE_LOW);
+		found = true;
+	}
+	return found;
+}
+
 static uint32_t group_size(const struct cycle *cycle, const struct side *side)
 {
 	const struct stance *stance = &cycle->waits->stances[side->rank];
@@ -327,8 +409,8 @@ static void judge(struct cycle *cycle, uint32_t *comparisons)
 		return;
 	if (convict_lock_holders(cycle) || convict_loose(cycle) ||
 	    ((*comparisons)++ < CYCLE_COMPARISONS_MAX &&
-	     (convict_skippers(cycle) || convict_by_counts(cycle))) ||
-	    convict_minority(cycle) || convict_transfers(cycle))
+	     (convict_skippers(cycle) || convict_by_counts(cycle) || convict_dissenters(cycle))) ||
+	    convict_wrong_peers(cycle) || convict_minority(cycle) || convict_transfers(cycle))
 		return;
 	for_each_rank(rank, cycle)
 		convict(cycle, *rank, BASIS_MEMBER,

@@ -30,28 +30,15 @@ static uint32_t find_opponent(const struct wait_graph *waits, uint32_t rank)
 	return wait_graph_meeting(waits, waits->awaited_in[rank])->rank;
 }
 
-/* What @stance has issued, or last finished, in the place of the collective that @waiter is in. */
-static const struct operation *find_counterpart(const struct stance *stance,
-						const struct stance *waiter)
-{
-	if (!stance->recorder || !waiter->operation ||
-	    waiter->operation->kind != OPERATION_COLLECTIVE)
-		return NULL;
-
-	const struct comm_group *view = recorder_find_group(stance->recorder, waiter->group);
-
-	return view ? comm_group_find_collective(view, waiter->operation->sequence) : NULL;
-}
-
 /* Ranks may have got through a collective with unequal sizes, and be waiting in the next one. */
 static bool find_unequal_sizes(const struct stance *own, const struct stance *other,
 			       const struct operation *ret[2])
 {
-	ret[0] = find_counterpart(own, other);
+	ret[0] = stance_counterpart(own, other);
 	ret[1] = other->operation;
 	if (!ret[0]) {
 		ret[0] = own->operation;
-		ret[1] = find_counterpart(other, own);
+		ret[1] = stance_counterpart(other, own);
 	}
 	return ret[0] && ret[1] && text_equal(ret[0]->name, ret[1]->name) &&
 	       operation_signature(ret[0]) != operation_signature(ret[1]);
@@ -173,7 +160,7 @@ static const char *describe_debt(const struct writer *writer, uint32_t rank)
 				    wait);
 	return arena_printf(
 		writer->arena, "%s %s",
-		find_counterpart(stance, waiter) ? "is needed to finish" : "never entered", wait);
+		stance_counterpart(stance, waiter) ? "is needed to finish" : "never entered", wait);
 }
 
 /* True if the calls of the two would match, but for their tags or roots. */
@@ -185,7 +172,7 @@ static bool have_other_terms(const struct wait_graph *waits, uint32_t rank, uint
 	       (own->peer == opponent
 			? other->peer == rank &&
 				  other->outline->call.kind != own->outline->call.kind
-			: own->operation && find_counterpart(own, other) == own->operation);
+			: own->operation && stance_counterpart(own, other) == own->operation);
 }
 
 static const char *describe_cycle(const struct writer *writer, const struct finding *finding)
@@ -321,7 +308,7 @@ static void add_whereabouts(const struct writer *writer, struct finding *finding
 	struct arena *arena = writer->arena;
 
 	if (stance->posture == POSTURE_EXITED || stance->posture == POSTURE_UNSEEN)
-		finding_add_clue(finding, arena, absence_reason(roll->ranks[rank].presence));
+		finding_add_clue(finding, arena, absence_reason(roll, roll->ranks[rank].presence));
 	if (stance->posture == POSTURE_EXITED && orphan)
 		finding_add_clue(finding, arena,
 				 arena_printf(arena,

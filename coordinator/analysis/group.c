@@ -170,3 +170,14 @@ uint64_t stance_signature(const struct stance *stance)
 
 	return stance->term ? hash_number(hash, stance->term->integer) : hash;
 }
+
+const struct operation *stance_counterpart(const struct stance *stance, const struct stance *waiter)
+{
+	if (!stance->recorder || !waiter->operation ||
+	    waiter->operation->kind != OPERATION_COLLECTIVE)
+		return NULL;
+
+	const struct comm_group *view = recorder_find_group(stance->recorder, waiter->group);
+
+	return view ? comm_group_find_collective(view, waiter->operation->sequence) : NULL;
+}

@@ -48,3 +48,7 @@ uint64_t operation_signature(const struct operation *operation);
 
 /** The same for the collective that @stance waits in, with its root where that is known. */
 uint64_t stance_signature(const struct stance *stance);
+
+/** What @stance has issued, or last finished, in the place of the collective that @waiter is in. */
+const struct operation *stance_counterpart(const struct stance *stance,
+					   const struct stance *waiter);

@@ -7,6 +7,9 @@
 /* A rank's arrival at the operation that hangs wakes Gloo's workers too, and so may its peers'. */
 #define WORKER_WAKINGS_MIN 3
 
+/* Ranks are not sampled at one instant, so their counts of a heartbeat may differ by this. */
+#define HEARTBEAT_SLACK 4
+
 /* What one sample shows. */
 struct look {
 	const struct thread *thread; /* the one in the call, or else the main thread */
@@ -234,7 +237,7 @@ static bool is_pending(const struct recorder *recorder, uint64_t order)
 	return false;
 }
 
-static void wait_in_operation(struct roll *roll, struct stance *stance,
+static void wait_in_operation(struct roll *roll, uint32_t rank, struct stance *stance,
 			      const struct recorder *first)
 {
 	if (stance_is_final(stance) || stance->posture == POSTURE_LOCKED_OUT)
@@ -249,9 +252,14 @@ static void wait_in_operation(struct roll *roll, struct stance *stance,
 			stance->posture = POSTURE_OCCUPIED;
 		return;
 	}
-	/* A main thread that has not run did not issue it, and does not wait for it. */
-	if (stance->posture == POSTURE_OCCUPIED && stance->look_count && !stance->has_run &&
-	    !is_pending(first, operation->order)) {
+	/* A main thread that has not run, or is not the one in the call, does not wait for it. */
+	const struct sample *last = roll->ranks[rank].last;
+	const struct thread *caller = stance->posture == POSTURE_OCCUPIED && last->thread_count
+					      ? chain_find_caller(roll, last, last->threads)
+					      : NULL;
+
+	if (stance->posture == POSTURE_OCCUPIED && stance->look_count &&
+	    (caller || !stance->has_run) && !is_pending(first, operation->order)) {
 		stance->operation = NULL;
 		stance->group = NULL;
 		return;
@@ -265,6 +273,8 @@ static void wait_in_operation(struct roll *roll, struct stance *stance,
 								    : RANK_NONE;
 	stance->is_steady = is_pending(first, operation->order);
 	stance->is_proven = stance->is_steady;
+	if (caller)
+		stance->place = roll_outline(roll, caller)->user[0] ?: stance->place;
 	if (!stance->place)
 		stance->place = outlines_get(&roll->outlines, operation->stack_id)->place;
 }
@@ -327,10 +337,11 @@ static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stanc
 	}
 	if (roll->capture->info.source == CAPTURE_DUMPS)
 		stance->posture = POSTURE_OCCUPIED;
-	wait_in_operation(roll, stance, first);
+	wait_in_operation(roll, rank, stance, first);
 
-	if (first->issued - first->unfinished !=
-	    stance->recorder->issued - stance->recorder->unfinished)
+	stance->finished_count = (stance->recorder->issued - stance->recorder->unfinished) -
+				 (first->issued - first->unfinished);
+	if (stance->finished_count)
 		note_traffic(stance);
 	else if (stance->operation && stance->is_steady && !stance->is_loose)
 		stance->has_moved = false;
@@ -348,15 +359,39 @@ static bool is_overseeing(const struct roll *roll, uint32_t rank, const struct s
 /* Where no main thread waits for another rank, what the other threads exchange is the job. */
 static void credit_side_traffic(const struct roll *roll, struct stance *stances)
 {
-	for_each_item(stance, stances, roll->rank_count)
-		if (stance_waits(stance) && stance->is_steady && !stance->is_loose)
-			return;
 	for_each_item(stance, stances, roll->rank_count) {
 		if (!stance->has_side_traffic || !is_overseeing(roll, stance - stances, stance))
 			continue;
 		stance->has_moved = true;
 		stance->has_side_traffic = stance->is_steady = stance->is_proven = false;
 	}
+}
+
+/* A main thread that polls or computes has got nowhere if it finished no more than @held did. */
+static void discount_side_traffic(const struct roll *roll, struct stance *stances,
+				  const struct stance *held)
+{
+	for_each_item(stance, stances, roll->rank_count) {
+		if (!stance->has_moved || stance->busy_count != stance->look_count ||
+		    stance->finished_count > held->finished_count + HEARTBEAT_SLACK)
+			continue;
+		stance->has_moved = false;
+		stance->has_side_traffic = stance->is_steady = true;
+	}
+}
+
+static void weigh_side_traffic(const struct roll *roll, struct stance *stances)
+{
+	const struct stance *held = NULL;
+
+	for_each_item(stance, stances, roll->rank_count)
+		if (stance_waits(stance) && stance->is_steady && !stance->is_loose &&
+		    (!held || stance->has_side_traffic))
+			held = stance;
+	if (!held)
+		credit_side_traffic(roll, stances);
+	else if (held->has_side_traffic)
+		discount_side_traffic(roll, stances, held);
 }
 
 struct stance *stances_read(struct roll *roll)
@@ -380,7 +415,7 @@ struct stance *stances_read(struct roll *roll)
 		stance->is_steady &= !stance->has_moved;
 	}
 	if (stances)
-		credit_side_traffic(roll, stances);
+		weigh_side_traffic(roll, stances);
 	return stances;
 }
 

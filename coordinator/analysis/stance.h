@@ -21,6 +21,7 @@ struct stance {
 	const struct comm_group *group;	   /* of @operation */
 	const struct operation *operation; /* the recorded one that it waits in, or NULL */
 	const struct variable *term;	   /* the call's tag or root, which partners must share */
+	uint64_t finished_count;	   /* recorded operations, during the capture */
 	int64_t observed_ns;		   /* from its first sample to its last */
 	uint32_t peer;			   /* or RANK_NONE */
 	uint16_t look_count;		   /* samples that show where it is */
@@ -55,6 +56,12 @@ static inline bool stance_is_final(const struct stance *stance)
 {
 	return stance->posture == POSTURE_EXITED || stance->posture == POSTURE_STOPPED ||
 	       stance->posture == POSTURE_DEADLOCKED;
+}
+
+static inline bool stance_is_send(const struct stance *stance)
+{
+	return stance->operation ? stance->operation->kind == OPERATION_SEND
+				 : stance->outline->call.kind == CALL_SEND;
 }
 
 /** True if the calls of @a and @b are known to name different tags or roots. */

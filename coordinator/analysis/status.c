@@ -229,7 +229,7 @@ static bool is_starting_up(const struct hearing *hearing)
 	struct roll *roll = hearing->waits->roll;
 	bool found = false;
 
-	if (hearing->pace.longest_gap_ns)
+	if (hearing->pace.longest_gap_ns || hearing->pace.has_side_traffic)
 		return false;
 	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
 		if (!hearing->charges[rank].is_blamed)
@@ -361,6 +361,7 @@ static bool decide_for_part(struct hearing *hearing)
 	hearing->pace = part;
 	hearing->verdict->pause_ns = part.pause_ns;
 	hearing->verdict->longest_gap_ns = part.longest_gap_ns;
+	hearing->verdict->pause_limit_ns = pace_limit_ns(&part);
 	if (charge_for_part(hearing, count)) {
 		decide_by_time(hearing);
 	} else {
@@ -426,6 +427,35 @@ static void decide_at_timeout(struct hearing *hearing)
 		conclude(hearing, VERDICT_HUNG, "an operation timed out");
 }
 
+static bool has_process_with(const struct capture *capture, enum sample_status status)
+{
+	for_each_item(process, capture->processes, capture->process_count)
+		if (process->sample_count &&
+		    process->samples[process->sample_count - 1].status == status)
+			return true;
+	return false;
+}
+
+static void decide_without_ranks(struct hearing *hearing)
+{
+	const struct capture *capture = hearing->waits->roll->capture;
+	struct verdict *verdict = hearing->verdict;
+
+	verdict->is_sure = !hearing->rank_count;
+	if (has_process_with(capture, SAMPLE_DENIED)) {
+		conclude(hearing, VERDICT_UNKNOWN, "no rank could be read: permission was denied");
+	} else if (!hearing->rank_count) {
+		conclude(hearing, VERDICT_UNKNOWN, "none of these processes is a rank of a job");
+		verdict->next_step =
+			"see their stacks with `hangdx dump -s`, or name the ranks with --rank-map";
+	} else if (has_process_with(capture, SAMPLE_EXITED)) {
+		conclude(hearing, VERDICT_UNKNOWN, "its ranks exited during the capture");
+		verdict->next_step = "read the end of the job's log";
+	} else {
+		conclude(hearing, VERDICT_UNKNOWN, "no rank could be read");
+	}
+}
+
 void status_decide(const struct wait_graph *waits, struct charge *charges, struct verdict *verdict)
 {
 	struct hearing hearing = {
@@ -443,14 +473,8 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 	verdict->pause_limit_ns = pace_limit_ns(&hearing.pace);
 	count_charges(&hearing);
 
-	if (!hearing.rank_count) {
-		conclude(&hearing, VERDICT_UNKNOWN, "none of these processes is a rank of a job");
-		verdict->next_step =
-			"see their stacks with `hangdx dump -s`, or name the ranks with "
-			"--rank-map";
-		verdict->is_sure = true;
-	} else if (!verdict->seen_count && !hearing.final_count) {
-		conclude(&hearing, VERDICT_UNKNOWN, "no rank could be read");
+	if (!verdict->seen_count && !hearing.final_count) {
+		decide_without_ranks(&hearing);
 	} else if (waits->roll->capture->info.source == CAPTURE_DUMPS) {
 		decide_from_dumps(&hearing);
 	} else if (waits->roll->capture->info.timeout_ns) {

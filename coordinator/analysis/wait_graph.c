@@ -24,12 +24,6 @@ enum attendance {
 	ATTENDANCE_COUNT,
 };
 
-static bool is_send(const struct stance *stance)
-{
-	return stance->operation ? stance->operation->kind == OPERATION_SEND
-				 : stance->outline->call.kind == CALL_SEND;
-}
-
 static enum meeting_kind kind_of(const struct stance *stance)
 {
 	if (stance->posture == POSTURE_LOCKED_OUT)
@@ -47,7 +41,7 @@ static bool is_answered(const struct stance *stances, uint32_t rank)
 	const struct stance *own = &stances[rank], *other = &stances[own->peer];
 
 	return other->posture == POSTURE_WAITING && other->peer == rank &&
-	       is_send(own) != is_send(other) && !stance_terms_differ(own, other) &&
+	       stance_is_send(own) != stance_is_send(other) && !stance_terms_differ(own, other) &&
 	       (!own->group || !other->group || text_equal(own->group->name, other->group->name));
 }
 
@@ -61,8 +55,9 @@ static uint64_t meeting_key(const struct stance *stances, uint32_t rank)
 		return hash_number(key, stance->peer);
 	/* A send and the receive that matches it are one meeting, which goes by the sender. */
 	if (kind == MEETING_TRANSFER)
-		return hash_number(
-			key, !is_send(stance) && is_answered(stances, rank) ? stance->peer : rank);
+		return hash_number(key, !stance_is_send(stance) && is_answered(stances, rank)
+						? stance->peer
+						: rank);
 	if (kind == MEETING_CALL)
 		return hash_text(key, stance_operation_name(stance));
 	key = hash_text(hash_text(key, stance->group->name), stance->group->backend);
@@ -249,7 +244,8 @@ static void explain(struct builder *builder, uint32_t number)
 static int sureness(const struct wait_graph *waits, uint32_t node, uint32_t rank)
 {
 	const struct meeting *meeting = wait_graph_meeting(waits, node);
-	bool is_mutual = waits->components.of_node[node] == waits->components.of_node[rank];
+	bool is_mutual = waits->components.of_node[node] == waits->components.of_node[rank] &&
+			 node != wait_graph_meeting_of(waits, rank);
 
 	return 8 * !meeting->is_guess + 4 * is_mutual + 2 * meeting->is_steady +
 	       (meeting->kind != MEETING_TRANSFER);

@@ -298,7 +298,9 @@ static int refuse(const struct folder *folder, const char *path, struct error *e
 	if (file)
 		return error_say(err, -EBADMSG, "no usable Flight Recorder dump in %s: %s: %s",
 				 path, file->name, file->problem);
-	return error_say(err, -ENOMSG, "no Flight Recorder dump in %s", path);
+	error_say(err, -ENOMSG, "no Flight Recorder dump in %s", path);
+	error_remedy(err, "name a capture file, or the very folder that holds one run's dumps");
+	return -ENOMSG;
 }
 
 int dumps_load(const char *path, struct error *err, struct capture **ret)

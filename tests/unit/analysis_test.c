@@ -553,6 +553,35 @@ TEST(test_a_stragglers_partner_is_not_blamed_for_being_late_after_it)
 	expect(VERDICT_SLOW, "straggler", "2");
 }
 
+TEST(test_mpi4py_ranks_are_told_apart_by_their_lines)
+{
+	job = sketch_job(4);
+	add_spinner(0, "PMPI_Recv@libmpi.so.40 total@solve.py:14");
+	add_spinner(1, "PMPI_Bcast@libmpi.so.40 total@solve.py:14");
+	add_spinner(2, "PMPI_Bcast@libmpi.so.40 share@solve.py:11");
+	add_spinner(3, "PMPI_Bcast@libmpi.so.40 total@solve.py:14");
+	expect(VERDICT_HUNG, "wait_cycle", "2");
+}
+
+TEST(test_a_job_that_may_not_be_read_is_not_called_no_job)
+{
+	job = sketch_job(1);
+	add((struct sketched){ .status = SAMPLE_DENIED });
+	job->info.job.world_size = 0;
+	job->processes->role = PROCESS_PLAIN;
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+	assert_contains(verdict->headline, "permission was denied");
+}
+
+TEST(test_a_job_that_ends_during_the_capture_is_said_to)
+{
+	job = sketch_job(1);
+	add((struct sketched){ .stack = READING });
+	job->processes->samples[SKETCH_ROUNDS - 1].status = SAMPLE_EXITED;
+	expect(VERDICT_UNKNOWN, "undetermined", "");
+	assert_contains(verdict->headline, "exited during the capture");
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
@@ -598,6 +627,9 @@ int main(void)
 		CASE(test_a_job_that_trains_on_another_thread_is_healthy),
 		CASE(test_a_main_thread_that_a_framework_keeps_is_followed_to_the_users),
 		CASE(test_a_stragglers_partner_is_not_blamed_for_being_late_after_it),
+		CASE(test_mpi4py_ranks_are_told_apart_by_their_lines),
+		CASE(test_a_job_that_may_not_be_read_is_not_called_no_job),
+		CASE(test_a_job_that_ends_during_the_capture_is_said_to),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
