@@ -11,17 +11,33 @@ TEST_PACKAGES = $(TEST_PYTHON:%/bin/python=%)/lib/python3*/site-packages
 NVIDIA_HEADERS = $(shell ls -dU $(addprefix $(TEST_PACKAGES)/,nvidia/nccl/include \
 	nvidia/cu13/include triton/backends/nvidia/include) 2>/dev/null)
 NVIDIA_FLAGS = $(addprefix -isystem ,$(NVIDIA_HEADERS)) -Wno-unused-parameter
+# Each function has a frame, as NCCL's do, and begins with a push, the cheapest thing to probe.
+STANDIN_CODE := -fno-optimize-sibling-calls -fno-omit-frame-pointer \
+	$(if $(findstring clang,$(CC)),,-fno-shrink-wrap)
 LINK_STANDIN = @echo "  LINK  $@" && mkdir -p $(@D) && \
-	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared -fno-optimize-sibling-calls \
+	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared $(STANDIN_CODE) \
 	-Wl,-soname,$(@F) $(filter %.c %.so.1,$^) $(STANDIN_FLAGS) -o $@
 
-.PHONY: test-gpu standins
+.PHONY: test-gpu standins bench bench-gpu gpu-check
 
 standins: test-python
 	@$(if $(word 3,$(NVIDIA_HEADERS)),$(MAKE) --no-print-directory --silent $(STANDIN_LIBRARIES))
 
 test-gpu: all standins ## run the probes and GPU verdicts on stand-ins, and check the real libraries
 	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) tests/gpu
+
+bench: bench-gpu
+
+bench-gpu: standins $(BUILD)/bench/gpu_probes $(BUILD)/bench/empty.bpf.o ## time the GPU probes
+	@$(BUILD)/bench/gpu_probes $(STANDINS) $(BUILD)/bench/empty.bpf.o
+
+$(BUILD)/bench/gpu_probes: $(BUILD)/obj/tests/bench/gpu_probes.o $(CORE)
+	@mkdir -p $(@D)
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/bench/empty.bpf.o: tests/bench/empty.bpf.c
+	@mkdir -p $(@D)
+	@$(CLANG) $(BPF_CFLAGS) -c $< -o $@
 
 $(STANDIN_LIBRARIES): $(wildcard $(STANDIN_SOURCES)/*.h)
 $(STANDINS)/stripped/libnccl.so.2: STANDIN_FLAGS = -s
@@ -42,5 +58,6 @@ $(filter %/libparcagpucupti.so,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/parcagp
 $(STANDINS)/libcaller.so: tests/gpu/real/caller.c $(wildcard bpf/gpu.h protocol/gpu.h)
 	$(LINK_STANDIN)
 
+$(BUILD)/tidy/tests/bench/empty.bpf.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/gpu/%.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(wildcard tests/gpu/*/*.c)): | test-python

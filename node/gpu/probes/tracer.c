@@ -9,7 +9,9 @@
 #include "node/gpu/probes/ledger.h"
 #include "node/gpu/probes/wiring.h"
 
-#define DRAIN_LIMIT_NS (100 * NS_PER_MS) /* events can come faster than they are read */
+/* Events can come faster than they are read. A report may take longer, to have all up to it. */
+#define DRAIN_LIMIT_NS (100 * NS_PER_MS)
+#define REPORT_DRAIN_LIMIT_NS (2 * NS_PER_S)
 #define EVENTS_PER_CLOCK_READING 256
 #define RELIST_INTERVAL_NS (5 * NS_PER_S)
 /* Removing probes is slow, so it waits until the other ranks have had their last visit too. */
@@ -34,6 +36,7 @@ struct tracer {
 	struct ring_buffer *events;
 	struct subject *subjects[PROBED_PROCESSES_MAX];
 	int64_t drain_end_ns;
+	int64_t drain_bytes_left;
 	uint32_t event_count;
 };
 
@@ -65,20 +68,24 @@ static void dispatch(struct tracer *tracer, const struct event_head *head)
 			ledger_add_kernel(subject->ledger, kernel);
 }
 
-static int take_event(void *context, void *bytes, size_t size _unused_)
+static int take_event(void *context, void *bytes, size_t size)
 {
 	const struct event_head *head = bytes;
 	struct tracer *tracer = context;
 
 	dispatch(tracer, head);
+	tracer->drain_bytes_left -= (int64_t)size;
+	if (tracer->drain_bytes_left < 0)
+		return -EINTR;
 	if (head->kind != EVENT_STACK && ++tracer->event_count % EVENTS_PER_CLOCK_READING)
 		return 0;
 	return clock_monotonic_ns() > tracer->drain_end_ns ? -EINTR : 0;
 }
 
-static void take_events(struct tracer *tracer)
+static void take_events(struct tracer *tracer, int64_t limit_ns)
 {
-	tracer->drain_end_ns = clock_monotonic_ns() + DRAIN_LIMIT_NS;
+	tracer->drain_bytes_left = bpf_map__max_entries(tracer->programs.bpf->maps.events);
+	tracer->drain_end_ns = clock_monotonic_ns() + limit_ns;
 	ring_buffer__consume(tracer->events);
 }
 
@@ -125,7 +132,7 @@ static void dismiss(struct tracer *tracer, uint16_t index)
 	wiring_deinit(&tracer->subjects[index]->wiring);
 	visit_open_calls(tracer, index, false);
 	subject_destroy(take_ptr(tracer->subjects[index]));
-	take_events(tracer);
+	take_events(tracer, REPORT_DRAIN_LIMIT_NS);
 }
 
 int tracer_create(const struct gpu_request *request, bool one_link_each, struct error *err,
@@ -180,7 +187,7 @@ uint32_t tracer_drain(struct tracer *tracer)
 	int64_t now_ns = clock_monotonic_ns();
 	uint32_t left = 0;
 
-	take_events(tracer);
+	take_events(tracer, DRAIN_LIMIT_NS);
 	for (uint16_t i = 0; i < PROBED_PROCESSES_MAX; i++) {
 		if (tracer->subjects[i] && now_ns > tracer->subjects[i]->lease_end_ns)
 			dismiss(tracer, i);
@@ -224,7 +231,8 @@ static int find_subject(struct tracer *tracer, const struct tracer_visit *visit,
 		if (!subject)
 			vacant = i;
 		else if (subject->target->pid == visit->pid &&
-			 subject->target->start_ticks == visit->start_ticks)
+			 (!visit->start_ticks ||
+			  subject->target->start_ticks == visit->start_ticks))
 			return i;
 	}
 	if (vacant < 0)
@@ -267,7 +275,7 @@ static void report(struct tracer *tracer, uint16_t index, struct arena *arena,
 	struct subject *subject = tracer->subjects[index];
 	struct gpu_trace trace, *kept = arena_new(arena, struct gpu_trace, 1);
 
-	take_events(tracer);
+	take_events(tracer, REPORT_DRAIN_LIMIT_NS);
 	visit_open_calls(tracer, index, true);
 	ledger_report(subject->ledger, &trace);
 	trace.events = subject->wiring.events;

@@ -17,8 +17,8 @@ struct tracer;
 /** A process to report on, and to begin probing if it is new. */
 struct tracer_visit {
 	uint32_t pid;
-	uint64_t start_ticks;
-	uint32_t *tids; /* in the order of a sample's threads */
+	uint64_t start_ticks; /* or 0, as for target_create() */
+	uint32_t *tids;	      /* in the order of a sample's threads */
 	uint32_t tid_count;
 	bool is_last;
 };
