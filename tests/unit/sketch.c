@@ -77,6 +77,8 @@ static void add_samples(struct capture *capture, uint32_t index, const struct sk
 		threads->switches = process->wakes ? round : 0;
 		threads->cpu_us = threads->state == THREAD_RUNNING ? elapsed_ns / NS_PER_US : 0;
 		sample.cpu_us = threads->cpu_us;
+		sample.gpu = (struct gpu_state *)process->gpu;
+		sample.gpu_trace = (struct gpu_trace *)process->gpu_trace;
 		require(codec_copy(&sample_codec, &sample, &capture->arena, &copy) == 0);
 		require(capture_add_sample(capture, index, &copy) == 0);
 	}

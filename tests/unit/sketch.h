@@ -35,6 +35,8 @@ struct sketched {
 	const char *second_stack;
 	struct thread_wait second_wait;
 
+	const struct gpu_state *gpu;
+	const struct gpu_trace *gpu_trace;
 	const struct recorder *recorder;
 	uint32_t finishes; /* operations a round, on top of those in @recorder */
 };

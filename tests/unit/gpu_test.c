@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+#include "base/clock.h"
+#include "base/text.h"
+#include "node/gpu/devices.h"
+#include "node/gpu/probes/ledger.h"
+#include "node/gpu/probes/usdt.h"
+#include "node/gpu/ras_report.h"
+#include "node/gpu/smi.h"
+#include "node/gpu/xids.h"
+#include "tests/unit/unit.h"
+
+static struct arena arena;
+static struct target *self;
+static struct ledger *ledger;
+
+static int set_up(void **state _unused_)
+{
+	arena = ARENA_INIT(1 << 20);
+	return target_create(getpid(), 0, NULL, &self)
+		       ?: ledger_create(self, &(struct gpu_request){ .with_spans = true }, &ledger);
+}
+
+static int clean_up(void **state _unused_)
+{
+	ledger_destroy(take_ptr(ledger));
+	target_destroy(take_ptr(self));
+	arena_deinit(&arena);
+	return 0;
+}
+
+TEST(test_every_spelling_of_an_address_gives_one_slot)
+{
+	uint64_t slot = devices_parse_slot("0001:3b:00");
+
+	assert_int_equal(slot, 0x13b00);
+	assert_int_equal(devices_parse_slot("00000001:3B:00.0"), slot);
+	assert_int_equal(devices_parse_slot("3b:00"), DEVICE_SLOT_NONE);
+	assert_int_equal(devices_parse_slot("0:-1:0"), DEVICE_SLOT_NONE);
+	assert_int_equal(devices_parse_slot("Driver: x: y"), DEVICE_SLOT_NONE);
+}
+
+static struct gpu_device described_by(char *answer)
+{
+	struct gpu_device device = { .address = "0000:0b:00" };
+
+	smi_describe(&(struct smi){ .answers[SMI_DEVICES] = answer }, &arena, &device);
+	return device;
+}
+
+TEST(test_the_drivers_words_are_understood)
+{
+	struct gpu_device device = described_by("00000000:0A:00.0, 0, GPU-a, 100, 0, First\n"
+						"00000000:0B:00.0, 1, GPU-b, [N/A], 2, Tesla, T4");
+
+	assert_string_equal(device.name, "Tesla, T4");
+	assert_false(device.has_busy_percent);
+	assert_int_equal(device.uncorrected_errors, 2);
+	assert_null(device.trouble);
+	device = described_by("00000000:0B:00.0, 1, GPU-b, [GPU requires reset], [N/A], A100\n");
+	assert_string_equal(device.trouble, "GPU requires reset");
+	device = described_by(
+		"Unable to determine the device handle for GPU0000:0B:00.0: Unknown Error");
+	assert_string_equal(device.trouble, "Unknown Error");
+	device = described_by(
+		"Unable to determine the device handle for GPU 0000:1B:00.0: GPU is lost");
+	assert_null(device.trouble);
+	assert_null(described_by("Failed to initialize NVML: Unknown Error\n\n,,,,,,,,").trouble);
+}
+
+TEST(test_xids_are_read_in_each_form_and_a_flood_hides_none)
+{
+	static struct xids xids;
+	struct sample sample = { .threads = &(struct thread){ .tid = 412 }, .thread_count = 1 };
+	struct gpu_device device = { .address = "0000:3b:00" };
+
+	xids_add_record(&xids, "4,1,1000,-;NVRM: Xid (PCI:0000:3b:00): 48, before the process");
+	xids_add_record(&xids, "4,2,5000,-;NVRM: Xid (PCI:0000:3b:00): 79, pid='<unknown>', "
+			       "name=<unknown>, GPU has fallen off the bus.");
+	xids_add_record(&xids, "12,3,5000,-;NVRM: Xid (PCI:0000:3b:00): 95, written by a program");
+	xids_add_record(&xids, "4,4,5000,-;NVRM: Xid (PCI:0000:3c:00): 95, another GPU");
+	xids_add_record(&xids, "4,5,99999999999999999999,-;NVRM: Xid (PCI:0000:3b:00): 95");
+	xids_add_record(&xids, "4,6,5000,-;NVRM: Xid (PCI:");
+	for (int i = 0; i < 2 * XIDS_KEPT; i++)
+		xids_add_record(&xids,
+				"4,7,6000,-;NVRM: Xid (PCI:0000:3b:00 GPU-I:01 GPU-CI:00): 13, "
+				"pid=412, name=python, Graphics Exception");
+	xids_describe(&xids, 2 * NS_PER_MS, &sample, &arena, &device);
+
+	require(device.xid_count == 2);
+	assert_int_equal(device.xids[0].code, 79);
+	assert_string_equal(device.xids[0].text, "GPU has fallen off the bus.");
+	assert_false(device.xids[0].names_process);
+	assert_true(device.xids[1].names_process);
+}
+
+static bool is_first_host(void *context _unused_, const char *host)
+{
+	return text_equal(host, "10.0.0.1");
+}
+
+TEST(test_a_report_of_ras_that_lacks_a_comma_is_read_and_a_cut_one_is_not)
+{
+	static const char whole[] =
+		"SERVER PROTOCOL 2\nOK\nOK\n{\"communicators\": [{\"hash\": "
+		"\"0xff00000000000001\", "
+		"\"size\": 3, \"ranks\": [{\"rank\": 0, \"host\": \"10.0.0.2\", \"pid\": 7}, "
+		"{\"rank\": 1, \"host\": \"10.0.0.1\", \"pid\": 7, \"nvml_dev\": 5,\n"
+		"\"status\": {\"async_error\": 7}, \"collective_counts\": {\"Broadcast\": 1, "
+		"\"Reduce\": 0, \"AllGather\": 0, \"ReduceScatter\": 0, \"AllReduce\": 40}}],\n"
+		"\"missing_ranks\": [{\"rank\": 2, \"nvml_dev\": 2\n   \"status\": {}}]}]}";
+	struct ras_report report;
+	char text[sizeof(whole)];
+
+	for (int length = 0; length < (int)sizeof(whole); length++) {
+		snprintf(text, sizeof(text), "%.*s", length, whole);
+		assert_int_equal(ras_report_parse(text, is_first_host, NULL, &arena, &report),
+				 whole[length] ? -EBADMSG : 0);
+	}
+	require(report.entry_count == 1);
+	assert_true(report.entries->communicator.hash == 0xff00000000000001);
+	assert_int_equal(communicator_total(&report.entries->communicator), 41);
+	assert_int_equal(report.entries->communicator.error, 0);
+	assert_int_equal(report.entries->device, 5);
+}
+
+TEST(test_usdt_arguments_are_found_or_known_to_be_unknown)
+{
+	struct usdt_argument found[USDT_ARGUMENTS_MAX];
+
+#ifdef CPU_X86
+	usdt_parse("4@%r9d -4@$-307 8@-48(%rsp) 4@count(%rip) 8@(%rax,%rbx,8) 16@%rax 8@", found);
+	assert_int_equal(found[0].slot, SAVED_REGISTER_SLOT(9));
+#else
+	usdt_parse("4@x9 -4@-307 8@[sp, -48] 4@[x0, :lo12:count] 8@[x0, x1] 16@x0 8@[", found);
+	assert_int_equal(found[0].slot, 9);
+#endif
+	assert_true(found[0].place == USDT_REGISTER && found[0].size == 4);
+	assert_true(found[1].place == USDT_CONSTANT && found[1].value == -307);
+	assert_true(found[2].place == USDT_MEMORY && found[2].value == -48);
+	assert_int_equal(found[2].slot, SAVED_REGISTER_SLOT(REG_SP));
+	for (int i = 3; i < USDT_ARGUMENTS_MAX; i++)
+		assert_int_equal(found[i].place, USDT_UNKNOWN);
+}
+
+TEST(test_a_bucket_is_right_to_within_a_sixteenth)
+{
+	for (uint64_t ns = 0; ns < 3600 * (uint64_t)NS_PER_S; ns += 1 + ns / 37)
+		assert_in_range(gpu_bucket_ns(gpu_bucket_of(ns)), ns - ns / 16, ns + ns / 16);
+	assert_int_equal(gpu_bucket_of(UINT64_MAX), GPU_BUCKETS - 1);
+}
+
+static void add_kernel(uint32_t correlation, uint32_t blocks)
+{
+	ledger_add_kernel(ledger, &(struct kernel_timing){ .start_ns = 1000,
+							   .end_ns = 1500,
+							   .name = (uintptr_t) "gemm",
+							   .geometry.grid = { blocks },
+							   .correlation = correlation });
+}
+
+TEST(test_a_kernel_gets_no_stack_but_that_of_its_own_launch)
+{
+	struct gpu_trace trace;
+
+	ledger_add_launch(ledger, 5, 0xa);
+	add_kernel(5, 1);
+	add_kernel(5, 1);
+	ledger_add_launch(ledger, 5 + LEDGER_LAUNCHES, 0xb);
+	add_kernel(5, 1);
+	ledger_report(ledger, &trace);
+
+	require(trace.tally_count == 2);
+	assert_string_equal(trace.tallies[0].name, "gemm");
+	assert_true(trace.tallies[0].stack_id == 0xa && trace.tallies[0].total_ns == 1000);
+	assert_true(trace.tallies[1].stack_id == 0 && trace.tallies[1].count == 1);
+}
+
+TEST(test_full_tables_keep_the_totals_and_count_what_they_drop)
+{
+	const uint32_t count = GPU_SPANS_MAX + 100;
+	struct gpu_trace trace;
+	uint64_t total_ns = 0;
+
+	for (uint32_t i = 1; i <= count; i++)
+		add_kernel(i, i);
+	ledger_report(ledger, &trace);
+	for_each_item(tally, trace.tallies, trace.tally_count)
+		total_ns += tally->total_ns;
+	assert_in_range(trace.tally_count, 1, GPU_TALLIES_MAX);
+	assert_int_equal(total_ns, 500 * (uint64_t)count);
+	assert_int_equal(trace.dropped_spans, 100);
+}
+
+TEST(test_collectives_are_numbered_as_nccl_counts_them)
+{
+	/* A group that was under way, a group of two, a call that NCCL does not count, and one
+	 * more. */
+	const uint64_t launched[] = { 7, 10, 10, 12, 12, 13 }, numbers[] = { 0, 11, 12, 0, 0, 14 };
+	struct gpu_trace trace;
+
+	for (size_t i = 0; i < ARRAY_SIZE(launched); i++)
+		ledger_add_call(ledger,
+				&(struct call_event){ .start_ns = i + 1,
+						      .words[2] = 64,
+						      .communicator = { 1, launched[i] } },
+				0);
+	ledger_report(ledger, &trace);
+	require(trace.call_count == ARRAY_SIZE(numbers));
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		assert_int_equal(trace.calls[i].sequence, numbers[i]);
+}
+
+#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, clean_up)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(test_every_spelling_of_an_address_gives_one_slot),
+		CASE(test_the_drivers_words_are_understood),
+		CASE(test_xids_are_read_in_each_form_and_a_flood_hides_none),
+		CASE(test_a_report_of_ras_that_lacks_a_comma_is_read_and_a_cut_one_is_not),
+		CASE(test_usdt_arguments_are_found_or_known_to_be_unknown),
+		CASE(test_a_bucket_is_right_to_within_a_sixteenth),
+		CASE(test_a_kernel_gets_no_stack_but_that_of_its_own_launch),
+		CASE(test_full_tables_keep_the_totals_and_count_what_they_drop),
+		CASE(test_collectives_are_numbered_as_nccl_counts_them),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
