@@ -42,11 +42,14 @@ def test_an_incident_leads_to_its_report_and_to_the_jobs_samples(tab, page, job,
     expect(tab.locator(".finding")).to_contain_text(f"{SHOWN}.py:{LINE}")
     assert tab.url.endswith(f"#/capture/{incident['id']}")
     tab.locator("nav").get_by_role("link", name=job.name).click()
+    expect(tab.locator("#open")).to_contain_text("Open incident")
     expect(tab.locator(".timeline a").nth(1)).to_be_visible()
     ticks = tab.locator(".timeline a").count()
     expect(tab.locator(".timeline a").nth(ticks)).to_be_visible()  # it refreshes by itself
-    tab.locator("#samples tr", has_text="sample").get_by_role("link").first.click()
-    expect(tab.locator(".cell")).to_have_count(4)
+    sample = tab.locator("#samples tr", has_text="sample").first
+    expect(sample).to_contain_text(f"rank {CULPRIT}")
+    sample.get_by_role("link").click()
+    expect(tab.locator(".flame")).to_contain_text(SHOWN)
 
 
 def test_it_asks_for_the_token_and_says_when_that_is_wrong(tab, page):

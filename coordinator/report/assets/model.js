@@ -47,7 +47,7 @@ function findingParties(finding) {
     role: finding.role.toLowerCase(),
     isEnd: true,
   };
-  const frames = finding.clues.findLast((clue) => clue.frames.length)?.frames ?? [];
+  const frames = finding.clues.find((clue) => clue.frames.length)?.frames ?? [];
   const whole = { ...common, ranks: new Ranks(finding.ranks), frames, on: new Ranks("") };
   whole.text = finding.cause === common.role ? "" : finding.cause.replaceAll("_", " ");
   const sides = finding.sides.map((side) => ({ ...rowParty(side), ...common }));

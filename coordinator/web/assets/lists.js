@@ -35,28 +35,42 @@ function entryKind({ kind, state }) {
   return kind === "incident" ? `incident, ${state}` : kind;
 }
 
+/** A sample is one instant, which seldom allows a verdict; that is no cause for alarm. */
+function isGlimpse(entry) {
+  return (
+    entry.kind === "sample" && entry.trigger === "schedule" && entry.verdict.status === "unknown"
+  );
+}
+
+function entryText(entry) {
+  if (!isGlimpse(entry)) return entry.verdict.summary;
+  const { awaited, ranks_seen: seen, job } = entry;
+  const waits = awaited.length ? `; others wait for ${new Ranks(awaited.join())}` : "";
+  return `${seen} of ${counted(job.world_size, "rank")} seen${waits}`;
+}
+
 function entryTable(entries, withJob) {
   const headings = ["Time (UTC)", withJob && "Job", "Kind", "Verdict", "What was seen"];
   return longTable(headings.filter(Boolean), entries, (entry) => [
     h("td.brief", h("a", { href: `#/capture/${entry.id}` }, timeText(entry.time))),
-    withJob && h("td", jobLink(entry.job)),
+    withJob && h("td.job", jobLink(entry.job)),
     h("td.brief", entryKind(entry)),
-    h("td", statusBadge(entry.verdict.status)),
-    h("td", entry.verdict.summary),
+    h("td", isGlimpse(entry) ? "–" : statusBadge(entry.verdict.status)),
+    h("td", entryText(entry)),
   ]);
 }
 
 function timeline(entries) {
   const ticks = [...entries].reverse().map((entry) => {
     const [look, mark] = TIMELINE_LOOKS[entry.verdict.status] ?? TIMELINE_LOOKS.unknown;
-    const title = `${timeText(entry.time)} ${entryKind(entry)}: ${entry.verdict.summary}`;
+    const title = `${timeText(entry.time)} ${entryKind(entry)}: ${entryText(entry)}`;
     // The table below has the same links, for the keyboard.
     return h(`a.chip.${look}`, { href: `#/capture/${entry.id}`, title, tabindex: -1 }, mark);
   });
   const span = `${timeText(entries.at(-1).time)} to ${timeText(entries[0].time)} UTC`;
   return [
     h("div.timeline", { "aria-hidden": true }, ticks),
-    h("p.hint", `${span}: ✓ healthy, ~ slow, ✕ hung, · cannot tell`),
+    h("p.hint", `${span}: ✓ healthy, ~ slow, ✕ hung, · no verdict`),
   ];
 }
 

@@ -75,7 +75,12 @@ function signIn(message) {
     message && h("p.trouble", { role: "alert" }, message),
     h("h1", "Sign in"),
     h("p", "The token is what ", h("code", "hangdx web"), " printed, or is in its token file."),
-    h("form.controls", { onsubmit }, h("label", "Token ", input), h("button.primary", "Sign in")),
+    h(
+      "form.controls",
+      { onsubmit },
+      h("label.controls", "Token", input),
+      h("button.primary", "Sign in"),
+    ),
   );
   input.focus();
 }
@@ -150,11 +155,13 @@ async function overviewPage() {
 }
 
 async function jobPage(name) {
-  const [{ jobs }, history, snapshots] = await Promise.all([
+  const [{ jobs }, incidents, history, snapshots] = await Promise.all([
     ask("jobs"),
+    ask("history", { job: name, incidents: 1 }),
     ask("history", { job: name, limit: TIMELINE_ENTRIES }),
     ask("snapshots"),
   ]);
+  const open = incidents.entries.filter(isOpen);
   const job = jobs.find((one) => one.name === name);
   const entries = [...history.entries, ...snapshots.entries.filter((one) => one.job.name === name)];
   entries.sort((a, b) => b.time.localeCompare(a.time));
@@ -172,6 +179,7 @@ async function jobPage(name) {
       main,
       h("header", h("h1", title), h("p.hint", facts)),
       job && h("p", snapshotButton(job, "primary")),
+      open.length > 0 && section("open", "Open incident", "", entryTable(open, false)),
       section("samples", "Over time", "", listed),
     );
   };
