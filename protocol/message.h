@@ -13,7 +13,6 @@
 #define MESSAGE_PART_BYTES (1 << 20)
 #define HELLO_JOBS_MAX 1024
 #define HOST_NAME_BYTES_MAX 253
-#define ANY_USER UINT32_MAX
 
 enum message_kind {
 	MESSAGE_HELLO = 1,	/* agent: struct hello */

@@ -6,6 +6,7 @@
 #include "protocol/rank_map.h"
 
 #define SELECTION_PROCESSES_MAX 4096
+#define ANY_USER UINT32_MAX /* in place of the user whose processes may be seen */
 
 /** A job's part on one host. Parts with the same @job.name on other hosts are of the same job. */
 struct found_job {

@@ -8,8 +8,9 @@
 #pragma once
 
 #include "node/evidence/evidence.h"
+#include "protocol/selection.h"
 
-#define SAMPLER_ANY_USER UINT32_MAX
+#define SAMPLER_ANY_USER ANY_USER
 
 struct sampler;
 

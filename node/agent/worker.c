@@ -9,8 +9,6 @@
 
 #define DICTIONARY_BYTES_MAX (256 << 20)
 
-_Static_assert(ANY_USER == DISCOVER_ANY_USER && ANY_USER == SAMPLER_ANY_USER, "passed on as is");
-
 struct server {
 	int fd;
 	struct worker_slot *slot;

@@ -12,7 +12,7 @@
 
 #include "protocol/selection.h"
 
-#define DISCOVER_ANY_USER UINT32_MAX
+#define DISCOVER_ANY_USER ANY_USER
 #define DISCOVER_SELECTED_MAX 4096 /* processes; ranks come first, and a gap tells of the rest */
 
 struct discover_options {
