@@ -61,3 +61,14 @@ $(STANDINS)/libcaller.so: tests/gpu/real/caller.c $(wildcard bpf/gpu.h protocol/
 $(BUILD)/tidy/tests/bench/empty.bpf.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/gpu/%.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(wildcard tests/gpu/*/*.c)): | test-python
+
+GPU_CHECK := $(BUILD)/hangdx-gpu-check
+
+gpu-check: ## pack a check for a machine with a GPU, in build/hangdx-gpu-check.tar.gz
+	@scripts/install-packages build static
+	@$(MAKE) --no-print-directory $(JOBS) $(STATIC)
+	@rm -rf $(GPU_CHECK) && mkdir $(GPU_CHECK)
+	@strip -o $(GPU_CHECK)/hangdx $(STATIC)
+	@cp LICENSE tests/gpu/check/*.py tests/system/harness.py $(GPU_CHECK)
+	@tar -C $(BUILD) --owner=0 --group=0 -czf $(GPU_CHECK).tar.gz $(notdir $(GPU_CHECK))
+	@du -h $(GPU_CHECK).tar.gz

@@ -285,6 +285,11 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		error_remedy(err, "leave out --ptrace, or start the agent with --allow-ptrace");
 		return -EPERM;
 	}
+	if (order->gpu.events && agent->config.avoids_probes) {
+		error_say(err, -EPERM, "the agent puts no probe in a job");
+		error_remedy(err, "start the agent without --no-probes or HANGDX_NO_PROBES");
+		return -EPERM;
+	}
 	if (order->uid == ANY_USER)
 		order->uid = agent->uid;
 	for_each_item(capture, agent->captures, CAPTURES_MAX) {

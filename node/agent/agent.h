@@ -14,6 +14,7 @@ struct agent_config {
 	uint64_t instance; /* random */
 	bool is_service;   /* keeps its jobs announced, and logs */
 	bool allows_ptrace;
+	bool avoids_probes;
 
 	/* Return: 0 or a negative errno. */
 	int (*send)(void *context, const void *bytes, size_t size);

@@ -124,6 +124,7 @@ static int serve(struct service *service, const char *name, struct error *err)
 				       .is_service = !service->on_stdio && !service->is_private,
 				       .allows_ptrace = service->allows_ptrace ||
 							service->on_stdio || service->is_private,
+				       .avoids_probes = service->watch.avoids_probes,
 				       .send = send_bytes,
 				       .silent = on_silent,
 				       .context = service };

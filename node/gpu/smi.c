@@ -12,6 +12,7 @@
 #define ANSWER_BYTES_MAX (1 << 20)
 #define LINE_BYTES_MAX 512
 #define REFRESH_NS (3 * NS_PER_S)
+#define STALE_NS (15 * NS_PER_S) /* it may be from before the job stopped */
 #define ABANDON_NS (60 * NS_PER_S)
 #define LOST_MARK "Unable to determine the device handle for "
 
@@ -82,7 +83,10 @@ static void collect(struct smi_child *child, char **answer)
 	if (child->output.is_open && inflow_read(&child->output, ANSWER_BYTES_MAX) == 0) {
 		free(*answer);
 		*answer = take_ptr(child->output.text);
+		child->answer_ns = child->asked_ns;
 	}
+	if (clock_monotonic_ns() - child->answer_ns > STALE_NS)
+		free(take_ptr(*answer));
 	if (!child->pid)
 		return;
 	if (waitpid(child->pid, NULL, WNOHANG))

@@ -24,9 +24,10 @@ struct smi {
 	struct smi_child {
 		pid_t pid; /* 0 once it has been reaped */
 		struct inflow output;
-		int64_t asked_ns; /* monotonic */
+		int64_t asked_ns;  /* monotonic */
+		int64_t answer_ns; /* when the latest answer was asked for */
 	} children[SMI_QUESTION_COUNT];
-	char *answers[SMI_QUESTION_COUNT]; /* the latest, or NULL */
+	char *answers[SMI_QUESTION_COUNT]; /* the latest, unless it is stale; or NULL */
 	int failure;			   /* of starting it */
 };
 

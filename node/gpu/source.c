@@ -32,7 +32,7 @@ struct memo {
 	enum counter_route route;
 	struct nccl_layout layout;
 	struct ras_memo ras;
-	bool was_sampled;
+	bool was_sampled; /* a process that is sampled only once would never get its answers */
 };
 
 static int create(struct error *err, void **ret)
@@ -92,10 +92,11 @@ static void read_communicators(struct hardware *hardware, const struct evidence_
 		/* With some left out, a rank would seem never to have joined them. */
 		if (result)
 			state->communicator_count = 0;
-	} else if (memo->route == ROUTE_RAS) {
+	} else if (memo->route == ROUTE_RAS && memo->was_sampled) {
 		ras_poll(&hardware->ras, context, &memo->ras, &err, state);
 	} else if (memo->route == ROUTE_NONE) {
-		error_say(&err, -ENOTSUP, "this NCCL has no DWARF, and is too old to ask safely");
+		error_say(&err, -ENOTSUP,
+			  "this NCCL has no DWARF, and may be too old to ask safely");
 		error_remedy(&err, "use NCCL 2.28.7 or later");
 	}
 	if (err.code)
@@ -110,7 +111,6 @@ static void read_devices(struct hardware *hardware, const struct evidence_contex
 	struct smi *smi = &hardware->smi;
 	int log_failure = xids_poll(&hardware->xids);
 
-	/* A process that is sampled only once is gone from our sight before an answer can come. */
 	if (memo->was_sampled)
 		smi_poll(smi);
 	state->driver = smi_status(smi);

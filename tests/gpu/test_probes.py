@@ -171,3 +171,9 @@ def test_missing_privileges_are_explained(running):
     )
     assert "GPU calls: BPF is not allowed" in command.communicate()[1]
     assert command.returncode == 1
+
+
+def test_agent_that_may_not_probe_refuses(running):
+    command = running.start("gpu", "-d", "0.2s", prefix=["env", "HANGDX_NO_PROBES=1"])
+    assert "the agent puts no probe in a job" in command.communicate()[1]
+    assert command.returncode == 1

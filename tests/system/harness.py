@@ -12,7 +12,7 @@ import time
 import uuid
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parent.parent.parent
 HANGDX = os.environ.get("HANGDX", str(ROOT / "build" / "hangdx"))
 START_LIMIT_S = 180
 COMMAND_LIMIT_S = 60

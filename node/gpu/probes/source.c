@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "node/gpu/probes/tracer.h"
 #include "node/process/channel.h"
 #include "node/process/target.h"
@@ -239,15 +240,12 @@ static int gather(void *children, const struct evidence_context *context, struct
 	if (!context->gpu_request || !context->gpu_request->events || !context->sample->gpu)
 		return 0;
 
+	int64_t start_ns = clock_monotonic_ns();
 	int result = find_child(children, context, &child) ?: visit(child, context);
 
 	/* A child ends with its last lease, which may have been just now. */
-	if (result == -EPIPE && !*context->memo) {
-		*context->memo = children;
+	if (result == -EPIPE && clock_monotonic_ns() - start_ns < REPLY_LIMIT_S * NS_PER_S / 2)
 		result = find_child(children, context, &child) ?: visit(child, context);
-	}
-	if (!result)
-		*context->memo = NULL;
 	if (result == -EBUSY)
 		return error_say(err, result, "GPU calls: too many traces are running on a host");
 	return result ? error_set(err, -EIO, "GPU calls: the probes' reader does not answer") : 0;

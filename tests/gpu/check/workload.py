@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: MIT
+"""The job of check.py: one rank on one GPU, which trains until it is told to hang.
+
+In TMPDIR, it writes its GPU's UUID to `uuid`, counts its steps in `steps`, and on finding `fault`
+launches a kernel that outlasts the check, ahead of a collective.
+"""
+
+import datetime
+import mmap
+import os
+from pathlib import Path
+
+FOLDER = Path(os.environ["TMPDIR"])
+WATCHDOG_S = 25
+ENDLESS_CYCLES = 600 * 2 * 10**9  # about ten minutes, in case nothing ends the process
+
+
+class Torch:
+    def __init__(self):
+        import torch
+        import torch.distributed as dist
+
+        self.torch, self.dist = torch, dist
+        torch.cuda.set_device(0)
+        timeout = datetime.timedelta(seconds=WATCHDOG_S)
+        dist.init_process_group(
+            "nccl", store=dist.HashStore(), rank=0, world_size=1, timeout=timeout
+        )
+        self.uuid = str(torch.cuda.get_device_properties(0).uuid)
+        self.weights = torch.randn(2048, 2048, device="cuda")
+        self.total = torch.zeros(1024, device="cuda")
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.total.mul_(0.5)
+
+    def forward(self, hangs):
+        if hangs:
+            self.torch.cuda._sleep(ENDLESS_CYCLES)
+        values = self.weights
+        for _ in range(20):
+            values = (values @ self.weights).tanh()
+        self.graph.replay()
+
+    def exchange(self):
+        self.dist.all_reduce(self.total)
+        self.total[0].item()
+
+
+class Rehearsal:
+    """The same on the stand-ins, which have no watchdog."""
+
+    def __init__(self):
+        import job
+
+        self.job, self.gpu = job, job.Gpu()
+        self.world = self.gpu.join(1, 1, 0)
+        self.uuid = "5ca1ab1e-0000-0000-0000-000000000000"
+
+    def forward(self, hangs):
+        self.job.forward(self.gpu, "endless_kernel" if hangs else None)
+
+    def exchange(self):
+        self.gpu.all_reduce(self.world, 1024)
+        self.gpu.synchronize()
+
+
+def train():
+    gpu = Rehearsal() if "STANDINS" in os.environ else Torch()
+    (FOLDER / "uuid").write_text(gpu.uuid)
+    (FOLDER / "steps").write_bytes(bytes(8))
+    with open(FOLDER / "steps", "r+b") as file:
+        steps = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
+    while True:
+        hangs = (FOLDER / "fault").exists()
+        gpu.forward(hangs)
+        if hangs:
+            (FOLDER / "stuck").touch()
+        gpu.exchange()
+        steps[0] += 1
+        if steps[0] == 10:
+            (Path(os.environ["READY_DIR"]) / "ready").touch()
+
+
+train()
