@@ -217,11 +217,13 @@ static bool can_hold_up(const struct stance *stance, const struct comm_group *gr
 
 static void choose_operation(struct stance *stance)
 {
+	uint64_t oldest = UINT64_MAX;
+
 	for_each_item(group, stance->recorder->groups, stance->recorder->group_count) {
 		for_each_item(operation, group->pending, group->pending_count) {
-			if ((stance->operation && stance->operation->order <= operation->order) ||
-			    !can_hold_up(stance, group, operation))
+			if (operation->order >= oldest || !can_hold_up(stance, group, operation))
 				continue;
+			oldest = operation->order;
 			stance->group = group;
 			stance->operation = operation;
 		}
