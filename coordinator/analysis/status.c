@@ -285,7 +285,9 @@ static void decide_at_standstill(struct hearing *hearing)
 
 	const char *doubt = "that is too short to call a hang";
 
-	if (!pace->waiter_count)
+	if (!pace->window_ns)
+		doubt = "but one sample cannot show whether it moves";
+	else if (!pace->waiter_count)
 		doubt = "but no rank waits for another";
 	else if (is_starting)
 		doubt = "but it may be starting up: the rank that is waited for works through data";
@@ -296,7 +298,9 @@ static void decide_at_standstill(struct hearing *hearing)
 		doubt = "that is not unusual for this job";
 	conclude(hearing, VERDICT_UNKNOWN,
 		 arena_printf(hearing->arena, "%s; %s", describe_pause(hearing), doubt));
-	if (is_overdue)
+	if (!pace->window_ns)
+		hearing->verdict->next_step = "run `hangdx snapshot`, which takes several";
+	else if (is_overdue)
 		hearing->verdict->next_step = "check whether the job's log is still growing";
 	else
 		advise_longer_look(hearing);
