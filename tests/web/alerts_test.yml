@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-rule_files: [../../deploy/prometheus/alerts.yml]
+rule_files: [../../examples/deploy/prometheus/alerts.yml]
 tests:
   - interval: 1m
     input_series:

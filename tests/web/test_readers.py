@@ -98,7 +98,7 @@ def test_perfetto_imports_the_trace_with_no_loss(perfetto, job, tmp_path):
 
 
 def test_promtool_accepts_the_metrics_and_the_alert_rules(page, incident):
-    rules = ROOT / "deploy" / "prometheus" / "alerts.yml"
+    rules = ROOT / "examples" / "deploy" / "prometheus" / "alerts.yml"
     metrics = page.ask("/metrics").body.decode()
     assert f'incident="{incident["id"]}",cause="lock_wait"' in metrics
     assert f'culprits="{CULPRIT}",hosts="<img' in metrics
