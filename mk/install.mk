@@ -10,6 +10,7 @@ SUITE ?= bookworm
 # What `hangdx help --format NAME` prints, and where it goes.
 MANUALS := man:man/man1/hangdx.1 bash:bash-completion/completions/hangdx \
 	zsh:zsh/site-functions/_hangdx fish:fish/vendor_completions.d/hangdx.fish
+UNITS := $(notdir $(wildcard examples/deploy/systemd/*.service))
 INSTALLED_DOCS := README.md CONTRIBUTING.md LICENSE docs examples
 
 # pkg-config cannot say what Debian's libzmq.a needs, and Debian renames libuv.a.
@@ -23,6 +24,10 @@ install: all ## install below PREFIX (/usr/local), staged in DESTDIR if that is 
 	install -D -m 755 $(BUILD)/hangdx '$(STAGE)/bin/hangdx'
 	@test ! -e $(BUILD)/libhangdx.so || \
 		install -D -m 644 $(BUILD)/libhangdx.so '$(STAGE)/lib/hangdx/libhangdx.so'
+	@install -d '$(STAGE)/lib/systemd/system'
+	@for unit in $(UNITS); do sed 's|^ExecStart=|&$(PREFIX)/bin/|' examples/deploy/systemd/$$unit | \
+		install -m 644 /dev/stdin '$(STAGE)'/lib/systemd/system/$$unit || exit; done
+	@install -D -m 644 examples/deploy/systemd/sysusers.conf '$(STAGE)/lib/sysusers.d/hangdx.conf'
 	@for manual in $(MANUALS); do text=$$($(BUILD)/hangdx help --format $${manual%:*}) && \
 		printf '%s\n' "$$text" | install -D -m 644 /dev/stdin '$(STAGE)'/share/$${manual#*:} \
 		|| exit; done
@@ -30,7 +35,8 @@ install: all ## install below PREFIX (/usr/local), staged in DESTDIR if that is 
 		install -D -m 644 $$file '$(STAGE)'/share/doc/hangdx/$$file || exit; done
 
 uninstall: ## remove what `make install` put below PREFIX
-	rm -f '$(STAGE)/bin/hangdx'
+	rm -f '$(STAGE)/bin/hangdx' '$(STAGE)/lib/sysusers.d/hangdx.conf'
+	@rm -f $(UNITS:%='$(STAGE)/lib/systemd/system/%')
 	rm -rf '$(STAGE)/lib/hangdx' '$(STAGE)/share/doc/hangdx'
 	@for manual in $(MANUALS); do rm -f '$(STAGE)'/share/$${manual#*:} || exit; done
 
@@ -56,8 +62,9 @@ $(STATIC): $(BUILD)/obj/main.o $(BUILD)/obj/packaging/static.o $(CORE)
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(STATIC_LDFLAGS) $^ -o $@ \
 		-Wl,--start-group $(STATIC_LIBS) -Wl,--end-group 2>$@.log || { cat $@.log >&2; exit 1; }
 
-test-install: all test-python ## install each way, and diagnose a hung job with each (as root)
+test-install: all test-python ## install each way, and check examples/deploy (as root)
 	@scripts/install-packages demo install
+	@scripts/python-env deploy
 	BUILD=$(BUILD) HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) tests/install
 
 test-fresh: ## run `make demo` in a new root of SUITE (bookworm, noble) with only git and make (as root)

@@ -9,15 +9,10 @@ import tarfile
 
 import pytest
 from harness import ROOT, hangdx, mpirun, wait_until
+from tools import run
 
 BUILD = ROOT / os.environ.get("BUILD", "build")
 VERSION = hangdx("--version").stdout.split()[1]
-
-
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    return done.stdout
 
 
 def make(*arguments, folder=ROOT):

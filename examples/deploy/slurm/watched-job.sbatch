@@ -1,0 +1,25 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# Usage: sbatch [FLAG...] watched-job.sbatch COMMAND...
+# Run COMMAND under srun, and write a report to the job's output if it hangs. It needs no service
+# and no root, only hangdx at the same path on every node.
+#SBATCH --nodes=2
+
+srun "$@" &
+step=$!
+
+# A history needs a local disk, so it is kept on this node until the job ends.
+history=$(mktemp -d)
+hangdx watch --via slurm --job "$SLURM_JOB_ID" --state-dir "$history" &
+watch=$!
+
+finish() {
+	kill "$watch" 2>/dev/null
+	wait "$watch"
+	mv "$history" "hangdx-$SLURM_JOB_ID"
+}
+trap finish EXIT
+trap 'exit 143' TERM # from scancel, or at the time limit
+
+# To give the nodes back at the first hang, add to `hangdx watch`:  --on-hang "scancel $SLURM_JOB_ID"
+wait "$step"

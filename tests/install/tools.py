@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: MIT
+"""Run the tools that build, install and check."""
+
+import subprocess
+
+
+def run(*command, stderr=subprocess.PIPE):
+    """Give the output of a command, which has to succeed."""
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=stderr, text=True)
+    assert done.returncode == 0, (done.stdout[-3000:], (done.stderr or "")[-3000:])
+    return done.stdout
