@@ -15,7 +15,8 @@
 static const struct command commands[] = {
 	{ "snapshot", "Say whether a job is hung, and which rank it waits for", snapshot_command },
 	{ "dump", "Print the stack of every thread of a process", dump_command },
-	{ "show", "Report on a saved capture, or on Flight Recorder dumps", show_command },
+	{ "show", "Report on a capture, an incident, Flight Recorder dumps or a log",
+	  show_command },
 	{ "watch", "Follow a job, and report when it hangs", watch_command },
 	{ "history", "List stored samples and incidents", history_command },
 	{ "diff", "Say which ranks moved between two captures", diff_command },

@@ -22,7 +22,7 @@ const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_STRUCT(1, capture_info, job, job_codec),
 	CODEC_TEXT(2, capture_info, version),
 	CODEC_INT(3, capture_info, start_ns),
-	CODEC_ENUM(4, capture_info, source, CAPTURE_DUMPS),
+	CODEC_ENUM(4, capture_info, source, CAPTURE_LOG),
 	CODEC_INT(10, capture_info, timeout_ns),
 	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
 

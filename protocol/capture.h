@@ -35,6 +35,7 @@ struct job {
 enum capture_source {
 	CAPTURE_LIVE = 0,
 	CAPTURE_DUMPS = 1, /* Flight Recorder files: one sample a rank, with no threads */
+	CAPTURE_LOG = 2,   /* the same, from the lines that ranks logged at a timeout */
 };
 
 struct capture_info {

@@ -82,12 +82,12 @@ static bool parse(const char *line, struct watchdog_line *ret)
 			.kind = wording->kind,
 			.backend = wording->backend,
 			.rank = -1,
+			.group_rank = NUMBER_AFTER(line, "[Rank ", "[rank="),
 			.sequence = NUMBER_AFTER(line, "SeqNum=", "at work sequence id: ",
 						 "at work: ", "Timeout at NCCL work: "),
 			.enqueued = NUMBER_AFTER(line, "enqueued NCCL work: ", "enqueued work: "),
 			.completed =
 				NUMBER_AFTER(line, "completed NCCL work: ", "completed work: "),
-			.input_count = NUMBER_AFTER(line, "NumelIn="),
 			.timeout_ms = NUMBER_AFTER(line, "Timeout(ms)=", "Timed out waiting ",
 						   "timed out after "),
 		};

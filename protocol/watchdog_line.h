@@ -23,10 +23,10 @@ struct watchdog_line {
 	enum watchdog_kind kind;
 	const char *backend; /* "nccl" or "gloo" */
 	int64_t rank;	     /* the global one */
+	int64_t group_rank;  /* within a group that the line may not name */
 	int64_t sequence;
 	int64_t enqueued;
 	int64_t completed;
-	int64_t input_count; /* elements */
 	int64_t timeout_ms;
 	char operation[WATCHDOG_WORD_MAX]; /* as PyTorch names it: "ALLREDUCE" */
 	char group[WATCHDOG_WORD_MAX];	   /* the name that all its members share */

@@ -28,6 +28,8 @@ const char *absence_reason(const struct roll *roll, enum presence presence)
 		[PRESENCE_NO_HOST] = "not on any host that was looked at",
 	};
 
+	if (presence == PRESENCE_NO_HOST && roll->capture->info.source == CAPTURE_LOG)
+		return "no line of the log places it";
 	if (presence == PRESENCE_NO_HOST && roll->capture->info.source == CAPTURE_DUMPS)
 		return "no dump";
 	return reasons[presence];

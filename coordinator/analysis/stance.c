@@ -337,7 +337,7 @@ static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stanc
 			note_traffic(stance);
 		return;
 	}
-	if (roll->capture->info.source == CAPTURE_DUMPS)
+	if (roll->capture->info.source != CAPTURE_LIVE)
 		stance->posture = POSTURE_OCCUPIED;
 	wait_in_operation(roll, rank, stance, first);
 

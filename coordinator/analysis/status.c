@@ -393,6 +393,15 @@ static void decide_from_dumps(struct hearing *hearing)
 			      phrase_count(hearing->arena, hearing->pace.waiter_count, "rank")));
 }
 
+/* A log is read only if it tells of a timeout. */
+static void decide_from_log(struct hearing *hearing)
+{
+	hearing->verdict->pause_ns = 0;
+	for_each_item(charge, hearing->charges, hearing->rank_count)
+		cap_confidence(charge, CONFIDENCE_MEDIUM);
+	conclude(hearing, VERDICT_HUNG, "an operation timed out");
+}
+
 /* Some releases retire an operation that has timed out, and its rank then seems to be free. */
 static bool shows_timed_out_operation(const struct hearing *hearing)
 {
@@ -477,7 +486,9 @@ void status_decide(const struct wait_graph *waits, struct charge *charges, struc
 	verdict->pause_limit_ns = pace_limit_ns(&hearing.pace);
 	count_charges(&hearing);
 
-	if (!verdict->seen_count && !hearing.final_count) {
+	if (waits->roll->capture->info.source == CAPTURE_LOG) {
+		decide_from_log(&hearing);
+	} else if (!verdict->seen_count && !hearing.final_count) {
 		decide_without_ranks(&hearing);
 	} else if (waits->roll->capture->info.source == CAPTURE_DUMPS) {
 		decide_from_dumps(&hearing);

@@ -40,8 +40,8 @@ int show_command(int argc, char **argv)
 		OPTIONS_SUMMARY(asking),
 	};
 	const struct usage usage = {
-		.summary = "Report on a saved capture, an entry of `hangdx history`, or a folder "
-			   "of Flight Recorder dumps.",
+		.summary = "Report on a saved capture, an entry of `hangdx history`, a folder "
+			   "of Flight Recorder dumps, or the log of a job that timed out.",
 		.examples = "hangdx show hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
 			    "hangdx show -f html -o hang.html hangdx-81234-20261225T031502.hdx\n"

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "coordinator/cli/options.h"
 #include "coordinator/dumps/dumps.h"
+#include "coordinator/dumps/job_log.h"
 #include "coordinator/history/history.h"
 #include "protocol/capture_file.h"
 
@@ -90,7 +91,9 @@ int stored_load(struct shelf *shelf, const char *name, struct error *err, struct
 	if (failure != -ENOMSG)
 		return failure;
 	failure = dumps_load(name, &other_err, ret);
-	if (failure && failure != -ENOMSG)
+	if (failure == -ENOMSG)
+		failure = job_log_load(name, &other_err, ret);
+	if (failure)
 		*err = other_err;
 	return failure;
 }

@@ -114,6 +114,9 @@ static json_t *json_of_verdict(const struct report *report)
 
 static json_t *json_of_coverage(const struct report *report)
 {
+	static const char *const sources[] = {
+		[CAPTURE_LIVE] = "live", [CAPTURE_DUMPS] = "dumps", [CAPTURE_LOG] = "log"
+	};
 	const struct verdict *verdict = report->verdict;
 	json_t *unseen = json_array();
 
@@ -123,7 +126,7 @@ static json_t *json_of_coverage(const struct report *report)
 							  "why", absence->why));
 	/* clang-format off */
 	return json_pack("{ss sI sI sI sI so so sb sb so}",
-		"source", report->capture->info.source == CAPTURE_DUMPS ? "dumps" : "live",
+		"source", sources[report->capture->info.source],
 		"start_ns", (json_int_t)report->capture->info.start_ns,
 		"ranks_seen", (json_int_t)verdict->seen_count,
 		"hosts", (json_int_t)verdict->host_count,

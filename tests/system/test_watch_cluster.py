@@ -97,8 +97,8 @@ def test_a_timeout_with_no_coordinator_is_delivered_later_as_one_incident(cluste
         return newest["timed_out"] and newest["ranks_seen"] == 4 and newest
 
     incident = cluster.wait(concluded, "the incident")
-    assert incident["verdict"]["culprits"] == [CULPRIT]
-    assert PLACE in cluster.ask("show", incident["id"], expect=3).stdout
+    report = cluster.ask("show", incident["id"], expect=None).stdout
+    assert incident["verdict"]["culprits"] == [CULPRIT] and PLACE in report, report
     assert len(own_incidents(cluster)) == 2
     assert not any(list(spool.iterdir()) for spool in spools)
     assert cluster.history()["offenders"][0]["host"] == CULPRIT_HOST

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -70,7 +71,7 @@ class WatchedCluster(Cluster):
             stale.unlink()
         command = [self.python, "-m", "torch.distributed.run", f"--rdzv-id={name}"]
         command += [f"--nproc-per-node={ranks_per_host}", f"--nnodes={len(self.hosts)}"]
-        command += [f"--master-addr={self.hosts[0].name}"]
+        command += [f"--master-addr={self.hosts[0].name}", "--master-port=29500"]
         self.launchers = [
             host.start(
                 *command, f"--node-rank={node}", self.obedient, env={"FAULTY_RANK": str(culprit)}
@@ -141,6 +142,6 @@ def build_stand_in(folder):
 def light_job(name, library, ranks=2, program=PROGRAMS / "light_rank.py", python=sys.executable):
     """The command of a job of watch/light_rank.py, with the variables that torchrun sets."""
     rank = f"RANK=$r LOCAL_RANK=$r WORLD_SIZE={ranks} LOCAL_WORLD_SIZE={ranks}"
-    rank += f" TORCHELASTIC_RUN_ID={name} MASTER_ADDR=localhost MASTER_PORT=1"
+    rank += f" TORCHELASTIC_RUN_ID={shlex.quote(name)} MASTER_ADDR=localhost MASTER_PORT=1"
     loop = f'for r in $(seq 0 {ranks - 1}); do {rank} "$@" & done; wait'
     return ["sh", "-c", loop, "sh", python, program, library]

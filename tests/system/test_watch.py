@@ -1,0 +1,238 @@
+# SPDX-License-Identifier: MIT
+"""`hangdx watch`, with no services: its triggers, its notifications and its history."""
+
+import contextlib
+import functools
+import http.server
+import importlib.util
+import json
+import os
+import sqlite3
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from harness import HANGDX, Job, hangdx, hangdx_json, torchrun, wait_until
+from watching import (
+    OBEDIENT,
+    PLACE,
+    WATCHDOG_FUNCTIONS,
+    Orders,
+    build_stand_in,
+    light_job,
+    probe_count,
+)
+
+LINE = (
+    "3: \x1b[31m[rank1]:[E626 06:24:44.903881913 ProcessGroupNCCL.cpp:616] [Rank 1] Watchdog "
+    "caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, NumelIn=16, "
+    "NumelOut=16, Timeout(ms)=600000) ran for 600012 milliseconds before timing out.\x1b[0m\n"
+)
+SECRET = "T000/B000/hush"
+
+
+def need_probes():
+    checks = hangdx_json("doctor", expect=None)["nodes"][0]["checks"]
+    if not any("bpf" in check["name"].lower() and check["status"] == "ok" for check in checks):
+        pytest.skip("BPF is not allowed here")
+
+
+class Watch(Job):
+    def __init__(self, job, *flags, env=None):
+        self.state = job.folder / f"state{len(list(job.folder.glob('state*')))}"
+        self.state.mkdir()
+        command = [HANGDX, "watch", "--pid", job.pid, "--state-dir", self.state, *flags]
+        super().__init__(command, env)
+        self.wait_for("watching job")
+
+    def wait_for(self, text):
+        def is_there():
+            has_ended = self.process.poll() is not None
+            assert text in self.log.read_text() or not has_ended, self.log.read_text()
+            return text in self.log.read_text()
+
+        wait_until(is_there, repr(text))
+
+    def incidents(self):
+        return hangdx_json("history", "--incidents", "--state-dir", self.state)["entries"]
+
+    def show(self, entry, **options):
+        return hangdx("show", entry, "--state-dir", self.state, **options).stdout
+
+
+@contextlib.contextmanager
+def webhook(*statuses):
+    """A server that answers with each of the statuses in turn, and keeps what it is sent."""
+    posts = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(statuses[len(posts)])
+            posts.append((self.path, body))
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/{SECRET}", posts
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return build_stand_in(tmp_path_factory.mktemp("stand-in"))
+
+
+@pytest.fixture
+def light(library):
+    with Job(light_job("light$(touch pwned)<!channel>", library)) as job:
+        yield job.wait_ready(2)
+
+
+@pytest.mark.parametrize("function", WATCHDOG_FUNCTIONS, ids=["nccl2", "nccl"])
+def test_the_nccl_probe_fires_and_ranks_that_time_out_together_make_one_incident(light, function):
+    need_probes()
+    with Watch(light, "--once") as watch:
+        wait_until(lambda: probe_count(watch.pid) == 2 * len(WATCHDOG_FUNCTIONS), "the probes")
+        (light.folder / "call").write_text(function)
+        assert watch.process.wait(60) == 3
+        (incident,) = watch.incidents()
+        assert (incident["trigger"], incident["ranks_seen"]) == ("probe", 2)
+        assert incident["verdict"]["culprits"] == []
+        assert "captured after the timeout" in watch.show(incident["id"], expect=4)
+
+
+def test_a_watchdog_line_in_a_rotated_log_makes_one_incident_and_both_notifications(light):
+    log, said = light.folder / "job.log", light.folder / "said"
+    log.write_text(LINE)  # of an earlier run
+    command = f'cd {light.folder}; cat > said; echo "$HANGDX_INCIDENT_JOB $HANGDX_WEBHOOK." >> said'
+    with webhook(503, 200) as (url, posts):
+        flags = ["--backend=proc", "--log", log, "--on-hang", command, "--webhook", url, "--once"]
+        with Watch(light, *flags, "--on-hang-format=text", "--sample-interval=500ms") as watch:
+            assert SECRET.encode() not in Path(f"/proc/{watch.pid}/cmdline").read_bytes()
+            wait_until(
+                lambda: hangdx_json("history", "--state-dir", watch.state)["entries"], "a sample"
+            )
+            assert probe_count(watch.pid) == 0 and watch.incidents() == []
+            log.rename(light.folder / "job.log.1")
+            log.write_text(LINE * 3)
+            assert watch.process.wait(60) == 3
+            (incident,) = watch.incidents()
+            assert "status 503; trying again" in watch.log.read_text()
+            assert SECRET not in watch.log.read_text()
+    assert incident["trigger"] == "log"
+    assert [(path, body["incident"]["id"]) for path, body in posts] == [
+        (f"/{SECRET}", incident["id"])
+    ] * 2
+    assert said.read_text().endswith("light$(touch pwned)<!channel> .\n")
+    assert "an operation timed out" in said.read_text()
+    assert not (light.folder / "pwned").exists()
+
+
+def test_without_probes_the_ranks_own_log_is_followed_and_slack_gets_only_text(light, tmp_path):
+    with webhook(200) as (url, posts):
+        (tmp_path / "url").write_text(url + "\n")
+        flags = ["--no-probes", "--webhook", tmp_path / "url", "--webhook-format=slack", "--once"]
+        with Watch(light, *flags) as watch:
+
+            def append_until_seen():
+                with light.log.open("a") as log:
+                    log.write(LINE)
+                return watch.process.poll() is not None
+
+            wait_until(append_until_seen, "the end of the watch")
+            assert len(watch.incidents()) == 1
+    ((_, body),) = posts
+    assert list(body) == ["text"] and "&lt;!channel&gt;" in body["text"] and "<" not in body["text"]
+
+
+def test_a_watch_ends_with_its_job(library):
+    with Job(light_job("brief", library)) as job, Watch(job.wait_ready(2)) as watch:
+        job.close()
+        assert watch.process.wait(60) == 0
+
+
+def test_a_job_that_never_comes_is_an_error(tmp_path):
+    run = hangdx("watch", "--job=no-such-job", "--timeout=300ms", "--state-dir", tmp_path, expect=1)
+    assert "no job no-such-job has come into sight" in run.stderr
+
+
+def test_a_foreign_or_newer_history_is_refused_and_left_as_it_is(tmp_path):
+    flags = ["watch", "--job=no-such-job", "--timeout=100ms", "--state-dir", tmp_path]
+    hangdx(*flags, expect=1)
+    for pragma, complaint in (
+        ("user_version", "has schema 99"),
+        ("application_id", "is not a history"),
+    ):
+        with contextlib.closing(sqlite3.connect(tmp_path / "history.db")) as database:
+            database.execute(f"PRAGMA {pragma} = 99")
+        before = (tmp_path / "history.db").read_bytes()
+        assert complaint in hangdx(*flags, expect=1).stderr
+        assert complaint in hangdx("history", "--state-dir", tmp_path, expect=1).stderr
+        assert (tmp_path / "history.db").read_bytes() == before
+
+
+@pytest.fixture(scope="module")
+def real():
+    """One job for the tests below, which run in order. The last one ends it."""
+    with torchrun(OBEDIENT, 2, {"FAULTY_RANK": "1"}) as job:
+        job.orders = Orders(job.folder)
+        yield job.wait_ready(2)
+
+
+@functools.cache
+def address_of(library, symbol):
+    names = subprocess.run(["nm", "-D", library], capture_output=True, text=True, check=True).stdout
+    (address,) = (int(line.split()[0], 16) for line in names.splitlines() if line.endswith(symbol))
+    return address
+
+
+def is_probed(pid, library, symbol):
+    """True if the function's first instruction in the process is not the one in the file."""
+    address = address_of(library, symbol)
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    base = min(int(line.split("-")[0], 16) for line in maps if line.endswith(library.name))
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory, library.open("rb") as file:
+        return os.pread(memory.fileno(), 4, base + address) != os.pread(file.fileno(), 4, address)
+
+
+def test_the_nccl_probe_resolves_in_the_real_library_and_goes_with_a_killed_watch(real):
+    need_probes()
+    library = Path(importlib.util.find_spec("torch").origin).with_name("lib") / "libtorch_cuda.so"
+    if not library.exists():
+        pytest.skip("this build of PyTorch has no CUDA library")
+    pid = int((real.ready / "0").read_text())
+    assert not is_probed(pid, library, WATCHDOG_FUNCTIONS[0])
+    with Watch(real) as watch:
+        wait_until(lambda: is_probed(pid, library, WATCHDOG_FUNCTIONS[0]), "the probe")
+        watch.process.kill()
+        wait_until(lambda: not is_probed(pid, library, WATCHDOG_FUNCTIONS[0]), "its removal")
+
+
+def test_a_stall_that_visibly_works_is_stored_at_once_and_notified_later(real):
+    with Watch(real, "--patience=13s") as watch:
+        real.orders.give("spin")
+        watch.wait_for("HUNG")
+        lines = [line for line in watch.log.read_text().splitlines() if "low confidence" in line]
+        assert "not notified yet" in lines[0] and "not notified" not in lines[1]
+        real.orders.give("")
+        watch.wait_for("moves again")
+        assert [entry["state"] for entry in watch.incidents()] == ["recovered"]
+
+
+def test_a_job_that_dies_of_a_timeout_leaves_one_incident_with_its_culprit(real):
+    with Watch(real, "--sample-interval=500ms") as watch:
+        wait_until(
+            lambda: len(hangdx_json("history", "--state-dir", watch.state)["entries"]) > 3,
+            "samples",
+        )
+        real.orders.give("timeout 4")
+        assert watch.process.wait(120) == 3
+        (incident,) = watch.incidents()
+        assert (incident["verdict"]["culprits"], incident["state"]) == ([1], "ended")
+        assert incident["timed_out"] and PLACE in watch.show(incident["id"], expect=3)
+    assert "timed out" in hangdx("show", real.log, expect=3).stdout
