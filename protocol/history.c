@@ -17,7 +17,7 @@ const struct codec_type history_entry_codec = CODEC_TYPE(history_entry,
 	CODEC_UINT(12, history_entry, world_size),
 	CODEC_ENUM(13, history_entry, kind, HISTORY_AFTERMATH),
 	CODEC_ENUM(14, history_entry, trigger, TRIGGER_LOG),
-	CODEC_ENUM(15, history_entry, state, INCIDENT_ENDED),
+	CODEC_ENUM(15, history_entry, state, INCIDENT_UNWATCHED),
 	CODEC_INT(16, history_entry, timeout_ns),
 	CODEC_INT(17, history_entry, raised_ns),
 	CODEC_INT(19, history_entry, closed_ns),
@@ -77,6 +77,7 @@ const char *incident_state_name(enum incident_state state)
 		[INCIDENT_OPEN] = "open",
 		[INCIDENT_RECOVERED] = "recovered",
 		[INCIDENT_ENDED] = "ended",
+		[INCIDENT_UNWATCHED] = "unwatched",
 	};
 
 	return names[state];

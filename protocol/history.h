@@ -24,7 +24,8 @@ enum incident_state {
 	INCIDENT_NONE = 0, /* the entry is no incident */
 	INCIDENT_OPEN = 1,
 	INCIDENT_RECOVERED = 2,
-	INCIDENT_ENDED = 3, /* with its job */
+	INCIDENT_ENDED = 3,	/* with its job */
+	INCIDENT_UNWATCHED = 4, /* `hangdx watch` ended first */
 };
 
 /** One stored capture, and what was made of it at the time. */

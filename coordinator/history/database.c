@@ -7,6 +7,7 @@
 
 #define APPLICATION_ID 0x48445848 /* "HDXH" */
 #define BUSY_MAX_MS 2000
+#define JOURNAL_RESERVE_BYTES (1 << 20)
 
 /* Each step leads from one version of the schema to the next. Steps are added, and never changed.
  */
@@ -179,6 +180,18 @@ static int create_file(const char *folder, const char *path)
 	return fd < 0 ? -errno : 0;
 }
 
+void database_reserve(const struct database *database)
+{
+	const char *name = sqlite3_db_filename(database->handle, "main");
+	_cleanup_(closep) int fd = name && *name ? open(sqlite3_filename_journal(name),
+							O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
+						 : -1;
+
+	/* Zeros are an empty journal. Where there is no room for them, a later call tries again. */
+	if (fd >= 0)
+		fallocate(fd, 0, 0, JOURNAL_RESERVE_BYTES);
+}
+
 int database_init(struct database *database, const char *folder, bool may_write, struct error *err)
 {
 	*database = (struct database){ 0 };
@@ -211,7 +224,10 @@ int database_init(struct database *database, const char *folder, bool may_write,
 	if (may_write)
 		database_begin(database);
 	check_schema(database, may_write);
-	return database_end(database, err);
+	result = database_end(database, err);
+	if (!result && may_write)
+		database_reserve(database);
+	return result;
 }
 
 void database_deinit(struct database *database)

@@ -36,6 +36,9 @@ struct datum {
 int database_init(struct database *database, const char *folder, bool may_write, struct error *err);
 void database_deinit(struct database *database);
 
+/** Set room aside for the journal, without which nothing can be deleted on a full disk. */
+void database_reserve(const struct database *database);
+
 /** Start a transaction that writes. */
 void database_begin(struct database *database);
 

@@ -114,6 +114,7 @@ int history_prune(struct history *history, struct error *err)
 	struct database *database = &history->database;
 	int64_t now_ns = clock_wall_ns();
 
+	database_reserve(database);
 	database_begin(database);
 	database_run(database, "DELETE FROM entries WHERE kind = 0 AND time_ns < ?",
 		     DATUM_NUMBER(now_ns - history->limits.sample_age_ns));

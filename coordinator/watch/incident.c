@@ -129,6 +129,9 @@ void incident_tell_again(const struct history_entry *entry, struct office *offic
 
 void incident_close(struct incident *incident, struct office *office, enum incident_state state)
 {
+	static const char *const endings[] = { [INCIDENT_RECOVERED] = "moves again",
+					       [INCIDENT_ENDED] = "has ended",
+					       [INCIDENT_UNWATCHED] = "is no longer watched" };
 	struct history_entry *entry = &incident->entry;
 
 	if (entry->state != INCIDENT_OPEN)
@@ -136,7 +139,7 @@ void incident_close(struct incident *incident, struct office *office, enum incid
 	entry->state = state;
 	entry->closed_ns = clock_wall_ns();
 	log_line("incident %" PRIu64 " is closed: job %s %s", entry->id, entry->job.id,
-		 state == INCIDENT_ENDED ? "has ended" : "moves again");
+		 endings[state]);
 	if (incident_save(incident, office))
 		incident_deinit(incident);
 }

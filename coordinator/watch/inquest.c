@@ -193,7 +193,9 @@ static int hear(struct inquest *inquest, struct office *office, const struct job
 					  &inquest->arena, err, &stored))
 			return err->code;
 
-		bool is_stored = is_of_that_time(&stored, timeout_ns);
+		/* One that is open and not ours was left by a watch that was killed. */
+		bool is_stored =
+			stored.state != INCIDENT_OPEN && is_of_that_time(&stored, timeout_ns);
 
 		if (is_stored && incident_adopt(&other, &stored))
 			return error_set(err, -ENOMEM, "cannot read an incident");

@@ -365,6 +365,11 @@ void vigil_resume(struct vigil *vigil, const struct history_entry *incident)
 	make_due_by(&vigil->look_due_ns, RETRY_NS);
 }
 
+void vigil_give_up(struct vigil *vigil)
+{
+	incident_close(&vigil->incident, vigil->office, INCIDENT_UNWATCHED);
+}
+
 const struct job *vigil_job(const struct vigil *vigil)
 {
 	return &vigil->job;

@@ -17,6 +17,9 @@ const struct job *vigil_job(const struct vigil *vigil);
 /** Take up an incident that an earlier run left open. */
 void vigil_resume(struct vigil *vigil, const struct history_entry *incident);
 
+/** Close its incident, since no later run will take that up. */
+void vigil_give_up(struct vigil *vigil);
+
 /** Return: true for the first news of a timeout, of which the job's other hosts must be told. */
 bool vigil_take_alarm(struct vigil *vigil, const struct alarm *alarm);
 

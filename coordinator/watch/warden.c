@@ -277,8 +277,11 @@ void warden_close(struct warden *warden)
 	if (!warden)
 		return;
 	hub_listen(warden->office.hub, NULL, NULL);
-	for_each_item(vigil, warden->vigils, warden->vigil_count)
+	for_each_item(vigil, warden->vigils, warden->vigil_count) {
+		if (warden->order)
+			vigil_give_up(*vigil);
 		vigil_close(*vigil);
+	}
 	notifier_close(warden->office.notifier);
 	history_destroy(warden->office.history);
 	loop_handle_close(warden->timer);

@@ -15,13 +15,14 @@
 struct rhythm {
 	uint32_t pause_s;
 	uint32_t longest_s; /* of those that have ended */
+	uint32_t recent_s;  /* the same, but halved by each move */
 	uint32_t moves;
 };
 
 void rhythm_note(struct rhythm *rhythm, bool has_moved);
 
-/** True if the pause is longer than any before, and so may end in a timeout. */
+/** True if the pause is longer than the recent ones, and so may end in a timeout. */
 bool rhythm_is_quiet(const struct rhythm *rhythm);
 
-/** True if it is well beyond them. */
+/** True if it is well beyond all earlier ones. */
 bool rhythm_is_stalled(const struct rhythm *rhythm);

@@ -102,7 +102,7 @@ def test_the_nccl_probe_fires_and_ranks_that_time_out_together_make_one_incident
         assert watch.process.wait(60) == 3
         (incident,) = watch.incidents()
         assert (incident["trigger"], incident["ranks_seen"]) == ("probe", 2)
-        assert incident["verdict"]["culprits"] == []
+        assert (incident["verdict"]["culprits"], incident["state"]) == ([], "unwatched")
         assert "captured after the timeout" in watch.show(incident["id"], expect=4)
 
 

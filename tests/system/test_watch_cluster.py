@@ -82,6 +82,7 @@ def test_an_incident_outlasts_a_killed_coordinator_and_closes_when_the_job_moves
 
 
 def test_a_timeout_with_no_coordinator_is_delivered_later_as_one_incident(cluster):
+    whole_samples(cluster, 2, newest_id(cluster))
     end(cluster.coordinator)
     cluster.orders.give("timeout 8")
     cluster.wait(lambda: any(job.poll() is not None for job in cluster.launchers), "the death")

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: MIT
+"""examples/requeue-on-hang, against scripts that answer as squeue and scontrol do."""
+
+import os
+import subprocess
+
+import pytest
+from harness import ROOT
+
+SURE = {"JOB": "81234", "UID": "1000", "STATUS": "hung", "CONFIDENCE": "high", "HOSTS": "gpu017"}
+SCONTROL = """
+[ "$1" = show ] && printf 'JobId=81234 Restarts=1\\n   ReqNodeList=(null) ExcNodeList=gpu002\\n' ||
+    echo "$@" >> "$(dirname "$0")/changes"
+"""
+
+
+def changes_for(folder, facts):
+    for name, body in ("squeue", "echo 1000 RUNNING"), ("scontrol", SCONTROL), ("changes", None):
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n" if body else "")
+        (folder / name).chmod(0o755)
+    env = {f"HANGDX_INCIDENT_{name}": value for name, value in facts.items()}
+    env["PATH"] = f"{folder}:{os.environ['PATH']}"
+    subprocess.run([ROOT / "examples" / "requeue-on-hang"], env=env, check=True)
+    return (folder / "changes").read_text().splitlines()
+
+
+def test_a_sure_verdict_adds_its_host_to_those_excluded(tmp_path):
+    assert changes_for(tmp_path, SURE) == [
+        "requeuehold 81234",
+        "update JobId=81234 ExcNodeList=gpu002,gpu017",
+        "release 81234",
+    ]
+
+
+@pytest.mark.parametrize(
+    "doubt", [{"CONFIDENCE": "medium"}, {"UID": "1001"}, {"JOB": "1,2"}, {"HOSTS": "a,b"}], ids=str
+)
+def test_anything_less_changes_nothing(tmp_path, doubt):
+    assert changes_for(tmp_path, SURE | doubt) == []

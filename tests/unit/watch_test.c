@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* The parts of an agent's watch that need no job: its sense of time, its logs and its spool. */
+#include "node/watch/rhythm.h"
+#include "node/watch/spool.h"
+#include "node/watch/tail.h"
+#include "tests/unit/unit.h"
+
+#define GLOO_LINE "[rank0]: RuntimeError: Timed out waiting 3000ms for recv operation to complete\n"
+
+static void step(struct rhythm *rhythm, uint32_t pause_s, int times)
+{
+	for (; times > 0; times--) {
+		for (uint32_t second = 0; second < pause_s; second++)
+			rhythm_note(rhythm, false);
+		rhythm_note(rhythm, true);
+	}
+}
+
+static uint32_t seconds_until(struct rhythm rhythm, bool (*holds)(const struct rhythm *))
+{
+	while (!holds(&rhythm))
+		rhythm_note(&rhythm, false);
+	return rhythm.pause_s;
+}
+
+TEST(test_a_stall_is_measured_against_earlier_pauses_but_not_the_start_up)
+{
+	struct rhythm rhythm = { 0 };
+
+	step(&rhythm, 200, 1);
+	step(&rhythm, 0, 20);
+	assert_int_equal(seconds_until(rhythm, rhythm_is_stalled), RHYTHM_STALL_MIN_S);
+	step(&rhythm, 10, 1);
+	step(&rhythm, 0, 1000);
+	assert_int_equal(seconds_until(rhythm, rhythm_is_stalled), 30);
+	step(&rhythm, 5000, 1);
+	assert_int_equal(seconds_until(rhythm, rhythm_is_stalled), RHYTHM_STALL_MAX_S);
+}
+
+TEST(test_long_steps_are_not_quiet_but_a_rare_pause_soon_is)
+{
+	struct rhythm rhythm = { 0 };
+
+	step(&rhythm, 12, 5);
+	assert_int_equal(seconds_until(rhythm, rhythm_is_quiet), 13);
+	step(&rhythm, 0, 5);
+	assert_int_equal(seconds_until(rhythm, rhythm_is_quiet), 3);
+}
+
+static void write_to(const char *path, const char *mode, const char *text)
+{
+	_cleanup_(fclosep) FILE *file = fopen(path, mode);
+
+	require(file && fputs(text, file) >= 0);
+}
+
+TEST(test_a_log_is_followed_through_half_lines_truncation_and_replacement)
+{
+	char path[] = "/tmp/hangdx-tail-XXXXXX";
+	struct tail *tail;
+
+	close(mkstemp(path));
+	write_to(path, "a", GLOO_LINE);
+	require(tail_create(path, &tail) == 0);
+	assert_false(tail_read(tail));
+	write_to(path, "a", "step 1\nTimed out waiting 3000ms for send");
+	assert_false(tail_read(tail));
+	write_to(path, "a", " operation to complete\n");
+	assert_true(tail_read(tail));
+	assert_false(tail_read(tail));
+	write_to(path, "w", GLOO_LINE);
+	assert_true(tail_read(tail));
+	unlink(path);
+	assert_false(tail_read(tail));
+	write_to(path, "w", GLOO_LINE);
+	assert_true(tail_read(tail));
+	tail_destroy(tail);
+	unlink(path);
+}
+
+TEST(test_the_spool_is_bounded_keeps_timeouts_longest_and_outlasts_its_agent)
+{
+	char folder[] = "/tmp/hangdx-spool-XXXXXX";
+	struct spool *spool;
+
+	require(mkdtemp(folder) && spool_create(folder, NULL, &spool) == 0);
+	for (uint64_t id = 1; id <= SPOOL_ITEMS_MAX + 2; id++) {
+		const struct testimony testimony = {
+			.id = id,
+			.alarm = { .time_ns = (int64_t)id,
+				   .kind = id == 1 ? ALARM_TIMEOUT : ALARM_ENDED },
+		};
+
+		assert_int_equal(spool_add(spool, &testimony, NULL), 0);
+	}
+	spool_destroy(spool);
+
+	require(spool_create(folder, NULL, &spool) == 0);
+	assert_null(spool_get(spool, SPOOL_ITEMS_MAX));
+	assert_int_equal(spool_get(spool, 0)->id, 1);
+	assert_int_equal(spool_get(spool, 1)->id, 4);
+	while (spool_get(spool, 0))
+		spool_remove(spool, spool_get(spool, 0)->id);
+	spool_destroy(spool);
+	assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(
+			test_a_stall_is_measured_against_earlier_pauses_but_not_the_start_up),
+		cmocka_unit_test(test_long_steps_are_not_quiet_but_a_rare_pause_soon_is),
+		cmocka_unit_test(
+			test_a_log_is_followed_through_half_lines_truncation_and_replacement),
+		cmocka_unit_test(
+			test_the_spool_is_bounded_keeps_timeouts_longest_and_outlasts_its_agent),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
