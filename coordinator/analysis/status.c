@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "coordinator/analysis/aftermath.h"
 #include "coordinator/analysis/pace.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/straggler.h"
@@ -402,40 +403,16 @@ static void decide_from_log(struct hearing *hearing)
 	conclude(hearing, VERDICT_HUNG, "an operation timed out");
 }
 
-/* Some releases retire an operation that has timed out, and its rank then seems to be free. */
-static bool shows_timed_out_operation(const struct hearing *hearing)
-{
-	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
-		const struct operation *operation = hearing->waits->stances[rank].operation;
-
-		if (operation && operation->timeout_ms &&
-		    hearing->waits->roll->ranks[rank].last->time_ns - operation->issued_ns >=
-			    operation->timeout_ms * NS_PER_MS)
-			return true;
-	}
-	return false;
-}
-
 /* The timeout stands in for a window of time: one sample of each rank is enough. */
 static void decide_at_timeout(struct hearing *hearing)
 {
-	const struct roll *roll = hearing->waits->roll;
 	const struct pace *pace = &hearing->pace;
-	bool blames_late_rank = false;
 
-	for (uint32_t rank = 0; rank < hearing->rank_count; rank++) {
-		const struct process *process = roll->ranks[rank].process;
-
-		if (!hearing->charges[rank].is_blamed || !process ||
-		    !capture_is_after_timeout(roll->capture, process))
-			continue;
-		blames_late_rank = true;
-		cap_confidence(&hearing->charges[rank], CONFIDENCE_MEDIUM);
-	}
 	if (!pace->waiter_count || (pace->has_clock && pace->pause_ns < TIMEOUT_PAUSE_MIN_NS) ||
-	    (blames_late_rank && !shows_timed_out_operation(hearing)))
+	    !aftermath_weigh(hearing->waits, hearing->charges))
 		conclude(hearing, VERDICT_UNKNOWN,
-			 "an operation timed out, but no capture shows the ranks waiting in it");
+			 "an operation timed out, but no capture shows for certain who waited in "
+			 "it");
 	else
 		conclude(hearing, VERDICT_HUNG, "an operation timed out");
 }

@@ -128,7 +128,7 @@ def descriptors(pids):
 
 
 def probe_count(pid):
-    return sum("perf_event" in link for link in descriptors(descendants(pid)))
+    return sum(bool(re.search("bpf.link", link)) for link in descriptors(descendants(pid)))
 
 
 def build_stand_in(folder):
