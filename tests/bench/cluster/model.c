@@ -7,14 +7,6 @@
 #define ARENA_BYTES (256 << 20)
 #define PIDS_PER_HOST 97 /* so that no two hosts say quite the same */
 
-void model_check(int result, const struct error *err)
-{
-	if (!result)
-		return;
-	fprintf(stderr, "simulate: %s\n", err && *err->message ? err->message : strerror(-result));
-	exit(EXIT_CODE_FAILED);
-}
-
 void model_load(struct model *model, const char *path, uint32_t host_count)
 {
 	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;

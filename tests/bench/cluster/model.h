@@ -17,8 +17,14 @@ struct model {
 	uint64_t world_id; /* of the member list of all ranks */
 };
 
-/** Print @err and exit if @result is not 0. */
-void model_check(int result, const struct error *err);
+/** Print @err, or for NULL the errno, and exit if @result is not 0. */
+static inline void model_check(int result, const struct error *err)
+{
+	if (!result)
+		return;
+	fprintf(stderr, "simulate: %s\n", err && *err->message ? err->message : strerror(-result));
+	exit(EXIT_CODE_FAILED);
+}
 
 void model_load(struct model *model, const char *path, uint32_t host_count);
 

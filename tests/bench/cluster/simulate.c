@@ -227,7 +227,7 @@ static int run_bare(char **argv)
 		for (uint32_t i = 0; i < reply_count; i++)
 			bytes += receive(socket, routes[count]);
 		printf("%f %zu %u\n", (double)(clock_monotonic_ns() - start_ns) / NS_PER_S,
-		       bytes / count, schedule_round_count(&order.schedule));
+		       bytes / (count ?: 1), schedule_round_count(&order.schedule));
 		fflush(stdout);
 	}
 	return EXIT_CODE_OK;
