@@ -15,8 +15,8 @@ NVIDIA_FLAGS = $(addprefix -isystem ,$(NVIDIA_HEADERS)) -Wno-unused-parameter
 STANDIN_CODE := -fno-optimize-sibling-calls -fno-omit-frame-pointer \
 	$(if $(findstring clang,$(CC)),,-fno-shrink-wrap)
 LINK_STANDIN = @echo "  LINK  $@" && mkdir -p $(@D) && \
-	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared $(STANDIN_CODE) \
-	-Wl,-soname,$(@F) $(filter %.c %.so.1,$^) $(STANDIN_FLAGS) -o $@
+	$(CC) -D_GNU_SOURCE -I. -std=gnu11 $(WARNINGS) $(NVIDIA_FLAGS) -O2 -g -fPIC -shared \
+	$(STANDIN_CODE) $(LDFLAGS) -Wl,-soname,$(@F) $(filter %.c %.so.1,$^) $(STANDIN_FLAGS) -o $@
 
 .PHONY: test-gpu standins bench bench-gpu gpu-check
 

@@ -95,13 +95,13 @@ static void collect(struct smi_child *child, char **answer)
 		kill(child->pid, SIGKILL);
 }
 
-void smi_poll(struct smi *smi)
+void smi_poll(struct smi *smi, bool may_ask)
 {
 	for (size_t i = 0; i < SMI_QUESTION_COUNT; i++) {
 		struct smi_child *child = &smi->children[i];
 
 		collect(child, &smi->answers[i]);
-		if (!child->pid && !child->output.is_open &&
+		if (may_ask && !child->pid && !child->output.is_open &&
 		    (!child->asked_ns || clock_monotonic_ns() - child->asked_ns > REFRESH_NS))
 			smi->failure = ask(child, questions[i]);
 	}
@@ -121,7 +121,7 @@ void smi_deinit(struct smi *smi)
 
 enum driver_status smi_status(const struct smi *smi)
 {
-	bool is_complete = true;
+	bool is_complete = true, is_asked = false;
 
 	for (size_t i = 0; i < SMI_QUESTION_COUNT; i++) {
 		const struct smi_child *child = &smi->children[i];
@@ -129,8 +129,9 @@ enum driver_status smi_status(const struct smi *smi)
 		if (child->output.is_open && clock_monotonic_ns() - child->asked_ns > SMI_SILENT_NS)
 			return DRIVER_SILENT;
 		is_complete &= smi->answers[i] != NULL;
+		is_asked |= child->output.is_open;
 	}
-	return smi->failure ? DRIVER_UNASKED : is_complete ? DRIVER_ANSWERED : DRIVER_ASKED;
+	return is_complete ? DRIVER_ANSWERED : is_asked ? DRIVER_ASKED : DRIVER_UNASKED;
 }
 
 /* Split the line at *@rest, which may be NULL, and step over it. Missing columns are "". */

@@ -33,8 +33,8 @@ struct smi {
 
 void smi_deinit(struct smi *smi);
 
-/** Collect answers, and ask again if they are old. A child that never ends gets no successor. */
-void smi_poll(struct smi *smi);
+/** Collect answers, and if @may_ask, renew old ones. A child that never ends gets no successor. */
+void smi_poll(struct smi *smi, bool may_ask);
 
 enum driver_status smi_status(const struct smi *smi);
 

@@ -32,7 +32,6 @@ struct memo {
 	enum counter_route route;
 	struct nccl_layout layout;
 	struct ras_memo ras;
-	bool was_sampled; /* a process that is sampled only once would never get its answers */
 };
 
 static int create(struct error *err, void **ret)
@@ -92,7 +91,7 @@ static void read_communicators(struct hardware *hardware, const struct evidence_
 		/* With some left out, a rank would seem never to have joined them. */
 		if (result)
 			state->communicator_count = 0;
-	} else if (memo->route == ROUTE_RAS && memo->was_sampled) {
+	} else if (memo->route == ROUTE_RAS) {
 		ras_poll(&hardware->ras, context, &memo->ras, &err, state);
 	} else if (memo->route == ROUTE_NONE) {
 		error_say(&err, -ENOTSUP,
@@ -111,8 +110,7 @@ static void read_devices(struct hardware *hardware, const struct evidence_contex
 	struct smi *smi = &hardware->smi;
 	int log_failure = xids_poll(&hardware->xids);
 
-	if (memo->was_sampled)
-		smi_poll(smi);
+	smi_poll(smi, !context->is_last); /* after which no answer would be collected */
 	state->driver = smi_status(smi);
 	if (memo->ras.has_device)
 		smi_add_by_index(smi, memo->ras.device, context->arena, state);
@@ -168,7 +166,6 @@ static int gather(void *hardware, const struct evidence_context *context, struct
 	read_communicators(hardware, context, memo, state);
 	read_devices(hardware, context, memo, state);
 	ports_add(&((struct hardware *)hardware)->ports, mappings, context->arena, state);
-	memo->was_sampled = true;
 	context->sample->gpu = state;
 	return 0;
 }
@@ -179,7 +176,7 @@ static void check(void *state, struct arena *arena, struct check **checks, uint3
 
 	if (access(DRIVER_PROC_FOLDER, F_OK))
 		return;
-	smi_poll(&hardware->smi);
+	smi_poll(&hardware->smi, true);
 
 	const struct {
 		const char *name, *remedy;

@@ -87,7 +87,7 @@ def test_all_inside_blames_nobody_and_points_to_the_port_and_the_driver(all_insi
     job.log_xid(1, "31, pid=1, name=other, Ch 00000008, intr 00000000. MMU Fault")
     job.set_port(3, "state", "1: DOWN")
     job.host["wedged"] = True
-    report = snapshot(job)
+    report = snapshot(job, "-d", "6s")
     job.host["wedged"] = False
 
     assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == ("operation_stuck", [])
