@@ -149,7 +149,7 @@ static struct job start_traced(const char *parcagpu, enum gpu_event event, bool 
 	struct job job = start(parcagpu);
 	struct error err = { 0 };
 
-	check(tracer_create(&request, false, &err, &job.tracer) == 0, err.message);
+	check(tracer_create(&request, &err, &job.tracer) == 0, err.message);
 	visit(&job);
 	return job;
 }

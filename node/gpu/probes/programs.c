@@ -24,7 +24,7 @@ static void *map_array(const struct bpf_map *map, size_t size)
 	return bytes;
 }
 
-static void configure(struct gpu_bpf *bpf, const struct gpu_request *request, bool one_link_each)
+static void configure(struct gpu_bpf *bpf, const struct gpu_request *request)
 {
 	bool with_kernels = request->events & 1U << GPU_EVENT_KERNEL;
 	struct bpf_map *const stack_maps[] = { bpf->maps.records, bpf->maps.rules,
@@ -40,19 +40,17 @@ static void configure(struct gpu_bpf *bpf, const struct gpu_request *request, bo
 	bpf_program__set_autoload(bpf->progs.correlate, with_kernels);
 	bpf_program__set_autoload(bpf->progs.time_kernel, with_kernels);
 	bpf_program__set_autoload(bpf->progs.time_batch, with_kernels);
-	bpf_object__for_each_program(program, bpf->obj) if (!one_link_each)
-		uprobes_prefer_multi(program);
+	bpf_object__for_each_program(program, bpf->obj) uprobes_prefer_multi(program);
 }
 
-int programs_init(struct programs *programs, const struct gpu_request *request, bool one_link_each,
-		  struct error *err)
+int programs_init(struct programs *programs, const struct gpu_request *request, struct error *err)
 {
 	if (!getenv("HANGDX_BPF_LOG"))
 		libbpf_set_print(NULL);
 	*programs = (struct programs){ .bpf = gpu_bpf__open() };
 	if (!programs->bpf)
 		return bpf_backend_explain(err, -errno, "probes");
-	configure(programs->bpf, request, one_link_each);
+	configure(programs->bpf, request);
 
 	int result = gpu_bpf__load(programs->bpf);
 

@@ -14,7 +14,6 @@ struct programs {
 	struct unwind_record *records;	  /* PROBED_RECORDS of them; NULL without stacks */
 };
 
-/** With @one_link_each, attach as kernels before 6.6 have to. Call programs_deinit() either way. */
-int programs_init(struct programs *programs, const struct gpu_request *request, bool one_link_each,
-		  struct error *err);
+/** Call programs_deinit() either way. */
+int programs_init(struct programs *programs, const struct gpu_request *request, struct error *err);
 void programs_deinit(struct programs *programs);

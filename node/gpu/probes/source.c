@@ -93,7 +93,7 @@ static void serve(const struct gpu_request *request)
 	struct error failure = { 0 };
 
 	allow_many_descriptors();
-	tracer_create(request, false, &failure, &tracer);
+	tracer_create(request, &failure, &tracer);
 
 	struct pollfd waits[] = { { CHILD_SOCKET, POLLIN, 0 },
 				  { tracer ? tracer_wait_fd(tracer) : -1, POLLIN, 0 } };

@@ -135,8 +135,7 @@ static void dismiss(struct tracer *tracer, uint16_t index)
 	take_events(tracer, REPORT_DRAIN_LIMIT_NS);
 }
 
-int tracer_create(const struct gpu_request *request, bool one_link_each, struct error *err,
-		  struct tracer **ret)
+int tracer_create(const struct gpu_request *request, struct error *err, struct tracer **ret)
 {
 	_cleanup_(tracer_destroyp) struct tracer *tracer = calloc(1, sizeof(*tracer));
 
@@ -144,7 +143,7 @@ int tracer_create(const struct gpu_request *request, bool one_link_each, struct 
 		return error_set(err, -ENOMEM, "cannot start the probes");
 	tracer->request = *request;
 
-	int result = programs_init(&tracer->programs, request, one_link_each, err)
+	int result = programs_init(&tracer->programs, request, err)
 			     ?: module_cache_create(err, &tracer->modules);
 
 	if (result)

@@ -23,9 +23,7 @@ struct tracer_visit {
 	bool is_last;
 };
 
-/** @one_link_each is as for programs_init(). */
-int tracer_create(const struct gpu_request *request, bool one_link_each, struct error *err,
-		  struct tracer **ret);
+int tracer_create(const struct gpu_request *request, struct error *err, struct tracer **ret);
 void tracer_destroy(struct tracer *tracer);
 DEFINE_CLEANUP(struct tracer, tracer_destroy)
 
