@@ -46,7 +46,7 @@ def running():
 @pytest.fixture(scope="module")
 def saved(running):
     path = running.folder / "trace.hdx"
-    running.run("gpu", "-d", "3s", "--events", "all", "--args", "--save", path)
+    running.run("gpu", "-d", "4s", "--events", "all", "--args", "--save", path)
     return path
 
 
@@ -106,7 +106,7 @@ def test_folded_stacks_and_the_trace_hold_the_same_time(saved):
 def test_hot_events_are_off_by_default_and_probes_go_with_the_command(running):
     pid = running.pid_of(0)
     wait_until(lambda: not is_probed(pid), "earlier probes to go")
-    gpu = json.loads(running.run("gpu", "-d", "1s", "--json", "--no-stacks"))["gpu"]
+    gpu = json.loads(running.run("gpu", "-d", "2s", "--json", "--no-stacks"))["gpu"]
     assert by_name(gpu["calls"]).keys() == {
         *["ncclAllReduce", "ncclSend", "ncclRecv", "cuStreamSynchronize", "cuGraphLaunch"]
     }
@@ -126,7 +126,7 @@ def test_single_timings_serve_an_old_parcagpu_in_a_container_of_another_user():
     nobody += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     prefix = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", *nobody]
     with GpuJob(timings="old/libparcagpucupti.so", ranks=1, prefix=prefix) as job:
-        gpu = json.loads(job.run("gpu", "-d", "1.5s", "--json"))["gpu"]
+        gpu = json.loads(job.run("gpu", "-d", "3s", "--json"))["gpu"]
     gemm, rank = by_name(gpu["kernels"])[GEMM], gpu["ranks"][0]
     assert python_calls(gemm["sites"][0]["frames"])[0] == "launch"
     assert {call["tid"] for call in rank["latest_calls"]} == {rank["pid"]}

@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "node/gpu/probes/tracer.h"
 #include "node/process/channel.h"
 #include "node/process/target.h"
@@ -16,6 +15,7 @@
 #define CHILDREN_MAX 8
 #define CHILD_SOCKET 3
 #define REPLY_LIMIT_S 8
+#define WAKE_INTERVAL_MS 25
 #define STACKS_PER_QUESTION 128
 
 /* With @stack_ids, it asks only for those. */
@@ -158,11 +158,23 @@ static int find_child(struct child *children, const struct evidence_context *con
 	return vacant ? start_child(vacant, context->target->uid, context->gpu_request) : -EBUSY;
 }
 
+/*
+ * The kernel sleeps while it attaches probes, for seconds on a busy host. The agent would take a
+ * worker that slept along for a blocked one, so this keeps waking.
+ */
+static int await_reply(const struct child *child)
+{
+	for (int waited_ms = 0; waited_ms < REPLY_LIMIT_S * 1000; waited_ms += WAKE_INTERVAL_MS)
+		if (poll(&(struct pollfd){ child->socket, POLLIN, 0 }, 1, WAKE_INTERVAL_MS) > 0)
+			return 0;
+	return -ETIMEDOUT;
+}
+
 static int ask(struct child *child, const struct question *question, struct arena *arena,
 	       struct reply *ret)
 {
 	int result = channel_send(child->socket, &question_codec, question, -1)
-			     ?: channel_receive(child->socket, &reply_codec, arena, ret, NULL);
+			     ?: await_reply(child) ?: channel_receive(child->socket, &reply_codec, arena, ret, NULL);
 
 	if (result)
 		give_up(child);
@@ -240,11 +252,10 @@ static int gather(void *children, const struct evidence_context *context, struct
 	if (!context->gpu_request || !context->gpu_request->events || !context->sample->gpu)
 		return 0;
 
-	int64_t start_ns = clock_monotonic_ns();
 	int result = find_child(children, context, &child) ?: visit(child, context);
 
 	/* A child ends with its last lease, which may have been just now. */
-	if (result == -EPIPE && clock_monotonic_ns() - start_ns < REPLY_LIMIT_S * NS_PER_S / 2)
+	if (result == -EPIPE)
 		result = find_child(children, context, &child) ?: visit(child, context);
 	if (result == -EBUSY)
 		return error_say(err, result, "GPU calls: too many traces are running on a host");
