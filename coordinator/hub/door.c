@@ -13,8 +13,8 @@
 
 #define ZAP_ADDRESS "inproc://zeromq.zap.01"
 #define ZAP_DOMAIN "hangdx"
-#define ZAP_ENFORCE_DOMAIN 93 /* its name is in the draft API only; the option works in any build \
-			       */
+/* Its name is in the draft API only, but the option works in any build. */
+#define ZAP_ENFORCE_DOMAIN 93
 #define ZAP_TEXT_MAX 128
 #define UID_PREFIX "uid "
 #define ROUTE_SIZE 5 /* of the IDs that a ROUTER makes up */
