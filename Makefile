@@ -23,7 +23,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -std=gnu11 -O2 -g 
 	$(if $(WERROR),-Werror) -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 LIBS = $(shell pkg-config --libs $(PACKAGES) $(MSGPACK)) -liberty -lm $(LDLIBS)
 
-SOURCES := $(shell find base protocol node coordinator -name '*.c' | sort)
+SOURCES := $(shell find base protocol node coordinator -name '*.c' -not -path '*/library/*' | sort)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
@@ -33,7 +33,7 @@ CORE := $(BUILD)/core.a
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/hangdx ## build build/hangdx
+all: $(BUILD)/hangdx ## build build/hangdx and build/libhangdx.so
 
 $(BUILD)/hangdx: $(BUILD)/obj/main.o $(CORE)
 	@echo "  LINK  $@"

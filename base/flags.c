@@ -120,7 +120,7 @@ int flags_parse(const struct usage *usage, int argc, char **argv)
 	argp_err_exit_status = EXIT_CODE_USAGE;
 	argp_program_version = "hangdx " HANGDX_VERSION;
 	argp_parse(&(struct argp){ options, parse_key, usage->operands, doc, NULL, NULL, NULL },
-		   argc, argv, 0, &first, &parsing);
+		   argc, argv, usage->has_command ? ARGP_IN_ORDER : 0, &first, &parsing);
 
 	if (argc - first < usage->operands_min)
 		exit(flags_refuse(argv[0], "expected %s", usage->operands));

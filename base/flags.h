@@ -33,6 +33,7 @@ struct usage {
 	int operands_max;
 	const struct flag *flags;
 	size_t flag_count;
+	bool has_command; /* the flags end at the first operand, and the rest are not ours */
 };
 
 /**

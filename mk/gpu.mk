@@ -48,7 +48,7 @@ $(STANDINS)/libcuda.so.1: $(STANDIN_SOURCES)/driver.c
 	$(LINK_STANDIN)
 
 $(filter %/libnccl.so.2,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/nccl.c $(STANDIN_SOURCES)/ras.c \
-		$(STANDINS)/libcuda.so.1
+		$(STANDIN_SOURCES)/profiler.c $(STANDINS)/libcuda.so.1
 	$(LINK_STANDIN)
 
 $(filter %/libparcagpucupti.so,$(STANDIN_LIBRARIES)): $(STANDIN_SOURCES)/parcagpu.c \
@@ -66,9 +66,9 @@ GPU_CHECK := $(BUILD)/hangdx-gpu-check
 
 gpu-check: ## pack a check for a machine with a GPU, in build/hangdx-gpu-check.tar.gz
 	@scripts/install-packages build static
-	@$(MAKE) --no-print-directory $(JOBS) $(STATIC)
+	@$(MAKE) --no-print-directory $(JOBS) $(STATIC) $(LIBRARY)
 	@rm -rf $(GPU_CHECK) && mkdir $(GPU_CHECK)
 	@strip -o $(GPU_CHECK)/hangdx $(STATIC)
-	@cp LICENSE tests/gpu/check/*.py tests/system/harness.py $(GPU_CHECK)
+	@cp LICENSE $(LIBRARY) tests/gpu/check/*.py tests/system/harness.py $(GPU_CHECK)
 	@tar -C $(BUILD) --owner=0 --group=0 -czf $(GPU_CHECK).tar.gz $(notdir $(GPU_CHECK))
 	@du -h $(GPU_CHECK).tar.gz

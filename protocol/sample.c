@@ -57,6 +57,8 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_BOOL(11, sample, same_gaps),
 	CODEC_POINTER(20, sample, gpu, gpu_state_codec),
 	CODEC_BOOL(21, sample, same_gpu),
+	CODEC_POINTER(30, sample, progress, gpu_progress_codec),
+	CODEC_BOOL(31, sample, same_progress),
 	CODEC_POINTER(22, sample, gpu_trace, gpu_trace_codec));
 /* clang-format on */
 
@@ -134,6 +136,9 @@ int sample_drop_unchanged(const struct sample *sample, const struct sample *prev
 	ret->same_gpu = same(&gpu_state_codec, sample->gpu, previous->gpu);
 	if (ret->same_gpu)
 		ret->gpu = NULL;
+	ret->same_progress = same(&gpu_progress_codec, sample->progress, previous->progress);
+	if (ret->same_progress)
+		ret->progress = NULL;
 	ret->same_gaps = same_gaps(sample, previous);
 	if (ret->same_gaps)
 		ret->gap_count = 0;
@@ -163,11 +168,14 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 		sample->recorder = previous->recorder;
 	if (sample->same_gpu)
 		sample->gpu = previous->gpu;
+	if (sample->same_progress)
+		sample->progress = previous->progress;
 	if (sample->same_gaps) {
 		sample->gaps = previous->gaps;
 		sample->gap_count = previous->gap_count;
 	}
-	sample->same_recorder = sample->same_gpu = sample->same_gaps = false;
+	sample->same_recorder = sample->same_gpu = sample->same_progress = sample->same_gaps =
+		false;
 	return 0;
 }
 

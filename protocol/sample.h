@@ -9,6 +9,7 @@
 
 #include "protocol/gpu.h"
 #include "protocol/gpu_trace.h"
+#include "protocol/progress.h"
 #include "protocol/recorder.h"
 
 #define SAMPLE_THREADS_MAX 8192
@@ -110,10 +111,11 @@ struct sample {
 	uint64_t cpu_us;     /* of all threads, those that have ended included */
 	uint64_t read_bytes; /* through read() and its like */
 	uint64_t written_bytes;
-	struct thread *threads;	     /* by thread ID, but the main thread first */
-	struct recorder *recorder;   /* NULL if there is none or it was not read */
-	struct gpu_state *gpu;	     /* NULL unless the process has loaded the CUDA driver */
-	struct gpu_trace *gpu_trace; /* NULL unless it is probed */
+	struct thread *threads;	       /* by thread ID, but the main thread first */
+	struct recorder *recorder;     /* NULL if there is none or it was not read */
+	struct gpu_state *gpu;	       /* NULL unless the process has loaded the CUDA driver */
+	struct gpu_trace *gpu_trace;   /* NULL unless it is probed */
+	struct gpu_progress *progress; /* NULL unless `hangdx run` started it */
 	struct gap *gaps;
 	uint32_t thread_count;
 	uint32_t gap_count;
@@ -122,6 +124,7 @@ struct sample {
 	bool same_recorder; /* see sample_drop_unchanged() */
 	bool same_gaps;
 	bool same_gpu;
+	bool same_progress;
 };
 
 extern const struct codec_type gap_codec;

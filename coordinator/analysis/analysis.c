@@ -6,6 +6,8 @@
 #include "coordinator/analysis/finding.h"
 #include "coordinator/analysis/hardware.h"
 #include "coordinator/analysis/phrase.h"
+#include "coordinator/analysis/running.h"
+#include "coordinator/analysis/stall.h"
 #include "coordinator/analysis/status.h"
 
 #define ANALYSIS_BYTES_MAX (8ULL << 30)
@@ -34,10 +36,14 @@ static void summarise(struct verdict *verdict)
 static int judge(struct roll *roll, struct verdict *verdict)
 {
 	_cleanup_(wait_graph_deinit) struct wait_graph waits = { 0 };
+	_cleanup_(seats_deinit) struct seats seats = { 0 };
 	struct stance *stances = stances_read(roll);
 
-	if (stances)
+	seats_init(&seats, roll);
+	if (stances) {
+		running_amend(&seats, stances, &verdict->arena);
 		counters_amend(roll, stances, &verdict->arena);
+	}
 	if (!stances || wait_graph_init(&waits, roll, stances))
 		return -ENOMEM;
 
@@ -46,9 +52,11 @@ static int judge(struct roll *roll, struct verdict *verdict)
 	if (!charges || roll->arena->failed)
 		return -ENOMEM;
 	hardware_charge(&waits, charges);
+	stall_charge(&seats, &waits, charges);
 	absences_write(roll, verdict);
 	status_decide(&waits, charges, verdict);
 	findings_write(&waits, charges, verdict);
+	stall_tell(&seats, &waits, verdict);
 	hardware_tell(&waits, verdict);
 	summarise(verdict);
 	return roll->arena->failed || verdict->arena.failed ? -ENOMEM : 0;

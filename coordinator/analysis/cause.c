@@ -37,6 +37,8 @@ static const struct {
 		"check its GPU (nvidia-smi, Xid errors) and the kernels launched before that line" },
 	[CAUSE_GPU_BEHIND] = { "gpu_behind",
 		"check the kernels that it launched before that collective, and its GPU" },
+	[CAUSE_KERNEL_STUCK] = { "kernel_stuck",
+		"check that kernel and its inputs, and then its GPU" },
 	[CAUSE_GPU_FAULT] = { "gpu_fault",
 		"read the kernel log of its host; restart without that GPU unless a kernel was at fault" },
 	[CAUSE_FELL_BEHIND] = { "fell_behind",
@@ -55,6 +57,8 @@ static const struct {
 
 	[CAUSE_OPERATION_STUCK] = { "operation_stuck",
 		"check the network and the GPUs of those ranks: port state, Xid errors, NCCL's log" },
+	[CAUSE_TRANSFER_STOPPED] = { "transfer_stopped",
+		"check the network between those two ranks" },
 	[CAUSE_ALL_STALLED] = { "all_stalled",
 		"check what all the ranks share: storage, a server, a lock" },
 	[CAUSE_RANKS_UNSEEN] = { "ranks_unseen", "look at the ranks that were not seen first" },

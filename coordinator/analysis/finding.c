@@ -11,6 +11,7 @@
 #include "coordinator/analysis/hardware.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/row.h"
+#include "coordinator/analysis/stall.h"
 #include "coordinator/analysis/story.h"
 
 struct writer {
@@ -69,6 +70,8 @@ static enum cause cause_of(const struct wait_graph *waits, uint32_t rank, enum b
 		return CAUSE_GPU_FAULT;
 	case BASIS_NOT_STARTED:
 		return CAUSE_GPU_BEHIND;
+	case BASIS_GPU_STALLED:
+		return stall_cause(waits->roll, rank);
 	case BASIS_ALONE:
 		return CAUSE_COLLECTIVE_MISMATCH;
 	case BASIS_LOCK_HOLDER:
@@ -97,6 +100,8 @@ static uint64_t finding_key(const struct writer *writer, uint32_t rank, enum cau
 		return hash_number(key, waits->components.of_node[rank]);
 	if (charge->basis == BASIS_GPU_FAULT)
 		return hash_number(key, rank);
+	if (charge->basis == BASIS_GPU_STALLED)
+		return hash_number(key, stall_key(waits->roll, rank));
 	if (charge->basis == BASIS_UNSEEN)
 		return hash_number(key, waits->roll->ranks[rank].presence);
 	if (charge->basis == BASIS_INSIDE)
@@ -230,6 +235,8 @@ static const char *describe(const struct writer *writer, const struct finding *f
 				    describe_wait(writer, stance));
 	case BASIS_GPU_FAULT:
 		return hardware_describe_fault(writer->waits, rank, arena);
+	case BASIS_GPU_STALLED:
+		return stall_describe(writer->waits, rank, arena);
 	case BASIS_NOT_STARTED:
 		return arena_printf(
 			arena, "has issued %s, but its GPU has not begun it, and the others' have",

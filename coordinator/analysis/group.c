@@ -78,6 +78,8 @@ void groups_init(struct groups *groups, struct roll *roll, const struct stance *
 				infer_member(group, roll->arena, rank);
 		}
 	}
+	for_each_item(group, groups->items, groups->count)
+		group->is_inferred &= group->member_count != group->example->size;
 }
 
 void groups_deinit(struct groups *groups)

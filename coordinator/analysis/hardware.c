@@ -358,7 +358,8 @@ static void tell_all(struct telling *telling)
 static bool hardware_can_explain(enum cause cause)
 {
 	return cause == CAUSE_GPU_WAIT || cause == CAUSE_GPU_BEHIND || cause == CAUSE_GPU_FAULT ||
-	       cause == CAUSE_FELL_BEHIND || cause == CAUSE_OPERATION_STUCK;
+	       cause == CAUSE_FELL_BEHIND || cause == CAUSE_OPERATION_STUCK ||
+	       cause == CAUSE_KERNEL_STUCK || cause == CAUSE_TRANSFER_STOPPED;
 }
 
 /* Where only NCCL's counters speak, say what they cannot show. */

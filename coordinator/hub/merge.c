@@ -163,6 +163,8 @@ static void want_entries(struct merge *merge, uint32_t host, const struct sample
 		want_stack(merge, host, round, changes->gpu_trace->tallies[i].stack_id);
 	for (uint32_t i = 0; changes->gpu_trace && i < changes->gpu_trace->call_count; i++)
 		want_stack(merge, host, round, changes->gpu_trace->calls[i].stack_id);
+	for (uint32_t i = 0; changes->progress && i < changes->progress->kernel_count; i++)
+		want_stack(merge, host, round, changes->progress->kernels[i].stack_id);
 	if (!recorder)
 		return;
 	for_each_item(group, recorder->groups, recorder->group_count) {

@@ -5,6 +5,7 @@
 
 #include "coordinator/analysis/roll.h"
 #include "coordinator/report/gpu.h"
+#include "coordinator/report/progress.h"
 
 json_t *json_with_item(json_t *array, json_t *item)
 {
@@ -184,7 +185,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, json_of_thread(capture, thread));
 	/* clang-format off */
-	return json_pack("{sI sI ss ss ss ss ss so ss so so so so}",
+	return json_pack("{sI sI ss ss ss ss ss so ss so so so so so}",
 		"pid", (json_int_t)process->pid,
 		"parent_pid", (json_int_t)process->parent_pid,
 		"host", capture->hosts[process->host].name,
@@ -197,6 +198,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 		"not_seen", json_of_gaps(sample->gaps, sample->gap_count),
 		"recorder", json_of_recorder(capture, sample->recorder),
 		"gpu", gpu_json_of_sample(capture, sample),
+		"progress", progress_json_of_sample(capture, sample),
 		"threads", threads);
 	/* clang-format on */
 }

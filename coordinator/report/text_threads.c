@@ -10,6 +10,7 @@
 #include "coordinator/report/flame.h"
 #include "coordinator/report/gpu.h"
 #include "coordinator/report/label.h"
+#include "coordinator/report/progress.h"
 #include "coordinator/report/terminal.h"
 
 #define FUNCTION_COLUMNS 44
@@ -128,8 +129,10 @@ static void write_process(const struct report *report, const struct process *pro
 			sample ? sample_status_name(sample->status) : "its host did not answer");
 	if (sample && sample->recorder && sample->recorder->group_count)
 		write_recorder(report, sample->recorder);
-	if (sample)
+	if (sample) {
 		gpu_text_write_sample(report, sample);
+		progress_text_write(report, sample);
+	}
 	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
 		if (!report->is_brief || !i || is_telling(report, &sample->threads[i]))
 			write_thread(report, &sample->threads[i]);

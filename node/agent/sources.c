@@ -5,6 +5,7 @@
 #include "node/collectives/collectives.h"
 #include "node/gpu/probes/source.h"
 #include "node/gpu/source.h"
+#include "node/inject/source.h"
 #include "node/stacks/kernel.h"
 #include "node/stacks/source.h"
 #include "node/waits/waits.h"
@@ -14,9 +15,10 @@ const struct evidence_source *const sources[] = {
 	&early_waits_source,			    /* all that is known if reading memory blocks */
 	&kernel_stacks_source,			    /* likewise */
 	&stacks_source,	       &collectives_source, /* the Flight Recorder */
-	&waits_source,	/* after the stacks, which say who waits for the GIL */
-	&gpu_source,	/* late, since a failed adapter can block it */
-	&probes_source, /* for processes in which that has found the driver */
+	&waits_source,	   /* after the stacks, which say who waits for the GIL */
+	&gpu_source,	   /* late, since a failed adapter can block it */
+	&probes_source,	   /* for processes in which that has found the driver */
+	&injection_source, /* likewise, and it adds to their trace */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

@@ -17,6 +17,7 @@ FOLDER = Path(os.environ["TMPDIR"])
 FAULTY_RANK = min(2, int(os.environ.get("WORLD_SIZE", 1)) - 1)
 FLOAT = 7
 FOR_EVER_US = 2**50
+ENDLESS = ("endless_kernel", "endless_before_collective")
 GEMM = b"_ZN4demo4gemmIfLi128EEEvPKT_PS1_i"
 
 
@@ -57,7 +58,9 @@ class Gpu:
 
 def forward(gpu, fault):
     slow = os.environ.get("SLOW_RANK") == os.environ["RANK"]
-    gpu.launch(FOR_EVER_US if fault == "endless_kernel" else 60_000 if slow else 10_000)
+    gpu.launch(FOR_EVER_US if fault in ENDLESS else 60_000 if slow else 10_000)
+    if fault == "endless_graph":
+        gpu.graph = c_void_p(gpu.cuda.standin_graph(gpu.node, 3, c_uint64(FOR_EVER_US)))
     gpu.cuda.cuGraphLaunch(gpu.graph, None)
 
 

@@ -79,6 +79,7 @@ static void add_samples(struct capture *capture, uint32_t index, const struct sk
 		sample.cpu_us = threads->cpu_us;
 		sample.gpu = (struct gpu_state *)process->gpu;
 		sample.gpu_trace = (struct gpu_trace *)process->gpu_trace;
+		sample.progress = (struct gpu_progress *)process->progress;
 		require(codec_copy(&sample_codec, &sample, &capture->arena, &copy) == 0);
 		require(capture_add_sample(capture, index, &copy) == 0);
 	}

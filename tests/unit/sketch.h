@@ -37,6 +37,7 @@ struct sketched {
 
 	const struct gpu_state *gpu;
 	const struct gpu_trace *gpu_trace;
+	const struct gpu_progress *progress;
 	const struct recorder *recorder;
 	uint32_t finishes; /* operations a round, on top of those in @recorder */
 };

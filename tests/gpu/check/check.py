@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch. It takes 3 minutes.
+"""Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch. It takes 4 minutes.
 
-It starts a job of its own, hangs it, and ends it. The exit code is 0 only if every check passes.
+It starts jobs of its own, hangs them, and ends them. The exit code is 0 only if every check passes.
 """
 
 import argparse
@@ -22,11 +22,13 @@ from harness import HANGDX, Job, hangdx, wait_until  # noqa: E402
 
 SLOWDOWN_MAX = 0.05  # with the default events, stacks included
 TIMEOUT_LIMIT_S = 150
+KERNEL_TIME_ERROR_MAX = 0.05
 
 
 class Bench:
-    def __init__(self, job, results, trace_s):
+    def __init__(self, job, results, trace_s, time_error_max):
         self.job, self.results, self.trace_s = job, results, trace_s
+        self.time_error_max = time_error_max
         self.watch = None
 
     def steps(self):
@@ -122,6 +124,45 @@ def watchdog_timeout_is_caught(bench):
     return "the watch recorded it, and the job's log is understood"
 
 
+def line_in_workload(frames):
+    """The text of the innermost line of the workload among `frames`."""
+    source = (HERE / "workload.py").read_text().splitlines()
+    lines = [frame["line"] for frame in frames if frame["file"].endswith("workload.py")]
+    return source[lines[0] - 1].strip() if lines else ""
+
+
+def kernel_times_match_events(bench):
+    kernels = bench.capture("kernels", "gpu", "-d", f"{bench.trace_s}s")["gpu"]["kernels"]
+    sites = [site for kernel in kernels for site in kernel["sites"]]
+    timed = [site for site in sites if "TIMED_" in line_in_workload(site["frames"])]
+    assert len(timed) == 1, f"{len(timed)} of {len(sites)} launch sites are at the timed line"
+    assert any("replay" in line_in_workload(site["frames"]) for site in sites), "no graph's kernel"
+    ours_ms = timed[0]["total_ns"] / timed[0]["count"] / 1e6
+    events_ms = statistics.mean(map(float, (bench.job.folder / "times").read_text().split()[1:]))
+    text = f"{ours_ms:.2f} ms by hangdx, {events_ms:.2f} ms by CUDA events"
+    assert abs(ours_ms / events_ms - 1) <= bench.time_error_max, text
+    return text
+
+
+def plugin_knows_the_communicator(bench):
+    progress = bench.process_in("kernels")["progress"]
+    assert progress and [own["size"] for own in progress["communicators"]] == [1], progress
+    return "NCCL loaded it; one GPU cannot show its events"
+
+
+def endless_kernel_is_named(bench):
+    (bench.job.folder / "fault").touch()
+    wait_until((bench.job.folder / "stuck").exists, "the kernel's launch", TIMEOUT_LIMIT_S)
+    verdict = bench.capture("named", "snapshot", "-d", "15s")["verdict"]
+    kernels = bench.process_in("named")["progress"]["unfinished_kernels"]
+    assert verdict["cause"] == "kernel_stuck", verdict["summary"]
+    endless = [kernel for kernel in kernels if "ENDLESS_" in line_in_workload(kernel["frames"])]
+    assert len(endless) == 1, f"{len(endless)} of {len(kernels)} kernels are at the endless line"
+    name = (bench.job.folder / "kernel").read_text()
+    assert name in endless[0]["name"] and name in verdict["summary"], verdict["summary"]
+    return verdict["summary"]
+
+
 CHECKS = [
     probes_fire,
     gpu_and_communicator_are_read,
@@ -129,6 +170,8 @@ CHECKS = [
     endless_kernel_is_a_hang,
     watchdog_timeout_is_caught,
 ]
+# These need a second job, which `hangdx run` starts.
+RUN_CHECKS = [kernel_times_match_events, plugin_knows_the_communicator, endless_kernel_is_named]
 
 
 def report(results, line):
@@ -146,12 +189,32 @@ def run_check(check, bench):
     return passed
 
 
+def run_job(name, prefix, env, checks, results, options):
+    wanted = [check for check in checks if check.__name__ not in options.skip]
+    if not wanted:
+        return True
+    with Job([*prefix, sys.executable, HERE / "workload.py"], env) as job:
+        bench = Bench(job, results, options.trace_seconds, options.time_error)
+
+        def job_trains(_):
+            return job.wait_ready() and f"pid {job.pid}"
+
+        try:
+            return run_check(job_trains, bench) and all([run_check(c, bench) for c in wanted])
+        finally:
+            shutil.copy(job.log, results / f"{name}.log")
+            if bench.watch:
+                bench.watch.kill()
+                bench.watch.wait()
+
+
 def main():
-    names = [check.__name__ for check in CHECKS]
+    names = [check.__name__ for check in CHECKS + RUN_CHECKS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, help="a new folder (default: gpu-check-TIME)")
     parser.add_argument("--skip", action="append", default=[], choices=names, metavar="CHECK")
     parser.add_argument("--trace-seconds", type=float, default=3, metavar="N")
+    parser.add_argument("--time-error", type=float, default=KERNEL_TIME_ERROR_MAX, metavar="SHARE")
     options = parser.parse_args()
     results = (options.results or Path(time.strftime("gpu-check-%Y%m%dT%H%M%S"))).resolve()
     try:
@@ -162,21 +225,9 @@ def main():
 
     env = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
     env |= {"TORCH_FR_BUFFER_SIZE": "2000", "NCCL_SOCKET_IFNAME": "lo"}
-    with Job([sys.executable, HERE / "workload.py"], env) as job:
-        bench = Bench(job, results, options.trace_seconds)
-
-        def job_trains(_):
-            return job.wait_ready() and f"pid {job.pid}"
-
-        try:
-            passed = run_check(job_trains, bench) and all(
-                [run_check(check, bench) for check in CHECKS if check.__name__ not in options.skip]
-            )
-        finally:
-            shutil.copy(job.log, results / "job.log")
-            if bench.watch:
-                bench.watch.kill()
-                bench.watch.wait()
+    passed = run_job("job", [], env, CHECKS, results, options)
+    run = [HANGDX, "run", "--kernels", "--"]
+    passed &= run_job("run", run, env | {"TIMES_A_KERNEL": "1"}, RUN_CHECKS, results, options)
     print(f"The captures are in {results}")
     return 0 if passed else 1
 

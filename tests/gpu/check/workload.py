@@ -2,20 +2,26 @@
 """The job of check.py: one rank on one GPU, which trains until it is told to hang.
 
 In TMPDIR, it writes its GPU's UUID to `uuid`, counts its steps in `steps`, and on finding `fault`
-launches a kernel that outlasts the check, ahead of a collective.
+launches a kernel that outlasts the check, ahead of a collective. With TIMES_A_KERNEL, each step
+also times a kernel by CUDA events, and adds its milliseconds to `times`.
 """
 
 import datetime
 import mmap
 import os
+import time
 from pathlib import Path
 
 FOLDER = Path(os.environ["TMPDIR"])
 WATCHDOG_S = 25
 ENDLESS_CYCLES = 600 * 2 * 10**9  # about ten minutes, in case nothing ends the process
+TIMED_CYCLES = 40 * 10**6
+TIMED_US, ENDLESS_US = 20_000, 600 * 10**6
 
 
 class Torch:
+    endless_kernel = "spin_kernel"
+
     def __init__(self):
         import torch
         import torch.distributed as dist
@@ -41,13 +47,23 @@ class Torch:
             values = (values @ self.weights).tanh()
         self.graph.replay()
 
+    def time_kernel(self):
+        start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        self.torch.cuda._sleep(TIMED_CYCLES)
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end)
+
     def exchange(self):
         self.dist.all_reduce(self.total)
         self.total[0].item()
 
 
 class Rehearsal:
-    """The same on the stand-ins, which have no watchdog."""
+    """The same on the stand-ins, which have no watchdog and no events."""
+
+    endless_kernel = "gemm"
 
     def __init__(self):
         import job
@@ -57,7 +73,15 @@ class Rehearsal:
         self.uuid = "5ca1ab1e-0000-0000-0000-000000000000"
 
     def forward(self, hangs):
-        self.job.forward(self.gpu, "endless_kernel" if hangs else None)
+        if hangs:
+            self.gpu.launch(ENDLESS_US)
+        self.job.forward(self.gpu, None)  # ends with a graph's replay
+
+    def time_kernel(self):
+        start = time.monotonic()
+        self.gpu.launch(TIMED_US)
+        self.gpu.synchronize()
+        return 1000 * (time.monotonic() - start)
 
     def exchange(self):
         self.gpu.all_reduce(self.world, 1024)
@@ -67,6 +91,7 @@ class Rehearsal:
 def train():
     gpu = Rehearsal() if "STANDINS" in os.environ else Torch()
     (FOLDER / "uuid").write_text(gpu.uuid)
+    (FOLDER / "kernel").write_text(gpu.endless_kernel)
     (FOLDER / "steps").write_bytes(bytes(8))
     with open(FOLDER / "steps", "r+b") as file:
         steps = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
@@ -76,6 +101,9 @@ def train():
         if hangs:
             (FOLDER / "stuck").touch()
         gpu.exchange()
+        if "TIMES_A_KERNEL" in os.environ:
+            with open(FOLDER / "times", "a") as times:
+                print(gpu.time_kernel(), file=times)
         steps[0] += 1
         if steps[0] == 10:
             (Path(os.environ["READY_DIR"]) / "ready").touch()

@@ -37,6 +37,7 @@ struct ncclComm {
 	ncclResult_t asyncResult;
 	int localPersistentRefs;
 	uint64_t commHash;
+	struct profiled *profiled;
 };
 
 extern __attribute__((visibility("hidden"))) struct ncclComm **ncclComms;

@@ -95,6 +95,8 @@ static void enqueue(const struct standin_work *work)
 	while (queued - finished == QUEUE_SIZE)
 		sched_yield();
 	queue[queued % QUEUE_SIZE] = *work;
+	if (subscriber.queued)
+		subscriber.queued(work);
 	queued++;
 	sem_post(&has_work);
 	pthread_mutex_unlock(&queue_lock);
@@ -107,6 +109,8 @@ static CUresult launch(struct standin_work work, void **parameters, uint32_t cou
 	for (int i = 0; parameters && i < STANDIN_PARAMETERS; i++)
 		memcpy(&work.parameters[i], parameters[i], sizeof(*work.parameters));
 	work.correlation = ++last_correlation;
+	if (subscriber.entering)
+		subscriber.entering(work.correlation);
 	for (uint32_t i = 0; i < count; i++)
 		enqueue(&work);
 	if (subscriber.launched)
@@ -156,6 +160,8 @@ static inline CUresult drain(void)
 {
 	for (uint64_t wanted = queued; finished < wanted;)
 		sched_yield();
+	if (subscriber.synchronized)
+		subscriber.synchronized();
 	return CUDA_SUCCESS;
 }
 

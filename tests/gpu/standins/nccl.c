@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "tests/gpu/standins/comm.h"
+#include "tests/gpu/standins/profiler.h"
 #include "tests/gpu/standins/standin.h"
 
 #define POLL_US 200
@@ -77,7 +78,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t *ret, int size, ncclUniqueId id, int ra
 				   .nRanks = size,
 				   .rank = rank,
 				   .busId = (0x10 + device) << 12,
-				   .commHash = hash };
+				   .commHash = hash,
+				   .profiled = standin_profiler_open(hash, size, rank) };
 	fabric->peers[rank].pid = getpid();
 	fabric->peers[rank].device = device;
 	communicators[slot] = *ret;
@@ -99,6 +101,7 @@ void standin_cut_fabric(ncclComm_t comm)
 	for (int i = 0; i < COUNTED_FUNCTIONS; i++)
 		launched += comm->seqNumber[i];
 	comm->fabric->cut_at = launched + 1;
+	standin_profiler_cut(comm->profiled);
 }
 
 static void run_collective(const uint64_t *parameters)
@@ -107,12 +110,14 @@ static void run_collective(const uint64_t *parameters)
 	struct peer *peers = comm->fabric->peers;
 	uint64_t number = peers[comm->rank].entered;
 
+	standin_profiler_begin((void *)(uintptr_t)parameters[3]);
 	peers[comm->rank].signatures[number % SIGNATURES] = parameters[1];
 	peers[comm->rank].entered++;
 	for (int rank = 0; rank < comm->nRanks; rank++)
 		while (peers[rank].entered <= number || comm->fabric->cut_at == number + 1 ||
 		       peers[rank].signatures[number % SIGNATURES] != parameters[1])
 			standin_sleep_us(POLL_US);
+	standin_profiler_end((void *)(uintptr_t)parameters[3]);
 }
 
 static void run_transfer(const uint64_t *parameters)
@@ -121,20 +126,22 @@ static void run_transfer(const uint64_t *parameters)
 	struct peer *own = &comm->fabric->peers[comm->rank];
 	uint64_t peer = parameters[1];
 
+	standin_profiler_begin((void *)(uintptr_t)parameters[3]);
 	if (parameters[2]) {
 		own->sent[peer]++;
-		return;
+	} else {
+		while (comm->fabric->peers[peer].sent[comm->rank] == own->received[peer])
+			standin_sleep_us(POLL_US);
+		own->received[peer]++;
 	}
-	while (comm->fabric->peers[peer].sent[comm->rank] == own->received[peer])
-		standin_sleep_us(POLL_US);
-	own->received[peer]++;
+	standin_profiler_end((void *)(uintptr_t)parameters[3]);
 }
 
 static ncclResult_t launch(struct CUfunc_st *kernel, ncclComm_t comm, uint64_t first,
-			   uint64_t second)
+			   uint64_t second, struct profiled_task *task)
 {
 	const CUlaunchConfig config = { 4, 1, 1, 640, 1, 1, .hStream = NULL };
-	void *parameters[STANDIN_PARAMETERS] = { &comm, &first, &second, &second };
+	void *parameters[STANDIN_PARAMETERS] = { &comm, &first, &second, &task };
 
 	comm->opCount++;
 	return cuLaunchKernelEx(&config, kernel, parameters, NULL) ? ncclUnhandledCudaError
@@ -147,9 +154,12 @@ collective(enum function function, size_t count, ncclDataType_t type, int root, 
 	static struct CUfunc_st kernel = {
 		"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorageILm4096EE", run_collective
 	};
+	static const char *const names[] = { "Broadcast", "Reduce", "AllGather", "ReduceScatter",
+					     "AllReduce" };
 
 	comm->fabric->peers[comm->rank].launched[function] = ++comm->seqNumber[function];
-	return launch(&kernel, comm, count << 24 | root << 16 | type << 8 | function, 0);
+	return launch(&kernel, comm, count << 24 | root << 16 | type << 8 | function, 0,
+		      standin_profiler_enqueue(comm->profiled, names[function], count, -1));
 }
 
 static __attribute__((noinline)) ncclResult_t transfer(bool is_send, int peer, ncclComm_t comm)
@@ -158,7 +168,8 @@ static __attribute__((noinline)) ncclResult_t transfer(bool is_send, int peer, n
 		"_Z22ncclDevKernel_SendRecv24ncclDevKernelArgsStorageILm4096EE", run_transfer
 	};
 
-	return launch(&kernel, comm, peer, is_send);
+	return launch(&kernel, comm, peer, is_send,
+		      standin_profiler_enqueue(comm->profiled, is_send ? "Send" : "Recv", 1, peer));
 }
 
 ncclResult_t ncclAllReduce(const void *input, void *output, size_t count, ncclDataType_t type,

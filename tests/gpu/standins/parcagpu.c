@@ -8,7 +8,7 @@
 #include <cupti.h>
 #include <sys/sdt.h>
 
-#include "tests/gpu/standins/standin.h"
+#include "tests/gpu/standins/record.h"
 
 #define BATCH_SIZE 128
 #define SEMAPHORE(probe)                                            \
@@ -60,20 +60,10 @@ static void add(const CUpti_ActivityKernel9 *record)
 
 static void finished(const struct standin_work *work, uint64_t start_ns, uint64_t end_ns)
 {
-	CUpti_ActivityKernel9 record = { .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-					 .start = start_ns,
-					 .end = end_ns,
-					 .streamId = 7,
-					 .gridX = (int32_t)work->grid[0],
-					 .gridY = (int32_t)work->grid[1],
-					 .gridZ = (int32_t)work->grid[2],
-					 .blockX = (int32_t)work->block[0],
-					 .blockY = (int32_t)work->block[1],
-					 .blockZ = (int32_t)work->block[2],
-					 .correlationId = work->correlation,
-					 .graphId = work->graph,
-					 .name = work->function->name };
+	CUpti_ActivityKernel9 record = standin_record(work);
 
+	record.start = start_ns;
+	record.end = end_ns;
 	add(&record);
 	/* Release 0.1.2 passes on records of every kind. */
 	record.kind = CUPTI_ACTIVITY_KIND_RUNTIME;
@@ -95,6 +85,6 @@ void standin_report_kernels(CUfunction function, uint32_t count)
 int InitializeInjection(void);
 int InitializeInjection(void)
 {
-	standin_subscribe(&(struct standin_subscriber){ launched, finished, flush });
+	standin_subscribe(&(struct standin_subscriber){ launched, finished, .idle = flush });
 	return 1;
 }

@@ -29,6 +29,10 @@ struct standin_subscriber {
 	void (*launched)(uint32_t correlation, const char *name);
 	void (*finished)(const struct standin_work *work, uint64_t start_ns, uint64_t end_ns);
 	void (*idle)(void);
+	/* For the stand-in for CUPTI itself: */
+	void (*entering)(uint32_t correlation);
+	void (*queued)(const struct standin_work *work);
+	void (*synchronized)(void);
 };
 
 void standin_subscribe(const struct standin_subscriber *subscriber);

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/run.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/wait.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/flags.h"
+#include "base/text.h"
+#include "coordinator/cli/command.h"
+#include "protocol/injection.h"
+
+#define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
+#define RECORDER_SIZE "2000"
+#define PLUGIN_PATH_MAX 255 /* NCCL cuts a longer one */
+#define LIBRARY_BYTES_MAX (16 << 20)
+#define KERNELS_ENTRY "InitializeInjection"
+#define SETTINGS_BYTES_MAX (4 << 20)
+
+/* As a shell has them. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+struct options {
+	const char *library;
+	bool kernels;
+	bool watch;
+	bool no_plugin;
+	bool no_preload;
+};
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static bool is_library(const char *path)
+{
+	return path && text_equal(text_basename(path), INJECTION_LIBRARY);
+}
+
+static int set_variable(const char *name, const char *value, struct error *err)
+{
+	return setenv(name, value, true) ? error_set(err, -errno, "cannot set %s", name) : 0;
+}
+
+static int find_library(const char *chosen, struct arena *arena, struct error *err,
+			char ret[PATH_MAX])
+{
+	static const char *const folders[] = { ".", "../lib/hangdx", "../lib", "../lib64" };
+	char program[PATH_MAX];
+
+	if (chosen && !realpath(chosen, ret))
+		return error_set(err, -errno, "cannot find %s", chosen);
+	if (chosen && !is_library(ret))
+		return error_say(err, -EINVAL, "%s is not named " INJECTION_LIBRARY, ret);
+	if (chosen)
+		return 0;
+	if (!realpath("/proc/self/exe", program))
+		return error_set(err, -errno, "cannot tell where hangdx is installed");
+	*strrchr(program, '/') = '\0';
+	for_each_item(folder, &folders[0], ARRAY_SIZE(folders))
+		if (realpath(arena_printf(arena, "%s/%s/" INJECTION_LIBRARY, program, *folder),
+			     ret))
+			return 0;
+	error_say(err, -ENOENT, "there is no " INJECTION_LIBRARY " in %s or in its ../lib/hangdx",
+		  program);
+	error_remedy(err, "put it beside hangdx, or name it with --library");
+	return -ENOENT;
+}
+
+/* NCCL and CUDA pass over a library that they cannot load, which would show only in a hang. */
+static int check_library(const char *path, const struct options *options, struct error *err)
+{
+	_cleanup_(freep) char *bytes = NULL;
+	size_t size;
+	int result = file_read(AT_FDCWD, path, LIBRARY_BYTES_MAX, &bytes, &size);
+
+	if (result)
+		return error_set(err, result, "cannot read %s", path);
+	if (!text_starts_with(bytes, ELFMAG))
+		return error_say(err, -ENOEXEC, "%s is not a library", path);
+	if (!options->no_plugin && strlen(path) > PLUGIN_PATH_MAX)
+		return error_say(err, -ENAMETOOLONG,
+				 "NCCL cannot load a plugin whose path has more than %d bytes: %s",
+				 PLUGIN_PATH_MAX, path);
+	if (!options->kernels || memmem(bytes, size, KERNELS_ENTRY, sizeof(KERNELS_ENTRY)))
+		return 0;
+	error_say(err, -ENOTSUP, "%s was built without CUDA's headers, which --kernels needs",
+		  path);
+	error_remedy(err, "build it again with `make CUDA_HOME=/path/to/cuda`");
+	return -ENOTSUP;
+}
+
+/* PyTorch up to 2.10 has it off, and its older releases know only the second name. */
+static int turn_recorder_on(struct error *err)
+{
+	const char *size = variable("TORCH_FR_BUFFER_SIZE");
+
+	if (variable("TORCH_NCCL_TRACE_BUFFER_SIZE"))
+		return 0;
+	return set_variable("TORCH_NCCL_TRACE_BUFFER_SIZE", size ?: RECORDER_SIZE, err)
+		       ?: (size ? 0 : set_variable("TORCH_FR_BUFFER_SIZE", RECORDER_SIZE, err));
+}
+
+static int add_plugin(const char *path, struct error *err)
+{
+	const char *theirs = variable("NCCL_PROFILER_PLUGIN");
+	int result = theirs && !is_library(theirs)
+			     ? set_variable(INJECTION_NEXT_PROFILER, theirs, err)
+			     : 0;
+
+	return result ?: set_variable("NCCL_PROFILER_PLUGIN", path, err);
+}
+
+static void warn(const char *what, const char *detail)
+{
+	struct error err;
+
+	error_say(&err, -EINVAL, "%s: %s", what, detail);
+	error_print(&err);
+}
+
+static int add_injection(const char *path, struct error *err)
+{
+	const char *theirs = variable("CUDA_INJECTION64_PATH");
+
+	if (!theirs || is_library(theirs))
+		return set_variable("CUDA_INJECTION64_PATH", path, err);
+	warn("kernels are not traced, since CUDA_INJECTION64_PATH names another profiler", theirs);
+	return 0;
+}
+
+/* Each process has to ask for its own exception from Yama, and only a scope of 1 grants any. */
+static int allow_reading(const char *path, struct arena *arena, struct error *err)
+{
+	const char *theirs = variable("LD_PRELOAD");
+	char scope[16];
+
+	if (file_read_start(AT_FDCWD, YAMA_SCOPE, scope, sizeof(scope)) <= 0 || *scope == '0')
+		return 0;
+	if (*scope != '1') {
+		if (geteuid())
+			warn("you will need privileges to read this job",
+			     "Yama's scope is above 1");
+		return 0;
+	}
+	if (strpbrk(path, " :")) {
+		warn("you will need privileges to read this job, since LD_PRELOAD cannot name",
+		     path);
+		return 0;
+	}
+
+	const char *list = theirs ? arena_printf(arena, "%s:%s", theirs, path) : path;
+
+	if (arena->failed)
+		return error_set(err, -ENOMEM, "cannot set LD_PRELOAD");
+	return set_variable(INJECTION_ALLOW_READING, "1", err)
+		       ?: (theirs && strstr(theirs, path) ? 0
+							  : set_variable("LD_PRELOAD", list, err));
+}
+
+static int watch(pid_t job)
+{
+	char pid[16];
+
+	snprintf(pid, sizeof(pid), "%d", job);
+	/* Standard input and output are the job's. */
+	if (!freopen("/dev/null", "r", stdin) || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		return EXIT_CODE_FAILED;
+	return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
+}
+
+/* As a grandchild, so that a command that waits for all its children does not wait for it. */
+static int start_watching(struct error *err)
+{
+	pid_t job = getpid(), child = fork();
+	int status = 0;
+
+	if (child == 0) {
+		child = fork();
+		if (child == 0)
+			exit(watch(job));
+		_exit(child < 0);
+	}
+	if (child > 0)
+		waitpid(child, &status, 0);
+	return child < 0 || status ? error_set(err, -EAGAIN, "cannot start `hangdx watch`") : 0;
+}
+
+static int prepare(const struct options *options, struct error *err)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SETTINGS_BYTES_MAX);
+	char path[PATH_MAX];
+	int result = find_library(options->library, &arena, err, path)
+			     ?: check_library(path, options, err);
+
+	if (!result && options->watch)
+		result = start_watching(err);
+	if (!result && !options->no_plugin)
+		result = add_plugin(path, err);
+	if (!result && options->kernels)
+		result = add_injection(path, err);
+	if (!result && !options->no_preload)
+		result = allow_reading(path, &arena, err);
+	return result ?: turn_recorder_on(err);
+}
+
+int run_command(int argc, char **argv)
+{
+	struct options options = { 0 };
+	struct error err = { 0 };
+	const struct flag flags[] = {
+		{ "kernels", 'k', NULL,
+		  "Time every kernel, and name one that does not finish. Takes CUPTI from "
+		  "torch.profiler",
+		  flag_switch, &options.kernels, NULL },
+		{ "watch", 'w', NULL, "Run `hangdx watch` beside it, reporting to standard error",
+		  flag_switch, &options.watch, NULL },
+		{ "no-nccl-plugin", 0, NULL, "Leave NCCL's profiler plugin as it is", flag_switch,
+		  &options.no_plugin, NULL },
+		{ "no-preload", 0, NULL, "Leave LD_PRELOAD, and so Yama's protection, as it is",
+		  flag_switch, &options.no_preload, NULL },
+		{ "library", 0, "FILE", "Where " INJECTION_LIBRARY " is, if not beside hangdx",
+		  flag_text, &options.library, "HANGDX_LIBRARY" },
+	};
+	const struct usage usage = {
+		.summary = "Start a job so that hangdx can see what its GPUs are running.",
+		.examples = "  hangdx run -- torchrun --nproc-per-node 8 train.py\n"
+			    "  srun hangdx run --kernels -- python train.py\n",
+		.operands = "-- COMMAND [ARGUMENT...]",
+		.operands_min = 1,
+		.operands_max = INT_MAX,
+		.flags = flags,
+		.flag_count = ARRAY_SIZE(flags),
+		.has_command = true,
+	};
+	char **command = argv + flags_parse(&usage, argc, argv);
+
+	if (prepare(&options, &err))
+		return error_print(&err);
+	execvp(*command, command);
+	error_set(&err, -errno, "cannot run %s", *command);
+	error_print(&err);
+	return err.code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

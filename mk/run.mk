@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: MIT
+# libhangdx.so, which `hangdx run` loads into a job, with its tests and its benchmark.
+
+LIBRARY := $(BUILD)/libhangdx.so
+CUDA_HOME ?= /usr/local/cuda
+TOOLKIT_HEADERS = $(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/extras/CUPTI/include)
+has_cupti = $(and $(wildcard $(1:=/cupti.h)),$(wildcard $(1:=/crt/host_defines.h)),$(1))
+CUPTI_HEADERS := $(or $(call has_cupti,$(TOOLKIT_HEADERS)),$(call has_cupti,$(NVIDIA_HEADERS)))
+KERNEL_SOURCES := $(addprefix node/inject/library/,cupti.c kernels.c sites.c) \
+	node/python/layout_table.c
+LIBRARY_SOURCES := $(filter-out $(KERNEL_SOURCES),$(wildcard node/inject/library/*.c)) \
+	$(if $(CUPTI_HEADERS),$(KERNEL_SOURCES))
+# It must load into any job, so the flags that build hangdx, sanitizers among them, stay out.
+LIBRARY_CFLAGS ?= -O2 -g
+
+# Linked against empty files with these names, it asks for no version of any symbol. So it loads on
+# an older glibc than it was built on, where threads and dlopen() are libraries of their own.
+GLIBC_NAMES := $(addprefix $(BUILD)/glibc-names/,libpthread.so.0 libdl.so.2 libc.so.6)
+
+.PHONY: bench bench-run
+
+all: $(LIBRARY)
+
+$(GLIBC_NAMES):
+	@mkdir -p $(@D)
+	@$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
+
+# NCCL unloads its plugin with the last communicator, and -z nodelete keeps the records.
+$(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/obj/library/%.o) $(GLIBC_NAMES)
+	@echo "  LINK  $@"
+	@$(if $(CUPTI_HEADERS),,echo "        without 'hangdx run --kernels': no cupti.h in CUDA_HOME")
+	@$(CC) -shared -nodefaultlibs -Wl,-soname,$(@F),-z,nodelete,-z,now,-Bsymbolic,--no-as-needed \
+		$^ -l:libc_nonshared.a -lgcc -o $@
+
+$(BUILD)/obj/library/%.o: %.c
+	@echo "  CC    $< (library)"
+	@mkdir -p $(@D)
+	@$(CC) $(ALL_CPPFLAGS) $(addprefix -isystem ,$(CUPTI_HEADERS)) -std=gnu11 $(WARNINGS) \
+		$(LIBRARY_CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c $< -o $@
+
+$(BUILD)/tidy/node/inject/library/cupti.ok: TIDY_FLAGS += $(NVIDIA_FLAGS)
+$(BUILD)/tidy/node/inject/library/cupti.ok: | test-python
+
+RUN_STANDINS := $(addprefix $(STANDINS)/,libcupti.so.13 $(foreach v,3 4 5 6,libplugin-v$(v).so))
+
+# The headers may have come with the test environment, after the library was first built.
+STANDIN_LIBRARIES += $(RUN_STANDINS) $(LIBRARY)
+
+$(RUN_STANDINS): $(wildcard $(STANDIN_SOURCES)/*.h)
+$(RUN_STANDINS) $(filter %/libnccl.so.2,$(STANDIN_LIBRARIES)): node/inject/library/profiler_abi.h
+$(STANDINS)/libplugin-v%.so: STANDIN_FLAGS = -DPLUGIN_VERSION=$*
+
+$(STANDINS)/libcupti.so.13: $(STANDIN_SOURCES)/cupti.c $(STANDINS)/libcuda.so.1
+	$(LINK_STANDIN)
+
+$(STANDINS)/libplugin-v%.so: $(STANDIN_SOURCES)/plugin.c
+	$(LINK_STANDIN)
+
+$(BUILD)/tidy/tests/gpu/standins/plugin.ok: TIDY_FLAGS += -DPLUGIN_VERSION=6
+
+bench: bench-run
+
+bench-run: all standins ## what libhangdx.so costs for each collective and each launch
+	@HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) tests/bench/library.py

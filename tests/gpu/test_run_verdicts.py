@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: MIT
+"""What `hangdx run` adds, on jobs whose ranks all spin at the same line."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import HANGDX, hangdx, hangdx_json, wait_until
+from rig import FAULTY_RANK, HERE, STANDINS, GpuJob, needs_root, needs_standins
+from test_verdicts import assert_blames_faulty_rank, assert_same_stacks, snapshot
+
+pytestmark = [needs_standins, needs_root]
+CUPTI = {"HANGDX_CUPTI": str(STANDINS / "libcupti.so.13")}
+GEMM = "demo::gemm<float, 128>"
+
+
+def run_job(*flags, env=None, **options):
+    return GpuJob(prefix=[HANGDX, "run", *flags, "--"], env=CUPTI | (env or {}), **options)
+
+
+def line_of(text):
+    lines = (HERE / "job.py").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def progress_of(job, rank):
+    return hangdx_json("dump", "--pid", job.pid_of(rank))["processes"][0]["progress"]
+
+
+def states(job, rank):
+    (world,) = progress_of(job, rank)["communicators"]
+    return [(operation["name"], operation["state"]) for operation in world["unfinished"]]
+
+
+def wait_for_history(job):
+    wait_until(lambda: progress_of(job, 0)["communicators"][0]["collectives"] > 20, "some steps")
+
+
+@pytest.fixture(scope="module")
+def stalled():
+    """Each fault takes the same seconds to become a hang, so the jobs wait side by side."""
+    jobs = {
+        "endless_before_collective": run_job("--kernels"),
+        "endless_graph": run_job("--kernels", ranks=1),
+        "cut_fabric": run_job(env={"STANDIN_PROFILER_VERSION": "4"}),
+    }
+    try:
+        for fault, job in jobs.items():
+            wait_for_history(job.wait_ready(job.ranks))
+            job.hang(fault)
+        yield jobs
+    finally:
+        for job in jobs.values():
+            job.close()
+
+
+def test_stuck_kernel_is_named_with_its_line_and_its_usual_time(stalled):
+    report = snapshot(stalled["endless_before_collective"], "-d", "30s")
+    assert_blames_faulty_rank(report, "kernel_stuck")
+    assert "and its GPU has not begun it" in report["text"]
+    assert f"candidate: kernel {GEMM}, unfinished for " in report["verdict"]["summary"]
+    assert "it usually takes " in report["text"]
+    assert f"forward job.py:{line_of('gpu.launch(FOR_EVER_US')}" in report["text"]
+    shown = hangdx("show", "--rank", FAULTY_RANK, report["capture"], expect=None).stdout
+    assert "oldest unfinished kernel on stream 7" in shown and "with 4 behind it" in shown
+
+
+def test_records_of_a_stopped_process_are_read(stalled):
+    job = stalled["endless_before_collective"]
+    wait_until(lambda: progress_of(job, FAULTY_RANK)["unfinished_kernels"], "the forced flush")
+    os.kill(job.pid_of(FAULTY_RANK), signal.SIGSTOP)
+    try:
+        (kernel,) = progress_of(job, FAULTY_RANK)["unfinished_kernels"]
+        assert states(job, FAULTY_RANK) == [("ncclAllReduce", "enqueued")]
+    finally:
+        os.kill(job.pid_of(FAULTY_RANK), signal.SIGCONT)
+    assert (kernel["name"], kernel["details"]) == (GEMM, "grid 80x2x1 block 256x1x1")
+    assert kernel["usual_ns"] >= 10_000_000 and kernel["earlier_runs"] >= 20
+    assert states(job, 0) == [("ncclAllReduce", "running")]
+    assert progress_of(job, 0)["unfinished_kernels"] == []  # no flush is forced in a collective
+
+
+def test_kernel_of_a_graph_is_named_though_no_rank_waits_for_it(stalled):
+    report = snapshot(stalled["endless_graph"], "-d", "30s")
+    assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == ("kernel_stuck", [0])
+    assert "candidate: kernel triton_poi_fused_add_0" in report["text"]
+    assert "launched as part of a CUDA graph" in report["text"]
+    assert f"job.py:{line_of('cuGraphLaunch')}" in report["text"]
+
+
+def test_link_that_has_stopped_is_named_and_no_rank_is_blamed(stalled):
+    report = snapshot(stalled["cut_fabric"], "-d", "30s")
+    assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == ("transfer_stopped", [])
+    assert report["text"].count("the transfer from rank ") == 1
+    assert "the transfer from rank 2 on " in report["text"] and " to rank 3 on " in report["text"]
+    assert "check the network between rank 2 on " in report["text"]
+    assert_same_stacks(report)
+
+
+def test_receive_is_traced_to_the_gpu_that_has_not_begun_its_send():
+    """Ranks 0 and 1 are in a collective that rank 3 has not begun either, but it only waits."""
+    env = {"TRANSFERS": "1", "STANDIN_CUPTI_TAKEN": "1", "STANDIN_PROFILER_VERSION": "5"}
+    with run_job("--kernels", env=env) as job:
+        wait_for_history(job)
+        report = snapshot(job.hang("endless_before_collective"), "-d", "30s")
+        assert_blames_faulty_rank(report, "gpu_behind")
+        assert "another profiler holds CUPTI" in job.log.read_text()
+        assert states(job, 3) == [("recv", "running"), ("ncclAllReduce", "enqueued")]
+    assert "enqueued send #" in report["text"]
+    assert "GPU kernels: another profiler holds CUPTI" in report["text"]
+
+
+def test_unequal_sizes_are_found_with_no_probe_and_no_recorder():
+    with run_job() as job:
+        report = snapshot(job.hang("other_size"), "-d", "30s")
+        assert_blames_faulty_rank(report, "size_mismatch")
+    assert "passed Float32[512] to ncclAllReduce" in report["text"]
+
+
+def test_healthy_job_is_healthy_and_its_kernels_reach_the_gpu_views():
+    with run_job("--kernels", ranks=2) as job:
+        wait_for_history(job)
+        assert snapshot(job, expect=0)["verdict"]["status"] == "healthy"
+        with_probes = json.loads(job.run("gpu", "--json", "-d", "2s"))["gpu"]
+        no_bpf = ["setpriv", "--bounding-set=-bpf,-sys_admin,-perfmon"]
+        without = job.start("gpu", "--json", "-d", "2s", prefix=no_bpf).communicate()[0]
+    assert "ncclAllReduce" in {call["name"] for call in with_probes["calls"]}
+    for profile in with_probes, json.loads(without)["gpu"]:
+        kernels = {kernel["name"]: kernel for kernel in profile["kernels"]}
+        (site,) = kernels[GEMM]["sites"]
+        lines = [(frame["function"], frame["line"]) for frame in site["frames"]]
+        assert lines[1] == ("forward", line_of("gpu.launch(FOR_EVER_US"))
+        assert kernels[GEMM]["total_ns"] >= 10_000_000 * kernels[GEMM]["count"] > 0
+        assert kernels["triton_poi_fused_add_0"]["count"] > kernels[GEMM]["count"]
