@@ -264,7 +264,8 @@ void chrometrace_write(const struct report *report)
 	fputs("{\"traceEvents\":[", report->out);
 	if (!report->verdict || !report->verdict->world_size) {
 		for_each_item(process, report->capture->processes, report->capture->process_count)
-			write_process(&trace, process);
+			if (report_lists_process(report, process))
+				write_process(&trace, process);
 	} else if (roll_init(&trace.roll, report->capture, report->arena) == 0) {
 		write_ranks(&trace);
 	}

@@ -116,7 +116,8 @@ static json_t *view_flame(struct view *view)
 	struct flame flame;
 	uint32_t count = 0;
 
-	of_all_ranks.options = &options;
+	if (view->report->verdict)
+		of_all_ranks.options = &options;
 	if (!flame_make(&of_all_ranks, &flame))
 		return json_null();
 

@@ -276,7 +276,8 @@ static json_t *with_plain_processes(struct view *view, json_t *root)
 	json_t *processes = json_array();
 
 	for_each_item(process, capture->processes, capture->process_count)
-		processes = json_with_item(processes, view_process(view, process, true));
+		if (report_lists_process(view->report, process))
+			processes = json_with_item(processes, view_process(view, process, true));
 	return json_with_key(root, "dumped", processes);
 }
 

@@ -30,5 +30,5 @@ bool guard_knows_host(const struct guard *guard, const char *host);
 /** False for a request that another site's page has made. */
 bool guard_knows_origin(const struct guard *guard, const char *origin, const char *host);
 
-/** Count a request. Those without the token are counted apart, so they lock nobody out. */
+/** Count a request. Those without the token are counted apart, so they block no API client. */
 bool guard_admits(struct guard *guard, bool has_token, int64_t now_ns);

@@ -165,7 +165,7 @@ def test_a_large_request_is_refused(page):
     page.ask("/healthz")
 
 
-def test_a_flood_without_the_token_is_slowed_and_locks_nobody_out(page):
+def test_a_flood_without_the_token_is_slowed_and_those_with_it_are_not(page):
     def is_slowed():
         replies = (page.ask("/x", headers={"Authorization": None}, expect=None) for _ in range(200))
         return any(reply.status == 429 for reply in replies)

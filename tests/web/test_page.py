@@ -52,6 +52,14 @@ def test_an_incident_leads_to_its_report_and_to_the_jobs_samples(tab, page, job,
     expect(tab.locator(".flame")).to_contain_text(SHOWN)
 
 
+def test_one_ranks_stacks_come_as_a_page_of_their_own(tab, page, job, tmp_path):
+    reply = page.ask("/api/v1/stacks", job=job.name, rank=CULPRIT, format="html")
+    (tmp_path / "rank.html").write_bytes(reply.body)
+    tab.goto((tmp_path / "rank.html").as_uri())
+    expect(tab.locator(".process")).to_contain_text(f"{SHOWN}.py:{LINE}")
+    expect(tab.locator(".flame")).not_to_contain_text("reduce_gradients")
+
+
 def test_it_asks_for_the_token_and_says_when_that_is_wrong(tab, page):
     tab.goto(page.url)
     tab.get_by_label("Token").fill("wrong")

@@ -24,10 +24,9 @@ function renderReport(root, view, wholeRank) {
     renderHeading(model),
     model.verdict ? renderJob(model) : renderProcesses(model, model.dumped),
     model.flame && new FlameGraph(model).render(),
-    renderLineups(model),
-    renderGpu(model),
+    model.verdict && [renderLineups(model), renderGpu(model)],
     renderUnseen(model),
     h("footer.hint", `hangdx ${model.version}`),
   );
-  if (model.openRank !== null) model.open(model.openRank);
+  if (model.verdict && model.openRank !== null) model.open(model.openRank);
 }

@@ -3,6 +3,7 @@
 
 const TOKEN_KEY = "hangdx-token";
 const REFRESH_MS = 10000;
+const BUSY_TRIES = 8;
 const TIMELINE_ENTRIES = 500;
 const DOWNLOADS = {
   html: "HTML report",
@@ -22,7 +23,7 @@ let refreshTimer;
 
 class SignedOut extends Error {}
 
-async function call(path, parameters = {}, method = "GET") {
+async function call(path, parameters = {}, method = "GET", tries = BUSY_TRIES) {
   const token = localStorage.getItem(TOKEN_KEY);
   if (!token) throw new SignedOut();
   const address = `api/v1/${path}?${new URLSearchParams(parameters)}`;
@@ -31,6 +32,10 @@ async function call(path, parameters = {}, method = "GET") {
     throw new Error("the page’s server does not answer; check that hangdx web still runs");
   });
   if (reply.ok) return reply;
+  if (reply.status === 429 && tries > 1) {
+    await new Promise((resume) => setTimeout(resume, 1000 * reply.headers.get("Retry-After")));
+    return call(path, parameters, method, tries - 1);
+  }
   if (reply.status === 401)
     throw new SignedOut("That token is wrong, or the server has a new one.");
   const { error } = await reply.json().catch(() => ({}));
