@@ -24,6 +24,14 @@ def look(tab, path):
     tab.evaluate(DRAWN)
 
 
+def renderer_cpu_s(tab):
+    """Of all its threads since it started. Unlike the time on the clock, load hardly changes it."""
+    session = tab.context.new_cdp_session(tab)
+    session.send("Performance.enable")
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+
 def measure(browser, capture, ranks):
     path = capture.with_suffix(".html")
     runs = []
@@ -31,11 +39,11 @@ def measure(browser, capture, ranks):
         text_s = timed(hangdx, "show", capture, expect=3)
         html_s = timed(hangdx, "show", capture, "-f", "html", "-o", path, expect=3)
         with browser.new_page() as tab:
-            runs.append((text_s, html_s, timed(look, tab, path)))
-    text_s, html_s, open_s = map(statistics.median, zip(*runs))
+            runs.append((text_s, html_s, timed(look, tab, path), renderer_cpu_s(tab)))
+    text_s, html_s, open_s, cpu_s = map(statistics.median, zip(*runs))
     print(
-        f"{ranks:7} ranks: {path.stat().st_size / 1e6:.2f} MB, opens in {open_s:.2f} s;"
-        f" made in {html_s:.2f} s, {html_s / text_s:.1f} times the text report"
+        f"{ranks:7} ranks: {path.stat().st_size / 1e6:.2f} MB, opens in {open_s:.2f} s"
+        f" ({cpu_s:.2f} s of CPU); made in {html_s:.2f} s, {html_s / text_s:.1f} times the text's"
     )
 
 
