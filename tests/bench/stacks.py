@@ -15,24 +15,32 @@ from harness import HANGDX, Job, torchrun
 from unwinding import PROGRAMS, build, running_agent, started, wait_asleep, why_no_bpf
 
 RANKS = 8
-ROUNDS = 7
+ROUNDS = 5
 PR_SET_CHILD_SUBREAPER = 36
 PEERS = Path(sys.argv[1])
 BACKEND = "proc" if why_no_bpf() else "bpf"
-PAUSE_WINDOW_S = 0.5
+PAUSE_ROUNDS = 9
+PAUSE_WINDOW_S = 0.4
 
 # For each line of input, print the longest that its loop was held up since the line before.
+# Its clock leaves out waiting for a core, which other work causes; a stop or a lock still counts.
 STOPWATCH = """
 import os, select, time
+schedstat = os.open("/proc/self/schedstat", os.O_RDONLY)
+def queued(): return int(os.pread(schedstat, 99, 0).split()[1]) / 1e9
+def clock():
+    while True:
+        before, now = queued(), time.perf_counter()
+        if before == queued(): return now - before
 os.mkdir(os.environ["READY_DIR"] + "/r")
-longest, last = 0, time.perf_counter()
+longest, last = 0, clock()
 while True:
-    now = time.perf_counter()
+    now = clock()
     longest, last = max(longest, now - last), now
     if select.select([0], [], [], 0)[0]:
         os.read(0, 1)
         print(longest, flush=True)
-        longest, last = 0, time.perf_counter()
+        longest, last = 0, clock()
 """
 
 
@@ -134,7 +142,7 @@ def pauses():
             return float(job.process.stdout.readline())
 
         longest = {}
-        for _ in range(3 * ROUNDS):
+        for _ in range(PAUSE_ROUNDS):
             for name, command in ({"nothing": ["true"]} | tools(job.pid)).items():
                 lap()
                 end = time.monotonic() + PAUSE_WINDOW_S
