@@ -126,7 +126,6 @@ def start_ranks(size):
 def main():
     if "RANK" not in os.environ:
         return start_ranks(int(sys.argv[1]))
-    os.nice(10)  # the ranks spin, and may be more than the CPUs
     train(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
 
 
