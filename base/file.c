@@ -18,10 +18,13 @@ int file_read(int dir_fd, const char *path, size_t limit, char **ret, size_t *re
 	_cleanup_(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	_cleanup_(freep) char *bytes = NULL;
 	size_t size = 0, capacity = 0;
+	struct stat status;
 	ssize_t got;
 
 	if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
 		return error_code(-errno);
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size > limit)
+		return -EFBIG;
 	do {
 		if (array_reserve(bytes, capacity, size + READ_STEP))
 			return -ENOMEM;

@@ -13,13 +13,14 @@ LINT_PYTHON = $(shell scripts/python-env --path lint)
 
 .PHONY: lint lint-format lint-tidy lint-python lint-layers format
 
-lint: lint-format lint-layers lint-python lint-tidy ## check format, layering, types and clang-tidy
+lint: lint-format lint-layers lint-python lint-tidy ## check format, layering, limits, types and clang-tidy
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 
 lint-layers:
 	@python3 scripts/check_layers.py
+	@python3 scripts/check_limits.py
 
 lint-python: test-python
 	@scripts/python-env lint

@@ -20,9 +20,9 @@ test: ## install what is missing, build, and run the unit and system tests
 test-unit: $(UNIT_TESTS) ## run the unit tests
 	@scripts/run-unit-tests $^
 
-test-sanitize: ## run the unit tests under ASan and UBSan
+test-sanitize: ## run the unit tests, and replay the fuzzers' corpus, under ASan and UBSan
 	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g $(SANITIZERS)' \
-		test-unit
+		test-unit test-replay
 
 test-python:
 	@scripts/python-env test

@@ -159,7 +159,7 @@ static void write_finding(const struct report *report, const struct finding *fin
 	} else {
 		terminal_put(report, INK_BOLD, who, 0);
 		fprintf(report->out, "%*s\n",
-			(int)MAX(MIN(report->width, 100) - (int)used, (int)needed), rating);
+			MAX((int)MIN(report->width, 100) - (int)used, (int)needed), rating);
 	}
 
 	write_clues(report, finding);
