@@ -137,7 +137,9 @@ static int ask(struct ras_service *service, const struct evidence_context *conte
 {
 	_cleanup_(visit_end) struct visit visit = { -1 };
 	const struct timeval limit = { .tv_usec = CONNECT_LIMIT_US };
-	union address address = { .v4 = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } } };
+	union address address = { .v4 = { .sin_family = AF_INET,
+					  .sin_port = htons(port),
+					  .sin_addr = { htonl(INADDR_LOOPBACK) } } };
 	struct error *err = &service->failure;
 	int family, result = check_listeners(context, port, err, &family);
 
