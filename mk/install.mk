@@ -22,8 +22,7 @@ STATIC_LDFLAGS := -static -Wl,--gc-sections,--wrap=dlopen,-Map=$(STATIC).map
 
 install: all ## install below PREFIX (/usr/local), staged in DESTDIR if that is set
 	install -D -m 755 $(BUILD)/hangdx '$(STAGE)/bin/hangdx'
-	@test ! -e $(BUILD)/libhangdx.so || \
-		install -D -m 644 $(BUILD)/libhangdx.so '$(STAGE)/lib/hangdx/libhangdx.so'
+	install -D -m 644 $(BUILD)/libhangdx.so '$(STAGE)/lib/hangdx/libhangdx.so'
 	@install -d '$(STAGE)/lib/systemd/system'
 	@for unit in $(UNITS); do sed 's|^ExecStart=|&$(PREFIX)/bin/|' examples/deploy/systemd/$$unit | \
 		install -m 644 /dev/stdin '$(STAGE)'/lib/systemd/system/$$unit || exit; done

@@ -31,7 +31,7 @@ static enum filler filler_of(const char *argument)
 /* The choices are the argument's name, as in "a|b", or end the help: "a (the default), b or c". */
 static void print_choices(const struct flag *flag)
 {
-	const char *at = flag->argument, *separator = "";
+	const char *at = flag->argument ?: "", *separator = "";
 
 	if (!islower((unsigned char)*at))
 		at = strrchr(flag->help, ':') ?: flag->help;

@@ -30,6 +30,11 @@ def assert_diagnoses(job, *command):
     assert re.search(r"CULPRIT +rank 2 .*read_shard +dead_mount\.c", done.stdout, re.S), done.stdout
 
 
+def assert_finds_its_library(binary, library):
+    assert f"={library}" in run(binary, "run", "--", "env")
+    assert "GLIBC_" not in run("readelf", "--version-info", library)
+
+
 @pytest.fixture
 def job(tmp_path):
     """examples/dead_mount.c. It starts when the test calls this, since its ranks spin."""
@@ -83,6 +88,9 @@ def test_source_builds_installs_and_diagnoses(way, tmp_path, job):
         run("git", "clone", f"file://{ROOT}", source)
     make("install", "BUILD=build", f"PREFIX={tmp_path}/home", folder=source)
     shutil.rmtree(source)
+    assert_finds_its_library(
+        tmp_path / "home/bin/hangdx", tmp_path / "home/lib/hangdx/libhangdx.so"
+    )
     assert_diagnoses(job(), tmp_path / "home/bin/hangdx")
 
 
@@ -99,6 +107,7 @@ def test_deb_installs_diagnoses_and_purges(deb, tmp_path, job):
     shutil.copy("/var/lib/dpkg/info/format", database / "info")
     dpkg = ["dpkg", f"--root={root}", "--force-script-chrootless", "--log=/dev/null"]
     run(*dpkg, "--install", deb)
+    assert_finds_its_library(root / "usr/bin/hangdx", root / "usr/lib/hangdx/libhangdx.so")
     assert_diagnoses(job(), root / "usr/bin/hangdx")
     run(*dpkg, "--purge", "hangdx")
     assert files_in(root / "usr") == []
@@ -113,7 +122,8 @@ def test_static_binary_diagnoses_from_an_empty_root(static, tmp_path, job):
     assert_diagnoses(job(), "unshare", "--mount", "sh", "-c", script, root)
 
 
-def test_static_archive_has_the_notices(static):
+def test_static_archive_has_the_library_and_the_notices(static):
+    assert_finds_its_library(static / "hangdx", static / "libhangdx.so")
     notices = (static / "THIRD-PARTY-NOTICES").read_text()
     for package in "libc6-dev", "libzmq3-dev", "libdw-dev", "libbpf-dev", "libiberty-dev":
         assert f"======== {package}, from " in notices

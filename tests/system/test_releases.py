@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: MIT
+"""What each release wrote can still be opened. The files in releases/ are never written again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import hangdx_json
+
+RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def test_a_capture_keeps_its_verdict_stacks_and_recorder(release):
+    capture = release / "capture.hdx"  # of tests/corpus/cases/dead_mount.py
+    verdict = hangdx_json("show", capture, expect=3)["verdict"]
+    assert (verdict["cause"], verdict["culprits"]) == ("blocked_io", [2])
+    (process,) = hangdx_json("show", capture, "--rank=0", expect=None)["processes"]
+    assert process["recorder"]["groups"]
+    assert {"python", "native"} <= {frame["kind"] for frame in process["threads"][0]["frames"]}
+
+
+def test_a_history_keeps_its_incident(release, tmp_path):
+    shutil.copy(release / "history.db", tmp_path)  # of examples/dead_mount.c
+    (incident,) = hangdx_json("history", "--state-dir", tmp_path, "--incidents")["entries"]
+    shown = hangdx_json("show", incident["id"], "--state-dir", tmp_path, expect=3)
+    assert shown["verdict"]["culprits"] == [2]
