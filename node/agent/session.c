@@ -142,6 +142,10 @@ static void on_round_ended(void *context)
 	int64_t now_ns = clock_monotonic_ns();
 
 	send_batch(session, true);
+	/* The first round attaches the probes, so a trace lasts from its end, if time allows. */
+	if (!session->round && session->order.gpu.events)
+		session->end_ns +=
+			MIN(now_ns - session->start_ns, session->order.schedule.timeout_ns / 2);
 	session->round++;
 	if (session->round < session->round_count && now_ns < session->end_ns &&
 	    now_ns - session->searched_ns >= SEARCH_INTERVAL_NS)

@@ -46,7 +46,7 @@ def running():
 @pytest.fixture(scope="module")
 def saved(running):
     path = running.folder / "trace.hdx"
-    running.run("gpu", "-d", "4s", "--events", "all", "--args", "--save", path)
+    running.run("gpu", "-d", "3s", "--events", "all", "--args", "--save", path)
     return path
 
 
@@ -126,7 +126,7 @@ def test_single_timings_serve_an_old_parcagpu_in_a_container_of_another_user():
     nobody += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     prefix = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", *nobody]
     with GpuJob(timings="old/libparcagpucupti.so", ranks=1, prefix=prefix) as job:
-        gpu = json.loads(job.run("gpu", "-d", "3s", "--json"))["gpu"]
+        gpu = json.loads(job.run("gpu", "-d", "2s", "--json"))["gpu"]
     gemm, rank = by_name(gpu["kernels"])[GEMM], gpu["ranks"][0]
     assert python_calls(gemm["sites"][0]["frames"])[0] == "launch"
     assert {call["tid"] for call in rank["latest_calls"]} == {rank["pid"]}
