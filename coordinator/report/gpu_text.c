@@ -243,8 +243,8 @@ static void write_notes(const struct report *report)
 	if (!(profile->events & 1U << GPU_EVENT_KERNEL))
 		write_note(
 			report, INK_BOLD, "NOT SEEN",
-			"kernels' names and times (they need the event `kernel`, and parcagpu in "
-			"the job)");
+			"kernels' names and times (they need the event `kernel`, and `hangdx run "
+			"--kernels` or parcagpu)");
 	if (profile->hang)
 		return;
 	for_each_item(absence, report->verdict->absences, report->verdict->absence_count)

@@ -48,6 +48,9 @@ static void add_gaps(const struct evidence_context *context, const struct record
 	if (progress->is_partial)
 		add_gap(context, "progress of collectives: a rank has more than its records hold",
 			"");
+	if (context->sample->gpu->communicator_count && !progress->communicator_count)
+		add_gap(context, "progress of collectives: NCCL has not loaded hangdx's plugin",
+			"use NCCL 2.27 or later, and `hangdx run` without --no-nccl-plugin");
 	if (records->has_lost_next)
 		add_gap(context, "the job's own NCCL profiler plugin gets no events",
 			"start the job with `hangdx run --no-nccl-plugin` to keep it");

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """libhangdx.so inside one process: other plugins, limits, fork, and the real libraries."""
 
-import os
 import re
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 from harness import COMMAND_LIMIT_S, HANGDX, Job, hangdx_json, wait_until
 from rig import HERE, STANDINS, needs_standins
 from test_real import DRIVER, NCCL, PACKAGES, needs_driver
+from unwinding import pythons
 
 pytestmark = needs_standins
 LIBRARY = Path(HANGDX).parent / "libhangdx.so"
@@ -87,7 +87,7 @@ def test_library_survives_being_unloaded_foreign_handles_and_fork():
         assert job.log.read_text() == ""
 
 
-@pytest.mark.parametrize("python", os.environ.get("PYTHONS", sys.executable).split())
+@pytest.mark.parametrize("python", pythons().values(), ids=pythons().keys())
 def test_launch_line_outlives_its_frames(python):
     source = (HERE / "plugin_host.py").read_text().splitlines()
     with play("endless_kernel", python=python) as job:

@@ -111,6 +111,12 @@ def test_receive_is_traced_to_the_gpu_that_has_not_begun_its_send():
     assert "GPU kernels: another profiler holds CUPTI" in report["text"]
 
 
+def test_report_says_if_nccl_has_not_loaded_the_plugin():
+    with run_job("--kernels", "--no-nccl-plugin", ranks=1) as job:
+        gaps = hangdx_json("dump", "--pid", job.pid_of(0))["processes"][0]["not_seen"]
+    assert "NCCL has not loaded hangdx's plugin" in str(gaps)
+
+
 def test_unequal_sizes_are_found_with_no_probe_and_no_recorder():
     with run_job() as job:
         report = snapshot(job.hang("other_size"), "-d", "30s")

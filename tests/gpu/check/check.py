@@ -132,7 +132,7 @@ def line_in_workload(frames):
 
 
 def kernel_times_match_events(bench):
-    kernels = bench.capture("kernels", "gpu", "-d", f"{bench.trace_s}s")["gpu"]["kernels"]
+    kernels = bench.capture("kernels", "gpu", "-d", f"{2 * bench.trace_s}s")["gpu"]["kernels"]
     sites = [site for kernel in kernels for site in kernel["sites"]]
     timed = [site for site in sites if "TIMED_" in line_in_workload(site["frames"])]
     assert len(timed) == 1, f"{len(timed)} of {len(sites)} launch sites are at the timed line"
