@@ -29,6 +29,9 @@ BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
 CORE := $(BUILD)/core.a
 
+# The Python with the pinned PyTorch and the test tools. It lives outside the checkout.
+TEST_PYTHON = $(shell scripts/python-env --path test)
+
 .PHONY: all clean help
 .DELETE_ON_ERROR:
 .SECONDARY:

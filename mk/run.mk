@@ -17,7 +17,7 @@ LIBRARY_CFLAGS ?= -O2 -g
 # an older glibc than it was built on, where threads and dlopen() are libraries of their own.
 GLIBC_NAMES := $(addprefix $(BUILD)/glibc-names/,libpthread.so.0 libdl.so.2 libc.so.6)
 
-.PHONY: bench bench-run
+.PHONY: bench bench-run relink-library
 
 all: $(LIBRARY)
 
@@ -25,12 +25,16 @@ $(GLIBC_NAMES):
 	@mkdir -p $(@D)
 	@$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
 
+# Make takes a missing object for up to date, so headers that have come since need saying.
+KERNELS_ARE_NEW := $(and $(CUPTI_HEADERS),$(if $(wildcard $(BUILD)/obj/library/*/*/*/cupti.o),,yes))
+$(LIBRARY): $(if $(KERNELS_ARE_NEW),relink-library)
+
 # NCCL unloads its plugin with the last communicator, and -z nodelete keeps the records.
 $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/obj/library/%.o) $(GLIBC_NAMES)
 	@echo "  LINK  $@"
 	@$(if $(CUPTI_HEADERS),,echo "        without 'hangdx run --kernels': no cupti.h in CUDA_HOME")
 	@$(CC) -shared -nodefaultlibs -Wl,-soname,$(@F),-z,nodelete,-z,now,-Bsymbolic,--no-as-needed \
-		$^ -l:libc_nonshared.a -lgcc -o $@
+		$(filter-out relink-library,$^) -l:libc_nonshared.a -lgcc -o $@
 
 $(BUILD)/obj/library/%.o: %.c
 	@echo "  CC    $< (library)"
@@ -45,6 +49,7 @@ RUN_STANDINS := $(addprefix $(STANDINS)/,libcupti.so.13 $(foreach v,3 4 5 6,libp
 
 # The headers may have come with the test environment, after the library was first built.
 STANDIN_LIBRARIES += $(RUN_STANDINS) $(LIBRARY)
+standins: $(LIBRARY)
 
 $(RUN_STANDINS): $(wildcard $(STANDIN_SOURCES)/*.h)
 $(RUN_STANDINS) $(filter %/libnccl.so.2,$(STANDIN_LIBRARIES)): node/inject/library/profiler_abi.h

@@ -7,9 +7,6 @@ UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 JOBS := -j$(shell nproc)
 
-# The Python with the pinned PyTorch and the test tools. It lives outside the checkout.
-TEST_PYTHON = $(shell scripts/python-env --path test)
-
 .PHONY: test test-unit test-sanitize test-system test-gpu test-python
 
 test: ## install what is missing, build, and run the unit and system tests

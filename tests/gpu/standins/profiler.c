@@ -212,10 +212,11 @@ void standin_profiler_begin(struct profiled_task *task)
 	for (int i = 0; task && i < CHANNELS; i++) {
 		void *context = task->communicator->context;
 
-		task->receives[i] = start_flow(
-			context, task->mask,
-			&(struct profiler_event){ PROFILE_PROXY, task->handle,
-						  .proxy = { pid, i, task->receive_peer, 1 } });
+		task->receives[i] =
+			start_flow(context, task->mask,
+				   &(struct profiler_event){ PROFILE_PROXY, task->handle,
+							     .proxy = { pid, i, task->receive_peer,
+									1, .is_send = false } });
 		task->channels[i] = start(context, task->mask & PROFILE_CHANNEL,
 					  &(struct profiler_event){ PROFILE_CHANNEL, task->handle,
 								    .channel.number = i });
