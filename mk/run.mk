@@ -12,6 +12,7 @@ LIBRARY_SOURCES := $(filter-out $(KERNEL_SOURCES),$(wildcard node/inject/library
 	$(if $(CUPTI_HEADERS),$(KERNEL_SOURCES))
 # It must load into any job, so the flags that build hangdx, sanitizers among them, stay out.
 LIBRARY_CFLAGS ?= -O2 -g
+LINK_LIBRARY = $(CC) $(filter -fuse-ld=%,$(LDFLAGS)) -shared
 
 # Linked against empty files with these names, it asks for no version of any symbol. So it loads on
 # an older glibc than it was built on, where threads and dlopen() are libraries of their own.
@@ -23,7 +24,7 @@ all: $(LIBRARY)
 
 $(GLIBC_NAMES):
 	@mkdir -p $(@D)
-	@$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
+	@$(LINK_LIBRARY) -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
 
 # Make takes a missing object for up to date, so headers that have come since need saying.
 KERNELS_ARE_NEW := $(and $(CUPTI_HEADERS),$(if $(wildcard $(BUILD)/obj/library/*/*/*/cupti.o),,yes))
@@ -33,7 +34,7 @@ $(LIBRARY): $(if $(KERNELS_ARE_NEW),relink-library)
 $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/obj/library/%.o) $(GLIBC_NAMES)
 	@echo "  LINK  $@"
 	@$(if $(CUPTI_HEADERS),,echo "        without 'hangdx run --kernels': no cupti.h in CUDA_HOME")
-	@$(CC) -shared -nodefaultlibs -Wl,-soname,$(@F),-z,nodelete,-z,now,-Bsymbolic,--no-as-needed \
+	@$(LINK_LIBRARY) -nodefaultlibs -Wl,-soname,$(@F),-z,nodelete,-z,now,-Bsymbolic,--no-as-needed \
 		$(filter-out relink-library,$^) -l:libc_nonshared.a -lgcc -o $@
 
 $(BUILD)/obj/library/%.o: %.c
