@@ -4,6 +4,7 @@
 import ctypes
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -109,7 +110,23 @@ def check_whole(command, count):
     assert all(t["complete"] for process in processes for t in process["threads"])
 
 
-def hung_ranks(agent):
+def cpu_seconds(command, agent=None):
+    """Those of the agent's processes, if one is given, and otherwise those of the command."""
+
+    def used():
+        if not agent:
+            return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        files = (file for pid in pids for file in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+        return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+    pids = agent.pids() if agent else []
+    before = used()
+    for _ in range(ROUNDS):
+        run(command)
+    return (used() - before) / ROUNDS
+
+
+def hung_ranks(route, agent):
     with torchrun(PROGRAMS / "hung_ddp.py", RANKS, {"PYTHONDONTWRITEBYTECODE": "1"}) as job:
         names = sorted(path.name for path in job.wait_ready(RANKS).ready.iterdir())
         pids = [int(name.split("-")[1]) for name in names]
@@ -120,13 +137,16 @@ def hung_ranks(agent):
         times = median_seconds(
             {
                 "cold": [whole_job],
-                "warm": [whole_job + agent],
+                "warm": [whole_job + route],
                 "py-spy": [py_spy(pid) for pid in pids],
             }
         )
+        cpu = {"hangdx": cpu_seconds(whole_job + route, agent) / RANKS}
+        cpu["py-spy"] = cpu_seconds(first["py-spy"])
     peer = times["py-spy"]
     show("Eight ranks, cold", {"hangdx (and launcher)": times["cold"], "py-spy in turn": peer})
     show("A running agent, per rank", {"hangdx": times["warm"] / RANKS, "py-spy": peer / RANKS})
+    show("A running agent's own CPU time, per rank", cpu)
 
 
 def pauses():
@@ -168,7 +188,7 @@ def scaling(agent):
 
 
 print(f"Backend {BACKEND}; medians of {ROUNDS} runs; each ratio is to the first line of its block")
-with running_agent() as (route, _):
-    hung_ranks(route)
-    scaling(route)
+with running_agent() as (agent_route, agent_job):
+    hung_ranks(agent_route, agent_job)
+    scaling(agent_route)
 pauses()
