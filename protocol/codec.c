@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/codec.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -160,10 +161,13 @@ static int pack_field(msgpack_packer *packer, const struct codec_field *field, c
 
 static int pack_struct(msgpack_packer *packer, const struct codec_type *type, const void *value)
 {
-	uint64_t present = 0;
+	uint64_t present = 0, keys = 0;
 
-	for (size_t i = 0; i < type->field_count; i++)
+	for (size_t i = 0; i < type->field_count; i++) {
 		present |= (uint64_t)!is_empty(&type->fields[i], value) << i;
+		keys |= UINT64_C(1) << type->fields[i].key;
+	}
+	assert((size_t)__builtin_popcountll(keys) == type->field_count); /* no key is used twice */
 
 	int failed = msgpack_pack_map(packer, __builtin_popcountll(present));
 	for (size_t i = 0; i < type->field_count && !failed; i++) {

@@ -1,12 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/chain.h"
 
-bool thread_is_stopped(const struct thread *thread)
-{
-	return thread->state == THREAD_STOPPED || thread->state == THREAD_TRACED ||
-	       thread->state == THREAD_FROZEN;
-}
-
 bool thread_is_idle(const struct thread *thread)
 {
 	enum wait_kind kind = thread->activity->wait.kind;

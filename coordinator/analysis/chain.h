@@ -56,6 +56,3 @@ bool chain_is_deadlock(const struct chain *chain);
 
 /** True for a thread that sleeps on a timer, an event or several descriptors. */
 bool thread_is_idle(const struct thread *thread);
-
-/** True for a thread that a signal, a debugger or a cgroup keeps from running. */
-bool thread_is_stopped(const struct thread *thread);

@@ -147,7 +147,7 @@ bool rank_is_working(struct roll *roll, uint32_t rank)
 
 	if (!attendee->last || !attendee->last->thread_count)
 		return false;
-	chain_follow(roll, rank, attendee->last, &chain);
+	chain_follow(roll, rank, attendee->clear, &chain);
 
 	const struct link *end = chain_last(&chain);
 	bool may_wait_for_threads = end->thread->activity->wait.kind == WAIT_FUTEX;

@@ -5,6 +5,12 @@
 
 #include "base/array.h"
 
+bool thread_is_stopped(const struct thread *thread)
+{
+	return thread->state == THREAD_STOPPED || thread->state == THREAD_TRACED ||
+	       thread->state == THREAD_FROZEN;
+}
+
 static uint32_t count_ranks(const struct capture *capture)
 {
 	uint32_t count = capture->info.job.world_size;
@@ -56,7 +62,19 @@ static enum presence presence_of_process(const struct process *process, bool was
 	return status == SAMPLE_BLOCKED ? PRESENCE_BLOCKED : PRESENCE_FAILED;
 }
 
-static void seat(struct attendee *attendee, const struct process *process)
+/* A thread that is caught as it wakes can leave a stack that stops short of saying anything. */
+static bool is_blurred(struct roll *roll, const struct sample *sample)
+{
+	if (!sample->thread_count)
+		return true;
+
+	const struct outline *outline = roll_outline(roll, sample->threads);
+
+	return !thread_is_stopped(sample->threads) &&
+	       (!outline->stack || (*outline->stack->incomplete && !outline->user_count));
+}
+
+static void seat(struct roll *roll, struct attendee *attendee, const struct process *process)
 {
 	bool was_read = false;
 
@@ -65,13 +83,16 @@ static void seat(struct attendee *attendee, const struct process *process)
 
 	attendee->process = process;
 	attendee->presence = presence_of_process(process, was_read);
-	attendee->first = attendee->last = NULL;
+	attendee->first = attendee->last = attendee->clear = NULL;
 	for_each_item(sample, process->samples, process->sample_count) {
 		if (was_read ? sample->status != SAMPLE_READ : !sample->thread_count)
 			continue;
 		attendee->first = attendee->first ?: sample;
 		attendee->last = sample;
+		if (!is_blurred(roll, sample))
+			attendee->clear = sample;
 	}
+	attendee->clear = attendee->clear ?: attendee->last;
 }
 
 int roll_init(struct roll *roll, const struct capture *capture, struct arena *arena)
@@ -108,7 +129,7 @@ int roll_init(struct roll *roll, const struct capture *capture, struct arena *ar
 			attendee->first_child = i;
 		} else if (!attendee->process || attendee->presence == PRESENCE_VANISHED) {
 			attendee->host = &capture->hosts[process->host];
-			seat(attendee, process);
+			seat(roll, attendee, process);
 		}
 	}
 	return 0;
@@ -163,8 +184,11 @@ const struct outline *roll_outline(struct roll *roll, const struct thread *threa
 	return outlines_get(&roll->outlines, thread->activity->stack_id);
 }
 
-bool attendee_counts(const struct attendee *attendee, const struct sample *sample)
+bool attendee_counts(struct roll *roll, const struct attendee *attendee,
+		     const struct sample *sample)
 {
+	if (is_blurred(roll, sample) && !is_blurred(roll, attendee->clear))
+		return false;
 	return attendee->last->status == SAMPLE_READ ? sample->status == SAMPLE_READ
 						     : sample->thread_count > 0;
 }

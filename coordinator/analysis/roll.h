@@ -25,6 +25,9 @@ struct attendee {
 	const struct host *host;       /* or NULL */
 	/* The samples to go by: those read in full, or else those with threads. NULL for none. */
 	const struct sample *first, *last;
+	/* The last of them in which the main thread's stack reaches the user's code, or else @last.
+	 */
+	const struct sample *clear;
 	uint32_t first_child; /* an index into the capture's processes, or INDEX_NONE */
 	uint8_t presence;     /* enum presence */
 };
@@ -55,10 +58,14 @@ const struct process *roll_next_child(const struct roll *roll, uint32_t rank,
 const struct outline *roll_outline(struct roll *roll, const struct thread *thread);
 
 /** True if @sample is one of those that @attendee is judged by. */
-bool attendee_counts(const struct attendee *attendee, const struct sample *sample);
+bool attendee_counts(struct roll *roll, const struct attendee *attendee,
+		     const struct sample *sample);
 
 /** The latest sample of @process that has threads and is no later than @round, or NULL. */
 const struct sample *process_sample_at(const struct process *process, uint32_t round);
 
 /** The latest sample of @process that was read in full, or else its latest; NULL if it has none. */
 const struct sample *process_best_sample(const struct process *process);
+
+/** True for a thread that a signal, a debugger or a cgroup keeps from running. */
+bool thread_is_stopped(const struct thread *thread);

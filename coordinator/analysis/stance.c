@@ -155,7 +155,7 @@ static void read_threads(struct roll *roll, uint32_t rank, struct stance *stance
 	struct look first = { 0 }, previous = { 0 }, polling = { 0 };
 
 	for (const struct sample *sample = attendee->first; sample <= attendee->last; sample++) {
-		if (!attendee_counts(attendee, sample) || !sample->thread_count)
+		if (!attendee_counts(roll, attendee, sample) || !sample->thread_count)
 			continue;
 
 		struct look look = look_at(roll, rank, sample);

@@ -167,7 +167,7 @@ static void decide_while_moving(struct hearing *hearing)
 
 static bool sleeps_on_a_timer(struct roll *roll, uint32_t rank)
 {
-	const struct sample *sample = roll->ranks[rank].last;
+	const struct sample *sample = roll->ranks[rank].clear;
 	struct chain chain;
 
 	if (!sample || !sample->thread_count)

@@ -51,7 +51,7 @@ static enum cause cause_of_wait(const struct link *link)
 
 enum cause story_cause(struct roll *roll, uint32_t rank, const struct stance *stance)
 {
-	const struct sample *sample = roll->ranks[rank].last;
+	const struct sample *sample = roll->ranks[rank].clear;
 	struct chain chain;
 
 	if (stance->posture == POSTURE_EXITED)
@@ -257,7 +257,7 @@ static const char *exact_step(struct roll *roll, const struct link *end, struct 
 
 void story_tell(struct roll *roll, uint32_t rank, struct arena *arena, struct finding *finding)
 {
-	const struct sample *sample = roll->ranks[rank].last;
+	const struct sample *sample = roll->ranks[rank].clear;
 	struct chain chain;
 
 	if (!sample || !sample->thread_count)
@@ -318,7 +318,7 @@ void story_tell_time_spent(struct roll *roll, uint32_t rank, struct arena *arena
 
 static const struct activity *main_activity(const struct roll *roll, uint32_t rank)
 {
-	const struct sample *sample = roll->ranks[rank].last;
+	const struct sample *sample = roll->ranks[rank].clear;
 
 	return sample && sample->thread_count ? sample->threads->activity : NULL;
 }

@@ -582,6 +582,15 @@ TEST(test_a_job_that_ends_during_the_capture_is_said_to)
 	assert_contains(verdict->headline, "exited during the capture");
 }
 
+TEST(test_a_last_sample_without_a_stack_does_not_hide_the_line)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3, .stack = READING, .recorder = paused_in(NULL) });
+	job->processes[3].samples[SKETCH_ROUNDS - 1].threads->activity->stack_id = 0;
+	expect(VERDICT_HUNG, "lock_wait", "3");
+	assert_string_equal(verdict->findings->clues[1].frames[0]->function, "load");
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
@@ -630,6 +639,7 @@ int main(void)
 		CASE(test_mpi4py_ranks_are_told_apart_by_their_lines),
 		CASE(test_a_job_that_may_not_be_read_is_not_called_no_job),
 		CASE(test_a_job_that_ends_during_the_capture_is_said_to),
+		CASE(test_a_last_sample_without_a_stack_does_not_hide_the_line),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
