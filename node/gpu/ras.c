@@ -256,7 +256,8 @@ int ras_poll(struct ras *ras, const struct evidence_context *context, struct ras
 		collect(service, context->target);
 	if (now_ns - service->report_ns < ANSWER_LIFE_NS)
 		deliver(service, context, memo, state);
-	if (!context->is_last && !service->inflow.is_open && now_ns - service->asked_ns > ASK_INTERVAL_NS) {
+	if (!context->is_last && !service->inflow.is_open &&
+	    now_ns - service->asked_ns > ASK_INTERVAL_NS) {
 		service->asked_ns = now_ns;
 		ask(service, context, memo->port);
 	}

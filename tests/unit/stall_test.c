@@ -139,9 +139,10 @@ static void record(uint32_t rank)
 	own[1] = (struct communicator_progress){ (uint64_t)(2 + rank / 2) << 60, .movement = 1,
 						 .peers = peers + 2, .rank = rank % 2, .size = 2 };
 	*kernel = (struct unfinished_kernel){ "_Z4spinv", "grid 1x1x1", .since_ns = LONG_AGO_NS };
-	play.progress[rank] =
-		(struct gpu_progress){ own,	    kernel,   2,  play.faults[rank] == FAULT_KERNEL,
-				       LONG_AGO_NS, NS_PER_S, .gap_count = 100 };
+	play.progress[rank] = (struct gpu_progress){
+		own,	  kernel,	   2, play.faults[rank] == FAULT_KERNEL, LONG_AGO_NS,
+		NS_PER_S, .gap_count = 100
+	};
 	for (uint32_t launch = 0; launch < (play.faults[rank] == FAULT_HOST ? play.at : LAUNCHES);
 	     launch++)
 		enqueue(rank, launch);
