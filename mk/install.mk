@@ -59,7 +59,7 @@ $(STATIC): $(BUILD)/obj/main.o $(BUILD)/obj/packaging/static.o $(CORE)
 	@echo "  LINK  $@"
 	@mkdir -p $(@D)
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(STATIC_LDFLAGS) $^ -o $@ \
-		-Wl,--start-group $(STATIC_LIBS) -Wl,--end-group 2>$@.log || { cat $@.log >&2; exit 1; }
+		-Wl,--start-group $(STATIC_LIBS) -Wl,--end-group >$@.log 2>&1 || { cat $@.log >&2; exit 1; }
 
 test-install: all test-python ## install each way, and check examples/deploy (as root)
 	@scripts/install-packages demo install
