@@ -26,7 +26,7 @@ int option_age(const char *text, struct error *err, void *value)
 	if (!text_ends_with(text, "d"))
 		return flag_duration(text, err, value);
 	if (strlen(text) < sizeof(digits))
-		memcpy(digits, text, strlen(text) - 1);
+		snprintf(digits, sizeof(digits), "%.*s", (int)strlen(text) - 1, text);
 	if (text_to_number(digits, AGE_DAYS_MAX, &days))
 		return error_say(err, -EINVAL, "expected whole days, up to %dd", AGE_DAYS_MAX);
 	*(int64_t *)value = (int64_t)days * 24 * 3600 * NS_PER_S;
