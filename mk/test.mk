@@ -9,10 +9,10 @@ JOBS := -j$(shell nproc)
 
 .PHONY: test test-unit test-sanitize test-system test-gpu test-python
 
-test: ## install what is missing, build, and run the unit and system tests
+test: ## install what is missing, build, and run the unit, system and GPU tests
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS)
-	@$(MAKE) --no-print-directory test-unit test-sanitize test-system
+	@$(MAKE) --no-print-directory test-unit test-sanitize test-system test-gpu
 
 test-unit: $(UNIT_TESTS) ## run the unit tests
 	@scripts/run-unit-tests $^

@@ -18,7 +18,9 @@ json_t *json_of_frame(const struct frame *frame);
 json_t *json_of_ranges(const struct report *report, const struct rankset *set);
 
 json_t *json_of_ranks(const struct rankset *set);
-json_t *json_of_process(const struct capture *capture, const struct process *process);
+/** @stacks is an object, empty at first, in which threads with one stack share its frames. */
+json_t *json_of_process(const struct capture *capture, const struct process *process,
+			json_t *stacks);
 json_t *json_of_gaps(const struct gap *gaps, uint32_t count);
 
 /** Append @item and return @array; or release both and return NULL, as also if either is NULL. */

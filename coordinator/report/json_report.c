@@ -183,11 +183,13 @@ static json_t *with_verdict(const struct report *report, json_t *root)
 
 static json_t *json_of_processes(const struct report *report)
 {
+	json_auto_t *stacks = json_object();
 	json_t *array = json_array();
 
 	for_each_item(process, report->capture->processes, report->capture->process_count)
 		if (report_lists_process(report, process))
-			array = json_with_item(array, json_of_process(report->capture, process));
+			array = json_with_item(array,
+					       json_of_process(report->capture, process, stacks));
 	return array;
 }
 

@@ -80,7 +80,25 @@ static json_t *json_of_wait(const struct thread_wait *wait)
 			 "holder_tid", (json_int_t)wait->holder_tid, "timed", wait->timed);
 }
 
-static json_t *json_of_thread(const struct capture *capture, const struct thread *thread)
+static json_t *json_of_stack(const struct stack *stack, json_t *stacks)
+{
+	char key[sizeof("ffffffffffffffff")];
+
+	snprintf(key, sizeof(key), "%" PRIx64, stack ? stack->id : 0);
+
+	json_t *frames = json_object_get(stacks, key);
+
+	if (frames)
+		return json_incref(frames);
+	frames = json_array();
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++)
+		frames = json_with_item(frames, json_of_frame(&stack->frames[i]));
+	json_object_set(stacks, key, frames);
+	return frames;
+}
+
+static json_t *json_of_thread(const struct capture *capture, const struct thread *thread,
+			      json_t *stacks)
 {
 	static const char *const unwound[] = {
 		[UNWINDER_NONE] = "none",
@@ -92,10 +110,7 @@ static json_t *json_of_thread(const struct capture *capture, const struct thread
 	const struct stack *stack = dictionary_stack(&capture->dictionary, activity->stack_id);
 	bool is_bpf = thread->unwinder == UNWINDER_BPF || thread->unwinder == UNWINDER_BPF_AND_HOST;
 	const char *incomplete = stack ? stack->incomplete : "no stack was read";
-	json_t *frames = json_array();
 
-	for (uint32_t i = 0; stack && i < stack->frame_count; i++)
-		frames = json_with_item(frames, json_of_frame(&stack->frames[i]));
 	/* clang-format off */
 	return json_pack("{sI ss ss ss ss ss sb ss sb so sI sI so so}",
 		"tid", (json_int_t)thread->tid,
@@ -111,7 +126,7 @@ static json_t *json_of_thread(const struct capture *capture, const struct thread
 		"cpu_us", (json_int_t)thread->cpu_us,
 		"switches", (json_int_t)thread->switches,
 		"variables", json_of_variables(activity),
-		"frames", frames);
+		"frames", json_of_stack(stack, stacks));
 	/* clang-format on */
 }
 
@@ -170,7 +185,8 @@ static json_t *json_of_recorder(const struct capture *capture, const struct reco
 			 (json_int_t)recorder->longest_gap_ns, "groups", groups);
 }
 
-json_t *json_of_process(const struct capture *capture, const struct process *process)
+json_t *json_of_process(const struct capture *capture, const struct process *process,
+			json_t *stacks)
 {
 	static const char *const roles[] = {
 		[PROCESS_PLAIN] = "process",
@@ -183,7 +199,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 	json_t *threads = json_array();
 
 	for_each_item(thread, sample->threads, sample->thread_count)
-		threads = json_with_item(threads, json_of_thread(capture, thread));
+		threads = json_with_item(threads, json_of_thread(capture, thread, stacks));
 	/* clang-format off */
 	return json_pack("{sI sI ss ss ss ss ss so ss so so so so so}",
 		"pid", (json_int_t)process->pid,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/report/report.h"
 
+#include <stdio_ext.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
@@ -123,6 +124,8 @@ static int run_writer(struct report report, void (*write)(const struct report *r
 	report.out = open_memstream(&ret->bytes, &ret->size);
 	if (!report.out)
 		return -ENOMEM;
+	/* JSON is written a token at a time, and ZeroMQ's threads would make each take a lock. */
+	__fsetlocking(report.out, FSETLOCKING_BYCALLER);
 	write(&report);
 	report.arena->failed |= ferror(report.out);
 	if (!fclose(report.out) && !report.arena->failed)

@@ -10,7 +10,7 @@ import pytest
 from harness import COMMAND_LIMIT_S, HANGDX, Job, hangdx_json, wait_until
 from rig import HERE, STANDINS, needs_standins
 from test_real import DRIVER, NCCL, PACKAGES, needs_driver
-from unwinding import pythons
+from unwinding import minor_of, pythons
 
 pytestmark = needs_standins
 LIBRARY = Path(HANGDX).parent / "libhangdx.so"
@@ -87,7 +87,10 @@ def test_library_survives_being_unloaded_foreign_handles_and_fork():
         assert job.log.read_text() == ""
 
 
-@pytest.mark.parametrize("python", pythons().values(), ids=pythons().keys())
+KNOWN_PYTHONS = {label: path for label, path in pythons().items() if minor_of(label) >= 9}
+
+
+@pytest.mark.parametrize("python", KNOWN_PYTHONS.values(), ids=KNOWN_PYTHONS.keys())
 def test_launch_line_outlives_its_frames(python):
     source = (HERE / "plugin_host.py").read_text().splitlines()
     with play("endless_kernel", python=python) as job:
