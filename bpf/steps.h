@@ -205,7 +205,12 @@ STEP_FUNCTION enum walk_stop python_step(struct memory_cache *cache, struct pyth
 		ret->anchor = marker >= PYTHON_OWNER_C_STACK ? frame : 0;
 		ret->code = marker >= PYTHON_OWNER_C_STACK ? 0 : ret->code;
 	} else if (cframe && (shape->style == PYTHON_CFRAME_EACH || marker)) {
-		cframe = memory_word(cache, cframe + shape->cframe_previous);
+		__u64 outer = memory_word(cache, cframe + shape->cframe_previous);
+
+		/* In 3.11, throw() links in generators that no call of the evaluator runs. */
+		if (shape->style == PYTHON_CFRAME_EACH || !outer ||
+		    memory_word(cache, outer + shape->cframe_frame) == previous)
+			cframe = outer;
 	}
 	if (cache->stop)
 		return cache->stop;

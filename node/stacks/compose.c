@@ -205,6 +205,8 @@ void draft_compose(const struct draft *draft, struct space *space, struct activi
 		}
 		add(ret, frame);
 	}
+	if (composer.next_call < draft->call_count && !*ret->incomplete && draft->calls->anchor)
+		ret->incomplete = "some Python frames could not be placed among the native ones";
 	while (composer.next_call < draft->call_count)
 		add_run(&composer);
 	while (activity->variable_count &&

@@ -113,6 +113,11 @@ static enum walk_stop walk_native(struct walker *walker, struct space *space,
 		trace->native[trace->native_count++] = (struct native_frame){ address, sp };
 		if (space_rule(region, address, &rule))
 			return WALK_NO_FILE;
+		/* makecontext() plants a return address, beside a frame pointer that is stale. */
+		if (rule.flags & RULE_FRAME_POINTER && cursor->after_call &&
+		    region->loaded.module &&
+		    !call_site_read(space->target, cursor->values[REG_PC], &(uint64_t){ 0 }))
+			return WALK_NO_TABLE;
 		if (sp == walker->copy->start)
 			ignore_popped(cursor, &rule);
 		do

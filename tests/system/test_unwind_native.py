@@ -310,3 +310,12 @@ def test_another_users_files_are_parsed_as_that_user(public):
                 "a new parser",
                 10,
             )
+
+
+@both_backends
+def test_a_fiber_is_given_no_caller(tmp_path, backend):
+    program = build("native_fiber.c", tmp_path / "fiber", "-fno-omit-frame-pointer")
+    with started(program) as job:
+        _, thread = dump(job.pid, backend)["threads"]
+    assert "fiber" in functions(thread)
+    assert len(functions(thread)) <= 3  # pause(), fiber() and what makecontext() planted

@@ -164,3 +164,13 @@ def test_the_table_of_layouts_matches_the_headers():
     derived, table = subprocess.check_output(derive, text=True), ROOT / "node/python/layout_table.c"
     # From 3.13 the offsets that differ between patch releases are read from the interpreter.
     assert derived == table.read_text() or sys.version_info >= (3, 13)
+
+
+@both_backends
+def test_a_cancelled_coroutine_is_in_order_or_says_that_it_is_not(python, backend):
+    with started(python, "-B", PROGRAMS / "python_cancelled.py") as job:
+        (thread,) = dump(job.pid, backend)["threads"]
+    is_modern = subprocess.run([python, "-c", "import sys; exit(sys.version_info < (3, 11))"])
+    assert functions(thread, "python")[0] == "leaf"
+    assert thread["complete"] or is_modern.returncode, thread["incomplete"]
+    assert not thread["complete"] or thread["frames"][-1]["kind"] == "native"
