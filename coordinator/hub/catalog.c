@@ -181,11 +181,13 @@ int catalog_pick(struct catalog *catalog, const char *text, struct error *err,
 		 const struct catalog_job **ret)
 {
 	const struct catalog_job *best = NULL;
-	bool is_tied = false;
+	bool is_tied = false, has_two_users = false;
 
 	for_each_item(job, catalog->jobs, catalog->job_count) {
 		if (!fits(job, text))
 			continue;
+
+		has_two_users |= best && best->listed.found.job.uid != job->listed.found.job.uid;
 
 		/* An ID may also cover what an earlier run left behind. */
 		int order = !best   ? 1
@@ -198,7 +200,7 @@ int catalog_pick(struct catalog *catalog, const char *text, struct error *err,
 	}
 	if (!best)
 		return refuse_unknown(catalog, text, err);
-	if (is_tied) {
+	if (is_tied || has_two_users) {
 		error_say(err, -ENOTUNIQ, "several jobs fit: %s", name_jobs(catalog, text));
 		error_remedy(err, "choose one by its name, as in --job %s",
 			     best->listed.found.job.name);

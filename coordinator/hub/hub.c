@@ -132,6 +132,15 @@ static int start_survey(struct hub_request *request, enum message_kind question,
 	return 0;
 }
 
+/* In a cluster, a sick host that has nothing to do with the job must not hold its capture up. */
+static int64_t refresh_timeout_ns(const struct hub_request *request)
+{
+	int64_t timeout_ns = request->query.timeout_ns;
+
+	return request->hub->exchange.roster.is_service ? MIN(timeout_ns, REFRESH_MAX_NS)
+							: timeout_ns;
+}
+
 static void on_gathered(void *context)
 {
 	struct hub_request *request = context;
@@ -140,7 +149,7 @@ static void on_gathered(void *context)
 	if (request->answer.error.code == -ENOENT && request->job_name && !request->refreshed) {
 		gather_close(take_ptr(request->gather));
 		request->answer.error.code = 0;
-		if (!start_survey(request, MESSAGE_LIST, request->query.timeout_ns))
+		if (!start_survey(request, MESSAGE_LIST, refresh_timeout_ns(request)))
 			return;
 	}
 	finish(request);
@@ -187,15 +196,6 @@ static int explain_no_job(struct hub_request *request, const struct catalog *cat
 	error_say(ret, -EHOSTUNREACH, "no agent has dialled in to the coordinator");
 	error_remedy(ret, "start `hangdx agent` on the job's hosts");
 	return ret->code;
-}
-
-/* In a cluster, a sick host that has nothing to do with the job must not hold its capture up. */
-static int64_t refresh_timeout_ns(const struct hub_request *request)
-{
-	int64_t timeout_ns = request->query.timeout_ns;
-
-	return request->hub->exchange.roster.is_service ? MIN(timeout_ns, REFRESH_MAX_NS)
-							: timeout_ns;
 }
 
 static int capture_job(struct hub_request *request, struct gather_plan *plan)

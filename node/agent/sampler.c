@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "node/agent/sources.h"
 #include "node/discover/health.h"
+#include "node/process/owner.h"
 #include "node/symbols/module.h"
 
 #define KNOWN_MAX 8192
@@ -127,16 +128,9 @@ static int start_source(struct sampler *sampler, size_t index, struct error *err
 	return running->failure.code;
 }
 
-/*
- * The kernel gives `mem` to root while a process runs a set-user-ID program or has asked not to be
- * dumped, so this is the same test that the user would face without us.
- */
 static bool belongs_to(const struct target *target, uint32_t uid)
 {
-	struct stat status;
-
-	return uid == SAMPLER_ANY_USER || fstatat(target->proc_fd, "mem", &status, 0) < 0 ||
-	       status.st_uid == uid;
+	return uid == SAMPLER_ANY_USER || process_belongs_to(target->proc_fd, uid);
 }
 
 static void note_failure(struct sample *sample, struct arena *arena, uint32_t pid,

@@ -196,17 +196,18 @@ static int select_one(struct search *search, struct local_job **fitting, uint32_
 		      bool prefer_lively)
 {
 	const struct local_job *best = fitting[0];
-	bool is_tied = false;
+	bool is_tied = false, has_two_users = false;
 
 	for (uint32_t i = 1; i < count; i++) {
 		int order = prefer_lively ? liveliness(fitting[i]) - liveliness(best) : 0;
 
+		has_two_users |= fitting[i]->job.uid != best->job.uid;
 		if (order > 0)
 			best = fitting[i];
 		if (order >= 0)
 			is_tied = !order;
 	}
-	if (!is_tied) {
+	if (!is_tied && !has_two_users) {
 		select_job(search, best);
 		return 0;
 	}

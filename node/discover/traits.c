@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "node/discover/live_environ.h"
+#include "node/process/owner.h"
 
 #define ENVIRON_BYTES_MAX (8 << 20)
 #define ARGUMENT_BYTES_MAX 4096
@@ -258,6 +259,12 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 
 	if (dir_fd < 0 || !traits)
 		return;
+	/* What root reads of a process that its own user may not read is for operators alone. */
+	if (proc->uid && geteuid() == 0 && !process_belongs_to(dir_fd, proc->uid)) {
+		if (options->uid != DISCOVER_ANY_USER)
+			return;
+		proc->uid = 0;
+	}
 	*traits = unread;
 	proc->traits = traits;
 	traits->program = traits->executable = read_executable(dir_fd, arena);

@@ -207,3 +207,15 @@ def test_a_command_outlives_a_restart_of_the_coordinator(cluster):
         cluster.start_coordinator()
         report = command.communicate(timeout=COMMAND_LIMIT_S)[0]
     assert command.returncode == 4 and "2 of 2 ranks" in report, report
+
+
+def test_a_users_process_with_a_capability_is_not_the_users_to_read():
+    as_user = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
+    with Cluster(1) as cluster:
+        (pid,) = start_job(cluster, "able", [*as_user, "--inh-caps=+kill", "--ambient-caps=+kill"])
+        cluster.keygen("user", "--user", USER)
+        cluster.wait_for_agents()
+        flags = ["dump", "--host=gpu1", "--pid", pid]
+        assert "nanosleep" in cluster.ask(*flags).stdout
+        assert "nanosleep" not in cluster.ask(*flags, key="user", expect=1).stdout
+        assert job_ids(cluster.ask_json("jobs", key="user")) == []
