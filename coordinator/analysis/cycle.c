@@ -97,8 +97,8 @@ static void survey(struct cycle *cycle)
 		}
 		cycle->has_guess |= wait_graph_meeting(waits, *node)->is_guess;
 		cycle->has_order |= wait_graph_meeting(waits, *node)->is_ordered;
-		for_each_target(target, &waits->graph, *node) cycle->is_sink &=
-			contains(cycle, *target);
+		for_each_target(target, &waits->graph, *node)
+			cycle->is_sink &= contains(cycle, *target);
 	}
 	/* A guess is sure to be among the ranks of a cycle that holds them all. */
 	cycle->is_closed &= !cycle->has_guess || cycle->rank_count == waits->roll->rank_count;
@@ -120,8 +120,9 @@ static bool convict_loose(struct cycle *cycle)
 {
 	if (!cycle->loose_count || 2 * cycle->loose_count > cycle->rank_count)
 		return false;
-	for_each_rank(rank, cycle) if (cycle->waits->stances[*rank].is_loose)
-		convict(cycle, *rank, BASIS_ROOT, CONFIDENCE_MEDIUM);
+	for_each_rank(rank, cycle)
+		if (cycle->waits->stances[*rank].is_loose)
+			convict(cycle, *rank, BASIS_ROOT, CONFIDENCE_MEDIUM);
 	return true;
 }
 
@@ -129,8 +130,7 @@ static bool convict_lock_holders(struct cycle *cycle)
 {
 	bool found = false;
 
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		const struct stance *stance = &cycle->waits->stances[*rank];
 
 		if (stance->posture != POSTURE_LOCKED_OUT)
@@ -189,9 +189,10 @@ static bool convict_skippers(struct cycle *cycle)
 		if (wait_graph_is_rank(waits, *node) ||
 		    side_of(cycle, wait_graph_meeting(waits, *node)->rank) != expected)
 			continue;
-		for_each_target(rank, &waits->graph, *node) if (contains(cycle, *rank))
-			convict(cycle, *rank, BASIS_SKIPPED,
-				cycle->has_guess ? CONFIDENCE_LOW : CONFIDENCE_MEDIUM);
+		for_each_target(rank, &waits->graph, *node)
+			if (contains(cycle, *rank))
+				convict(cycle, *rank, BASIS_SKIPPED,
+					cycle->has_guess ? CONFIDENCE_LOW : CONFIDENCE_MEDIUM);
 	}
 	return true;
 }
@@ -202,8 +203,7 @@ static uint32_t find_rank_in_crowd(const struct cycle *cycle)
 	const struct wait_graph *waits = cycle->waits;
 	uint32_t found = RANK_NONE;
 
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		const struct meeting *meeting =
 			wait_graph_meeting(waits, wait_graph_meeting_of(waits, *rank));
 
@@ -264,8 +264,7 @@ static const struct stance *find_oldest(const struct cycle *cycle)
 {
 	const struct stance *oldest = NULL;
 
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		const struct stance *stance = &cycle->waits->stances[*rank];
 
 		if (!is_collective(stance) ||
@@ -302,8 +301,7 @@ static bool convict_dissenters(struct cycle *cycle)
 	}
 	if (!votes || 2 * votes <= group->member_count)
 		return false;
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		const struct operation *own = stance_counterpart(&waits->stances[*rank], oldest);
 
 		if (!own || operation_signature(own) == operation_signature(finished))
@@ -320,8 +318,7 @@ static bool convict_wrong_peers(struct cycle *cycle)
 	const struct stance *stances = cycle->waits->stances;
 	bool found = false;
 
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		const struct stance *offer = &stances[*rank];
 		const struct stance *odd = offer->peer == RANK_NONE ? NULL : &stances[offer->peer];
 
@@ -371,8 +368,9 @@ static bool convict_minority(struct cycle *cycle)
 
 		enum confidence confidence = rate_minority(cycle, side);
 
-		for_each_rank(rank, cycle) if (side_of(cycle, *rank) != side)
-			convict(cycle, *rank, BASIS_MINORITY, confidence);
+		for_each_rank(rank, cycle)
+			if (side_of(cycle, *rank) != side)
+				convict(cycle, *rank, BASIS_MINORITY, confidence);
 		return true;
 	}
 	return false;
@@ -388,8 +386,7 @@ static bool convict_transfers(struct cycle *cycle)
 
 	if (!cycle->has_guess)
 		return false;
-	for_each_rank(rank, cycle)
-	{
+	for_each_rank(rank, cycle) {
 		if (!call_is_transfer(cycle->waits->stances[*rank].outline->call.kind))
 			continue;
 		convict(cycle, *rank, BASIS_MEMBER,

@@ -142,8 +142,7 @@ uint32_t graph_find_cycle(const struct graph *graph, const struct components *co
 	}
 	queue[0] = start;
 	for (uint32_t i = 0; i < queued; i++) {
-		for_each_target(target, graph, queue[i])
-		{
+		for_each_target(target, graph, queue[i]) {
 			if (*target == start)
 				return trace_back(graph, parents, start, queue[i], ret);
 			if (parents[*target] ||

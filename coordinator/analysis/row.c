@@ -71,9 +71,10 @@ static uint32_t *measure_depths(const struct wait_graph *waits)
 	for (uint32_t i = 0; depths && i < waits->graph.node_count; i++) {
 		uint32_t node = components->nodes[i], own = components->of_node[node];
 
-		for_each_target(target, &waits->graph,
-				node) if (components->of_node[*target] != own) depths[own] =
-			MAX(depths[own], depths[components->of_node[*target]] + 1);
+		for_each_target(target, &waits->graph, node)
+			if (components->of_node[*target] != own)
+				depths[own] =
+					MAX(depths[own], depths[components->of_node[*target]] + 1);
 	}
 	return depths;
 }
@@ -86,9 +87,9 @@ static void add_targets(const struct wait_graph *waits, struct draft *draft, uin
 	if (wait_graph_meeting(waits, node)->is_guess &&
 	    graph_degree(&waits->graph, node) > wait_graph_meeting(waits, node)->waiter_count)
 		return;
-	for_each_target(target, &waits->graph,
-			node) if (arena_append(scratch, draft->targets, draft->target_count))
-		draft->targets[draft->target_count - 1] = *target;
+	for_each_target(target, &waits->graph, node)
+		if (arena_append(scratch, draft->targets, draft->target_count))
+			draft->targets[draft->target_count - 1] = *target;
 }
 
 static int compare_drafts(const void *a, const void *b)

@@ -187,6 +187,7 @@ static void explain_collective(struct builder *builder, uint32_t number)
 
 	if (!group || !spend(builder, group->member_count))
 		return;
+	meeting->member_count = group->member_count;
 	for (uint32_t i = 0; i < group->member_count; i++) {
 		uint32_t rank = group_rank_at(group, i);
 		enum attendance attendance = ATTENDANCE_PRESENT;
@@ -251,14 +252,31 @@ static int sureness(const struct wait_graph *waits, uint32_t node, uint32_t rank
 	       (meeting->kind != MEETING_TRANSFER);
 }
 
+/* A rank that stops is missed by its smallest group first, and by the larger ones in consequence.
+ */
+static bool is_nearer(const struct wait_graph *waits, uint32_t node, uint32_t other_node)
+{
+	const struct meeting *one = wait_graph_meeting(waits, node);
+	const struct meeting *other = wait_graph_meeting(waits, other_node);
+
+	if (one->kind != MEETING_COLLECTIVE || other->kind != MEETING_COLLECTIVE)
+		return false;
+	if (one->member_count != other->member_count)
+		return one->member_count < other->member_count;
+	return waits->stances[one->rank].operation->order <
+	       waits->stances[other->rank].operation->order;
+}
+
 static void note_awaited(struct wait_graph *waits)
 {
 	for (uint32_t node = waits->roll->rank_count; node < waits->graph.node_count; node++) {
-		for_each_target(rank, &waits->graph, node)
-		{
+		for_each_target(rank, &waits->graph, node) {
 			uint32_t *best = &waits->awaited_in[*rank];
+			int gain =
+				*best ? sureness(waits, node, *rank) - sureness(waits, *best, *rank)
+				      : 1;
 
-			if (!*best || sureness(waits, node, *rank) > sureness(waits, *best, *rank))
+			if (gain > 0 || (!gain && is_nearer(waits, node, *best)))
 				*best = node;
 		}
 	}

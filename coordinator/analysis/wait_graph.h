@@ -24,8 +24,9 @@ enum meeting_kind {
 struct meeting {
 	uint32_t rank; /* the lowest that waits in it */
 	uint32_t waiter_count;
-	uint8_t kind;	 /* enum meeting_kind */
-	bool is_guess;	 /* it points to all ranks that might be what it waits for */
+	uint32_t member_count; /* of a collective's group */
+	uint8_t kind;	       /* enum meeting_kind */
+	bool is_guess;	       /* it points to all ranks that might be what it waits for */
 	bool is_ordered; /* it points to a rank that has issued it, and is stuck in earlier work */
 	bool is_overtaken; /* it points nowhere, and other members have finished it */
 	bool is_full;	   /* it points nowhere, and every member is in it */
@@ -40,7 +41,7 @@ struct wait_graph {
 	struct components components;
 	struct meeting *meetings;
 	uint32_t meeting_count;
-	uint32_t *awaited_in; /* by rank: the node of the surest meeting that needs it, or 0 */
+	uint32_t *awaited_in; /* by rank: the surest, then nearest, meeting that needs it; or 0 */
 };
 
 /** Return: 0 or -ENOMEM. Call wait_graph_deinit() either way. */

@@ -459,6 +459,27 @@ TEST(test_a_group_that_has_left_the_recorder_may_have_more_members)
 	expect(VERDICT_HUNG, "blocked_io", "1");
 }
 
+/* Rank 3 is blocked. Ranks 0 and 1 wait for it in a group of three, and rank 2 in one of two. */
+TEST(test_of_the_groups_that_miss_the_culprit_the_smallest_is_named)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++) {
+		struct recorder *recorder = sketch_recorder(job, 47, 0.9);
+
+		if (rank != 2)
+			sketch_group(job, recorder, "dp", 10);
+		if (rank >= 2)
+			sketch_group(job, recorder, "tp", 20);
+		if (rank != 3)
+			sketch_issue(job, recorder, recorder->groups, "all_reduce");
+		add((struct sketched){ .rank = rank,
+				       .stack = rank == 3 ? READING : WAITING,
+				       .recorder = recorder });
+	}
+	expect(VERDICT_HUNG, "lock_wait", "3");
+	assert_contains(verdict->summary, "never entered all_reduce #21 of group tp {2-3");
+}
+
 /* Ranks 0 and 1 go on, while rank 3 waits for rank 2 in a group of their own. */
 static void start_with_half_moving(double gap_s, enum wait_kind kind)
 {
@@ -630,6 +651,7 @@ int main(void)
 		CASE(test_an_extra_receive_does_not_blame_its_peer),
 		CASE(test_a_skipped_send_does_not_blame_the_receiver),
 		CASE(test_a_group_that_has_left_the_recorder_may_have_more_members),
+		CASE(test_of_the_groups_that_miss_the_culprit_the_smallest_is_named),
 		CASE(test_a_group_can_hang_while_another_moves),
 		CASE(test_a_group_with_long_steps_is_not_hung_beside_a_fast_one),
 		CASE(test_a_sleeper_with_no_history_is_not_hung_beside_ranks_that_move),
