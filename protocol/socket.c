@@ -8,6 +8,8 @@
 #include "base/text.h"
 
 #define BATCH_MAX 256 /* messages between two turns of the loop */
+/* Its name is in the draft API only, but the option works in any build. */
+#define ZERO_COPY_RECV 10
 #define KEEPALIVE_IDLE_S 30
 #define KEEPALIVE_INTERVAL_S 10
 
@@ -33,6 +35,8 @@ int socket_context_create(int io_threads, struct error *err, void **ret)
 	if (!*ret)
 		return error_set(err, -errno, "cannot start ZeroMQ");
 	zmq_ctx_set(*ret, ZMQ_IO_THREADS, io_threads);
+	/* Or each message that waits to be read pins an 18 KB buffer, however short it is. */
+	zmq_ctx_set(*ret, ZERO_COPY_RECV, 0);
 	return 0;
 }
 

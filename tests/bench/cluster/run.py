@@ -64,8 +64,8 @@ def count_hosts_up(log):
     return list(dict(events).values()).count(" is up")
 
 
-def peak_memory(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+def memory(pid, field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
 def measure_cluster(options, hosts):
@@ -92,6 +92,7 @@ def measure_cluster(options, hosts):
         route = ["--coordinator", ours, "--key", folder / "operator", "--timeout", 60]
         (job,) = hangdx_json("jobs", *route)["jobs"]
 
+        idle = memory(coordinator.pid, "VmRSS")
         bare_s, whole_s = [], []
         for _ in range(options.repeats):
             bare_s.append(float(round_trip()[0]))
@@ -107,7 +108,9 @@ def measure_cluster(options, hosts):
             "bare": statistics.median(bare_s),
             "verdict": statistics.median(map(float, verdict_s)),
             "whole": statistics.median(whole_s),
-            "memory": peak_memory(coordinator.pid),
+            "idle": idle,
+            "memory": memory(coordinator.pid, "VmHWM"),
+            "bare_memory": memory(bare.pid, "VmHWM"),
         }
 
 
@@ -138,6 +141,8 @@ def report_clusters(options):
         print(f"  request to verdict      {got['verdict']:8.3f} s  {ratio:.2f} times bare", end="")
         print(judged(ratio, RATIO_MAX))
         print(f"  command, saved capture  {got['whole']:8.3f} s")
+        print(f"  bare peer's peak        {got['bare_memory'] / 1e6:8.0f} MB")
+        print(f"  coordinator, idle       {got['idle'] / 1e6:8.0f} MB")
         print(f"  coordinator's peak      {got['memory'] / 1e6:8.0f} MB", end="")
         print(judged(got["memory"], MEMORY_MAX))
         if previous and hosts == 8 * previous[0]:
