@@ -2,23 +2,10 @@
 #include "coordinator/cli/show.h"
 
 #include "base/file.h"
-#include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/options.h"
 #include "coordinator/cli/stored.h"
 #include "coordinator/cli/summarize.h"
-
-static int parse_rank(const char *text, struct error *err, void *value)
-{
-	struct report_options *report = value;
-	uint64_t rank;
-
-	if (text_to_number(text, RANKS_MAX - 1, &rank))
-		return error_say(err, -EINVAL, "expected a rank from 0 to %d", RANKS_MAX - 1);
-	report->has_rank = true;
-	report->rank = rank;
-	return 0;
-}
 
 int show_command(int argc, char **argv)
 {
@@ -27,7 +14,7 @@ int show_command(int argc, char **argv)
 	struct shelf shelf = { 0 };
 	struct summary_options asking = { 0 };
 	const struct flag flags[] = {
-		{ "rank", 0, "N", "Every thread of this rank and of its children", parse_rank,
+		{ "rank", 0, "N", "Every thread of this rank and of its children", report_flag_rank,
 		  &report, NULL },
 		{ "tree", 0, NULL, "Add the stacks of all ranks, merged", flag_switch, &report.tree,
 		  NULL },

@@ -3,8 +3,18 @@
 #pragma once
 
 #include "base/flags.h"
+#include "coordinator/http/chat.h"
 #include "coordinator/http/http.h"
 #include "coordinator/report/report.h"
+
+/** Starts zeroed. */
+struct summary_options {
+	const char *endpoint;
+	const char *model;
+	int64_t timeout_ns;
+	bool is_wanted;
+	bool is_dry_run;
+};
 
 /* clang-format off */
 /** Rows for a command's flags. */
@@ -12,7 +22,7 @@
 	{ "summarize", 0, NULL, "Send a digest of the evidence to --endpoint, and add the model's " \
 	  "answer", flag_switch, &(options).is_wanted, NULL }, \
 	{ "endpoint", 0, "URL", "An OpenAI-compatible API, as in http://HOST:8000/v1; its key, if " \
-	  "it needs one, goes in " SUMMARY_KEY_VARIABLE, http_flag_url, &(options).endpoint, \
+	  "it needs one, goes in " CHAT_KEY_VARIABLE, http_flag_url, &(options).endpoint, \
 	  "HANGDX_ENDPOINT" }, \
 	{ "model", 0, "NAME", "The model to ask (default: the endpoint's own)", flag_text, \
 	  &(options).model, "HANGDX_MODEL" }, \

@@ -119,20 +119,20 @@ static void print_entries(struct table *table, const struct history_list *list)
 	struct arena *arena = &table->arena;
 
 	if (list->entry_count)
-		ADD_ROW(table, "ID", "TIME", "JOB", "KIND", "STATE", "WHAT");
+		TABLE_ADD(table, "ID", "TIME", "JOB", "KIND", "STATE", "WHAT");
 	else
 		puts("The history has nothing that fits.");
 	/* The newest comes last, next to the prompt. */
 	for (uint32_t i = list->entry_count; i-- > 0;) {
 		const struct history_entry *entry = &list->entries[i];
 
-		ADD_ROW(table, arena_printf(arena, "%" PRIu64, entry->id),
-			label_time(arena, entry->time_ns), entry->job.id,
-			entry->kind == HISTORY_INCIDENT ? "INCIDENT"
-							: history_kind_name(entry->kind),
-			incident_state_name(entry->state), describe(arena, entry));
+		TABLE_ADD(table, arena_printf(arena, "%" PRIu64, entry->id),
+			  label_time(arena, entry->time_ns), entry->job.id,
+			  entry->kind == HISTORY_INCIDENT ? "INCIDENT"
+							  : history_kind_name(entry->kind),
+			  incident_state_name(entry->state), describe(arena, entry));
 	}
-	print_table(table);
+	table_print(table);
 	if (list->is_cut)
 		puts("There are older entries: narrow the list, or raise --limit.");
 }

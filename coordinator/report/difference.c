@@ -56,18 +56,18 @@ static void print_changes(struct table *table, const struct changes *changes, co
 	printf("%s: %u of %s moved in %s\n\n", label_job(arena, job),
 	       rankset_size(&changes->ranks[CHANGE_MOVED]),
 	       phrase_count(arena, changes->rank_count, "rank"), phrase_duration(arena, span_ns));
-	ADD_ROW(table, "CHANGE", "RANKS", "OPERATIONS", "WHERE");
+	TABLE_ADD(table, "CHANGE", "RANKS", "OPERATIONS", "WHERE");
 	for_each_item(row, changes->rows, changes->row_count) {
 		if (++listed[row->kind] <= ROWS_OF_A_KIND_MAX)
-			ADD_ROW(table, change_kind_name(row->kind),
-				rankset_text(&row->ranks, arena, PHRASE_RANKS_WIDTH),
-				row->issued ? arena_printf(arena, "+%" PRIu64, row->issued) : "",
-				describe_places(arena, row));
+			TABLE_ADD(table, change_kind_name(row->kind),
+				  rankset_text(&row->ranks, arena, PHRASE_RANKS_WIDTH),
+				  row->issued ? arena_printf(arena, "+%" PRIu64, row->issued) : "",
+				  describe_places(arena, row));
 		else if (listed[row->kind] == ROWS_OF_A_KIND_MAX + 1)
-			ADD_ROW(table, change_kind_name(row->kind), "and more", "",
-				"--json lists them all");
+			TABLE_ADD(table, change_kind_name(row->kind), "and more", "",
+				  "--json lists them all");
 	}
-	print_table(table);
+	table_print(table);
 }
 
 int difference_print(const struct capture *before, const struct capture *after, bool as_json,

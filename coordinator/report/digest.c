@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* What a language model is told of a capture, most telling first; and its answer, as text. */
+#include "coordinator/report/digest.h"
+
 #include "coordinator/report/gpu.h"
 #include "coordinator/report/pick.h"
-#include "coordinator/report/terminal.h"
 
 #define DIGEST_RANKS_MAX 3
-#define SUMMARY_MARGIN 10
 
 /* Columns cost tokens and tell a model nothing. */
 static void put_squeezed(FILE *out, const char *text)
@@ -15,7 +14,7 @@ static void put_squeezed(FILE *out, const char *text)
 			fputc(*at, out);
 }
 
-void digest_write(const struct report *report)
+static void write_digest(const struct report *report)
 {
 	const uint32_t *ranks = pick_ranks(report);
 	struct report_options options = { 0 };
@@ -38,15 +37,13 @@ void digest_write(const struct report *report)
 	}
 }
 
-/* Every line is behind a bar, so that none can pass for part of the verdict. */
-void text_write_summary(const struct report *report)
+const char *digest_make(const struct capture *capture, const struct verdict *verdict,
+			const struct profile *profile, struct arena *arena)
 {
-	const struct summary *summary = report->options->summary;
+	struct report_options options = { .profile = profile };
+	struct report report = {
+		.capture = capture, .verdict = verdict, .options = &options, .arena = arena
+	};
 
-	fputc('\n', report->out);
-	terminal_put(report, INK_BOLD, "SUMMARY", SUMMARY_MARGIN);
-	terminal_paragraph(report, SUMMARY_MARGIN, summary_caption(report->arena, summary));
-	for (const char *line = summary->text; *line; line = strchr(line, '\n') + 1)
-		terminal_quote(report,
-			       arena_printf(report->arena, "%.*s", (int)strcspn(line, "\n"), line));
+	return report_nested(&report, write_digest);
 }

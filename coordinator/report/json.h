@@ -18,6 +18,10 @@ json_t *json_of_frame(const struct frame *frame);
 json_t *json_of_ranges(const struct report *report, const struct rankset *set);
 
 json_t *json_of_ranks(const struct rankset *set);
+
+/** As text: many readers of JSON keep only 53 bits of a number. */
+json_t *json_of_address(uint64_t address);
+
 /** @stacks is an object, empty at first, in which threads with one stack share its frames. */
 json_t *json_of_process(const struct capture *capture, const struct process *process,
 			json_t *stacks);

@@ -4,31 +4,7 @@
 #include "coordinator/analysis/absence.h"
 #include "coordinator/analysis/merge.h"
 #include "coordinator/report/json.h"
-
-json_t *json_of_ranges(const struct report *report, const struct rankset *set)
-{
-	return json_string(rankset_text(set, report->arena, SIZE_MAX));
-}
-
-int json_print(json_t *json, struct error *err)
-{
-	if (!json)
-		return error_set(err, -ENOMEM, "cannot print the answer");
-	if (json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0)
-		putchar('\n');
-	json_decref(json);
-	return 0;
-}
-
-json_t *json_of_ranks(const struct rankset *set)
-{
-	json_t *array = json_array();
-
-	for_each_item(range, set->ranges, set->range_count)
-		for (uint32_t rank = range->first; rank <= range->last; rank++)
-			array = json_with_item(array, json_integer(rank));
-	return array;
-}
+#include "coordinator/report/summary.h"
 
 static json_t *json_of_seconds(int64_t duration_ns)
 {

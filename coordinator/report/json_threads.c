@@ -5,55 +5,8 @@
 
 #include "coordinator/analysis/roll.h"
 #include "coordinator/report/gpu.h"
+#include "coordinator/report/label.h"
 #include "coordinator/report/progress.h"
-
-json_t *json_with_item(json_t *array, json_t *item)
-{
-	if (json_array_append_new(array, item) == 0)
-		return array;
-	json_decref(array);
-	return NULL;
-}
-
-json_t *json_with_key(json_t *object, const char *key, json_t *value)
-{
-	if (json_object_set_new(object, key, value) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
-}
-
-/* As text: many readers of JSON keep only 53 bits of a number. */
-static json_t *json_of_address(uint64_t address)
-{
-	return json_sprintf("0x%" PRIx64, address);
-}
-
-json_t *json_of_frame(const struct frame *frame)
-{
-	if (!frame)
-		return json_null();
-
-	json_t *object =
-		json_pack("{ss ss ss sI}", "kind", frame_kind_name(frame->kind), "function",
-			  frame->function, "file", frame->file, "line", (json_int_t)frame->line);
-
-	if (frame->kind != FRAME_NATIVE)
-		return object;
-	object = json_with_key(object, "module", json_string(frame->module));
-	object = json_with_key(object, "address", json_of_address(frame->address));
-	return json_with_key(object, "inlined", json_boolean(frame->inlined));
-}
-
-json_t *json_of_gaps(const struct gap *gaps, uint32_t count)
-{
-	json_t *array = json_array();
-
-	for_each_item(gap, gaps, count)
-		array = json_with_item(
-			array, json_pack("{ss ss}", "what", gap->what, "remedy", gap->remedy));
-	return array;
-}
 
 static json_t *json_of_variables(const struct activity *activity)
 {
@@ -114,7 +67,7 @@ static json_t *json_of_thread(const struct capture *capture, const struct thread
 	/* clang-format off */
 	return json_pack("{sI ss ss ss ss ss sb ss sb so sI sI so so}",
 		"tid", (json_int_t)thread->tid,
-		"name", *activity->python_name ? activity->python_name : activity->name,
+		"name", label_thread(thread),
 		"kernel_name", activity->name,
 		"state", thread_state_name(thread->state),
 		"backend", is_bpf ? "bpf" : "proc",

@@ -39,7 +39,7 @@ static void print_jobs(struct table *table, const struct listing *listing)
 	struct arena *arena = &table->arena;
 
 	if (listing->job_count)
-		ADD_ROW(table, "JOB", "NAME", "USER", "LAUNCHER", "RANKS", "HOSTS", "PROGRAM");
+		TABLE_ADD(table, "JOB", "NAME", "USER", "LAUNCHER", "RANKS", "HOSTS", "PROGRAM");
 	else
 		puts("No job is in sight. For a launcher that is not known, give snapshot --pid or "
 		     "--rank-map.");
@@ -47,14 +47,14 @@ static void print_jobs(struct table *table, const struct listing *listing)
 		const struct job *job = &listed->found.job;
 		const char *ranks = ranks_text(arena, &listed->found, RANKS_WIDTH);
 
-		ADD_ROW(table, job->id, job->name, user_name(arena, job->uid),
-			*job->launcher ? job->launcher : "-",
-			job->world_size ? arena_printf(arena, "%s of %u", ranks, job->world_size)
-					: ranks,
-			hosts_text(arena, listed->first_host, listed->host_count),
-			listed->found.program);
+		TABLE_ADD(table, job->id, job->name, user_name(arena, job->uid),
+			  *job->launcher ? job->launcher : "-",
+			  job->world_size ? arena_printf(arena, "%s of %u", ranks, job->world_size)
+					  : ranks,
+			  hosts_text(arena, listed->first_host, listed->host_count),
+			  listed->found.program);
 	}
-	print_table(table);
+	table_print(table);
 	for_each_item(node, listing->nodes, MIN(listing->node_count, SILENT_NAMED_MAX))
 		printf("NOT SEEN  %s: %s\n", node->name, node->trouble);
 	if (listing->node_count > SILENT_NAMED_MAX)
@@ -68,21 +68,21 @@ static void print_nodes(struct table *table, const struct listing *listing)
 	uint32_t up = 0;
 
 	if (listing->node_count)
-		ADD_ROW(table, "HOST", "VERSION", "CLOCK", "HEARD", "STATE");
+		TABLE_ADD(table, "HOST", "VERSION", "CLOCK", "HEARD", "STATE");
 	for_each_item(node, listing->nodes, listing->node_count) {
 		bool has_spoken = *node->version;
 
 		up += !*node->trouble;
-		ADD_ROW(table, node->name, has_spoken ? node->version : "-",
-			has_spoken ? arena_printf(arena, "%+.1f ms",
-						  (double)node->clock_offset_ns / NS_PER_MS)
-				   : "-",
-			has_spoken ? arena_printf(arena, "%" PRId64 " s ago",
-						  node->heard_ago_ns / NS_PER_S)
-				   : "never",
-			*node->trouble ? arena_printf(arena, "lost: %s", node->trouble) : "up");
+		TABLE_ADD(table, node->name, has_spoken ? node->version : "-",
+			  has_spoken ? arena_printf(arena, "%+.1f ms",
+						    (double)node->clock_offset_ns / NS_PER_MS)
+				     : "-",
+			  has_spoken ? arena_printf(arena, "%" PRId64 " s ago",
+						    node->heard_ago_ns / NS_PER_S)
+				     : "never",
+			  *node->trouble ? arena_printf(arena, "lost: %s", node->trouble) : "up");
 	}
-	print_table(table);
+	table_print(table);
 	printf("%u of %u hosts answer\n", up, listing->node_count);
 	if (listing->refused_messages || listing->refused_connections)
 		printf("refused so far: %" PRIu64 " messages and %" PRIu64 " connections\n",
@@ -160,11 +160,11 @@ static void print_checks(struct table *table, const struct listing *listing)
 						     listing->nodes[mentions[first].node].name,
 						     end - first),
 				detail);
-		ADD_ROW(table, status_name(check->status), check->name, detail);
+		TABLE_ADD(table, status_name(check->status), check->name, detail);
 		if (*check->remedy)
-			ADD_ROW(table, "", "", arena_printf(arena, "fix: %s", check->remedy));
+			TABLE_ADD(table, "", "", arena_printf(arena, "fix: %s", check->remedy));
 	}
-	print_table(table);
+	table_print(table);
 }
 
 static json_t *json_of_job(struct arena *arena, const struct listed_job *listed)

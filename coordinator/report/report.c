@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/report/report.h"
 
-#include <stdio_ext.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
@@ -10,7 +9,6 @@
 #include "coordinator/report/gpu.h"
 
 #define REPORT_BYTES_MAX (4ULL << 30)
-#define WIDTH_DEFAULT 100
 #define WIDTH_MIN 60
 #define WIDTH_MAX 240
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -93,60 +91,21 @@ bool report_takes_summary(const char *format)
 	return found && found->takes_summary;
 }
 
-bool report_lists_process(const struct report *report, const struct process *process)
-{
-	if (!report->options->has_rank)
-		return !report->verdict;
-	return process->role != PROCESS_PLAIN && process->rank == report->options->rank;
-}
-
 static void fit_terminal(struct report *report)
 {
 	const char *columns = getenv("COLUMNS"), *no_colour = getenv("NO_COLOR");
 	const char *terminal = getenv("TERM");
 	bool is_terminal = !report->options->output && isatty(STDOUT_FILENO);
 	struct winsize size = { 0 };
-	uint64_t width = WIDTH_DEFAULT;
+	uint64_t width = REPORT_WIDTH_DEFAULT;
 
 	if (is_terminal && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col)
 		width = size.ws_col;
 	else if (!columns || text_to_number(columns, UINT16_MAX, &width))
-		width = WIDTH_DEFAULT;
+		width = REPORT_WIDTH_DEFAULT;
 	report->width = MIN(MAX(width, WIDTH_MIN), WIDTH_MAX);
 	report->has_colour = is_terminal && !(no_colour && *no_colour) && terminal &&
 			     !text_equal(terminal, "dumb");
-}
-
-/* Return: 0, or -ENOMEM with nothing to free. */
-static int run_writer(struct report report, void (*write)(const struct report *report),
-		      struct rendering *ret)
-{
-	report.out = open_memstream(&ret->bytes, &ret->size);
-	if (!report.out)
-		return -ENOMEM;
-	/* JSON is written a token at a time, and ZeroMQ's threads would make each take a lock. */
-	__fsetlocking(report.out, FSETLOCKING_BYCALLER);
-	write(&report);
-	report.arena->failed |= ferror(report.out);
-	if (!fclose(report.out) && !report.arena->failed)
-		return 0;
-	free(take_ptr(ret->bytes));
-	return -ENOMEM;
-}
-
-const char *report_nested(const struct report *report, void (*write)(const struct report *report))
-{
-	struct report plain = *report;
-	struct rendering part = { 0 };
-
-	plain.width = WIDTH_DEFAULT;
-	plain.has_colour = false;
-	report->arena->failed |= run_writer(plain, write, &part) != 0;
-
-	const char *text = arena_printf(report->arena, "%s", part.bytes ?: "");
-
-	free(part.bytes);
-	return text;
 }
 
 static int render(struct report report, struct error *err, struct rendering *ret)
@@ -166,7 +125,7 @@ static int render(struct report report, struct error *err, struct rendering *ret
 	ret->media_type = format->media_type;
 	ret->extension = format->extension;
 	report.arena = &arena;
-	if (run_writer(report, format->write, ret))
+	if (report_run_writer(report, format->write, &ret->bytes, &ret->size))
 		return error_set(err, -ENOMEM, "cannot make the report");
 	if (ret->size || format->write == text_write)
 		return 0;
@@ -180,9 +139,10 @@ static int render(struct report report, struct error *err, struct rendering *ret
 int report_render(const struct capture *capture, const struct verdict *verdict,
 		  const struct report_options *options, struct error *err, struct rendering *ret)
 {
-	struct report report = {
-		.capture = capture, .verdict = verdict, .options = options, .width = WIDTH_DEFAULT
-	};
+	struct report report = { .capture = capture,
+				 .verdict = verdict,
+				 .options = options,
+				 .width = REPORT_WIDTH_DEFAULT };
 
 	return render(report, err, ret);
 }
@@ -196,31 +156,18 @@ static int print(const char *bytes, size_t size, struct error *err)
 					    : 0;
 }
 
-const char *report_digest(const struct capture *capture, const struct verdict *verdict,
-			  const struct profile *profile, struct arena *arena)
-{
-	struct report_options options = { .profile = profile };
-	struct report report = {
-		.capture = capture, .verdict = verdict, .options = &options, .arena = arena
-	};
-
-	return report_nested(&report, digest_write);
-}
-
 int report_summary(const struct summary *summary, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(REPORT_BYTES_MAX);
 	struct report_options options = { .summary = summary };
 	struct report report = { .options = &options, .arena = &arena };
-	struct rendering rendering = { 0 };
+	_cleanup_(freep) char *bytes = NULL;
+	size_t size;
 
 	fit_terminal(&report);
-	if (run_writer(report, text_write_summary, &rendering))
+	if (report_run_writer(report, text_write_summary, &bytes, &size))
 		return error_set(err, -ENOMEM, "cannot show the summary");
-
-	_cleanup_(freep) char *bytes = rendering.bytes;
-
-	return print(bytes, rendering.size, err);
+	return print(bytes, size, err);
 }
 
 /* The report is made whole first, so that a failure leaves no half of one behind. */

@@ -3,26 +3,12 @@
 #pragma once
 
 #include "coordinator/analysis/verdict.h"
-#include "coordinator/report/summary.h"
+#include "coordinator/report/options.h"
 
 #define REPORT_FORMATS_HELP \
 	"text (the default), json, markdown, html, folded, svg, pprof or chrometrace"
 
 #define REPORT_GPU_FORMATS_HELP "text (the default), json, folded or chrometrace"
-
-struct profile;
-
-struct report_options {
-	const char *format;	       /* as --format names it */
-	const char *output;	       /* a path, or NULL for standard output */
-	const char *saved_as;	       /* where the capture is, for the last line; or NULL */
-	const struct summary *summary; /* a model's, or NULL */
-	bool tree;		       /* the merged stacks, below the verdict */
-	bool all_frames;	       /* fold no interpreter or library frames away */
-	bool has_rank; /* the threads of @rank and of its children, instead of the verdict */
-	uint32_t rank;
-	const struct profile *profile; /* for `hangdx gpu`: this instead of the verdict */
-};
 
 /** Check --format before any work is done. Return: 0, or -EINVAL with the formats in @err. */
 int report_check_format(const char *format, struct error *err);
@@ -32,11 +18,6 @@ int report_check_gpu_format(const char *format, struct error *err);
 
 /** True if the format, which has been checked, has a place for a model's summary. */
 bool report_takes_summary(const char *format);
-
-/** The evidence, or @profile unless that is NULL, as a model is told it: in @arena, where a failure
- * shows. */
-const char *report_digest(const struct capture *capture, const struct verdict *verdict,
-			  const struct profile *profile, struct arena *arena);
 
 /** Print @summary, below text that is on standard output already. */
 int report_summary(const struct summary *summary, struct error *err);

@@ -7,15 +7,15 @@
 
 #define CELL_WIDTH_MAX 48 /* except in the last column */
 
-void add_row(struct table *table, struct row row)
+void table_add(struct table *table, struct table_row row)
 {
-	struct row *added = arena_append(&table->arena, table->rows, table->row_count);
+	struct table_row *added = arena_append(&table->arena, table->rows, table->row_count);
 
 	if (added)
 		*added = row;
 }
 
-void print_table(const struct table *table)
+void table_print(const struct table *table)
 {
 	unsigned int widths[TABLE_COLUMNS_MAX] = { 0 };
 

@@ -6,19 +6,19 @@
 
 #define TABLE_COLUMNS_MAX 8
 
-struct row {
+struct table_row {
 	const char *cells[TABLE_COLUMNS_MAX]; /* up to the first NULL */
 };
 
 struct table {
 	struct arena arena;
-	struct row *rows;
+	struct table_row *rows;
 	uint32_t row_count;
 };
 
-void add_row(struct table *table, struct row row);
+void table_add(struct table *table, struct table_row row);
 
-#define ADD_ROW(table, ...) add_row(table, (struct row){ { __VA_ARGS__ } })
+#define TABLE_ADD(table, ...) table_add(table, (struct table_row){ { __VA_ARGS__ } })
 
 /** A long cell pushes the rest of its row along. It is not cut, since it may be a name to copy. */
-void print_table(const struct table *table);
+void table_print(const struct table *table);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "coordinator/report/chronicle.h"
 #include "coordinator/report/json.h"
+#include "coordinator/report/report.h"
 
 #define SLACK_REPORT_BYTES_MAX                                            \
 	3500 /* Slack splits a longer message, and its code block with it \

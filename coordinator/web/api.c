@@ -3,17 +3,16 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
-#include "coordinator/cli/options.h"
 #include "coordinator/report/chronicle.h"
 #include "coordinator/report/json.h"
 #include "coordinator/report/listing.h"
+#include "coordinator/report/report.h"
 #include "coordinator/web/metrics.h"
 #include "protocol/capture_file.h"
-
-#define HISTORY_LIMIT_DEFAULT 100
 
 static int give(struct product *product, const char *media_type, const void *bytes, size_t size)
 {
@@ -43,18 +42,13 @@ static int write_capture(const struct capture *capture, int fd, struct error *er
 	return failure ? error_set(err, failure, "cannot hold the capture") : 0;
 }
 
-static int give_report(const struct answer *answer, const struct parameters *parameters,
+static int give_report(const struct answer *answer, const struct report_options *options,
 		       struct product *product)
 {
-	struct report_options options = { .format = parameters->format ?: "json",
-					  .tree = parameters->tree,
-					  .all_frames = parameters->all_frames,
-					  .has_rank = parameters->has_rank,
-					  .rank = parameters->rank };
 	struct rendering made = { .media_type = "application/octet-stream", .extension = "hdx" };
-	int failure = text_equal(options.format, "hdx")
+	int failure = text_equal(options->format, "hdx")
 			      ? write_capture(answer->capture, product->body_fd, &product->error)
-			      : report_render(answer->capture, answer->verdict, &options,
+			      : report_render(answer->capture, answer->verdict, options,
 					      &product->error, &made);
 	_cleanup_(freep) char *bytes = made.bytes;
 
@@ -112,7 +106,7 @@ static int get_history(struct api *api, const struct parameters *given, struct p
 {
 	_cleanup_(answer_deinit) struct answer answer = ANSWER_INIT;
 	struct history_filter filter = { .job = given->job,
-					 .limit = given->limit ?: HISTORY_LIMIT_DEFAULT,
+					 .limit = given->limit,
 					 .incidents_only = given->incidents };
 
 	return list_history(api, &filter, product, &answer)
@@ -158,7 +152,7 @@ static int post_snapshot(struct api *api, const struct parameters *given, struct
 	_cleanup_(answer_deinit) struct answer answer = ANSWER_INIT;
 	struct query query = { .kind = QUERY_CAPTURE,
 			       .selector = { .kind = SELECT_JOB, .job = given->job },
-			       .duration_ns = given->duration_ns ?: OPTIONS_DURATION_NS };
+			       .duration_ns = given->duration_ns };
 
 	if (!given->job)
 		return error_say(&product->error, -EINVAL, "give the parameter job");
@@ -190,7 +184,7 @@ static int get_capture(struct api *api, const struct parameters *given, struct p
 		return product->error.code;
 	if (analysis_judge(answer.capture, &answer.verdict))
 		return error_set(&product->error, -ENOMEM, "cannot judge the capture");
-	return give_report(&answer, given, product);
+	return give_report(&answer, &given->report, product);
 }
 
 static bool has_rank(const struct capture *capture, uint32_t rank)
@@ -210,7 +204,8 @@ static int get_stacks(struct api *api, const struct parameters *given, struct pr
 					     .job = given->job,
 					     .pid = given->pid } };
 
-	if (given->pid ? given->job || given->has_rank : !given->job || !given->has_rank)
+	if (given->pid ? given->job || given->report.has_rank
+		       : !given->job || !given->report.has_rank)
 		return error_say(&product->error, -EINVAL, "give job and rank, or else pid");
 	if (given->host && !route->coordinator && !route->via.via)
 		return error_say(&product->error, -EINVAL,
@@ -218,10 +213,10 @@ static int get_stacks(struct api *api, const struct parameters *given, struct pr
 	route->host = given->host;
 	if (consult(api, query, product, &answer))
 		return product->error.code;
-	if (given->has_rank && !has_rank(answer.capture, given->rank))
+	if (given->report.has_rank && !has_rank(answer.capture, given->report.rank))
 		return error_say(&product->error, -ENOENT, "no process of rank %u was seen",
-				 given->rank);
-	return give_report(&answer, given, product);
+				 given->report.rank);
+	return give_report(&answer, &given->report, product);
 }
 
 static int get_health(struct api *api, const struct parameters *given _unused_,
@@ -251,15 +246,18 @@ static int get_metrics(struct api *api, const struct parameters *given _unused_,
 }
 
 static const struct endpoint endpoints[] = {
-	{ "/api/v1/jobs", false, "", get_jobs },
-	{ "/api/v1/nodes", false, "", get_nodes },
-	{ "/api/v1/history", false, " job incidents limit ", get_history },
-	{ "/api/v1/snapshots", false, "", get_snapshots },
-	{ "/api/v1/snapshots", true, " job duration ", post_snapshot },
-	{ "/api/v1/captures/", false, " format rank tree all_frames ", get_capture },
-	{ "/api/v1/stacks", false, " job rank host pid format all_frames ", get_stacks },
-	{ "/metrics", false, "", get_metrics },
-	{ "/healthz", false, "", get_health },
+	{ "/api/v1/jobs", false, { NULL }, get_jobs },
+	{ "/api/v1/nodes", false, { NULL }, get_nodes },
+	{ "/api/v1/history", false, { "job", "incidents", "limit" }, get_history },
+	{ "/api/v1/snapshots", false, { NULL }, get_snapshots },
+	{ "/api/v1/snapshots", true, { "job", "duration" }, post_snapshot },
+	{ "/api/v1/captures/", false, { "format", "rank", "tree", "all_frames" }, get_capture },
+	{ "/api/v1/stacks",
+	  false,
+	  { "job", "rank", "host", "pid", "format", "all_frames" },
+	  get_stacks },
+	{ "/metrics", false, { NULL }, get_metrics },
+	{ "/healthz", false, { NULL }, get_health },
 };
 
 int api_find(const char *path, bool is_post, const struct endpoint **ret)
@@ -276,76 +274,4 @@ int api_find(const char *path, bool is_post, const struct endpoint **ret)
 		failure = -ENOTSUP;
 	}
 	return failure;
-}
-
-static int parse_number(const char *text, uint32_t least, uint32_t most, struct error *err,
-			uint32_t *ret)
-{
-	uint64_t number;
-
-	if (text_to_number(text, most, &number) || number < least)
-		return error_say(err, -EINVAL, "expected a number from %u to %u", least, most);
-	*ret = number;
-	return 0;
-}
-
-static int parse_switch(const char *text, struct error *err, bool *ret)
-{
-	*ret = text_equal(text, "1") || text_equal(text, "true");
-	return *ret || text_equal(text, "0") || text_equal(text, "false")
-		       ? 0
-		       : error_say(err, -EINVAL, "expected 1 or 0");
-}
-
-static int parse_duration(const char *text, struct error *err, int64_t *ret)
-{
-	if (flag_duration(text, err, ret))
-		return -EINVAL;
-	return *ret && *ret <= API_DURATION_MAX_NS
-		       ? 0
-		       : error_say(err, -EINVAL,
-				   "expected a time above 0, and at most %" PRId64 "s",
-				   API_DURATION_MAX_NS / NS_PER_S);
-}
-
-static int parse_value(const char *name, const char *value, struct error *err,
-		       struct parameters *ret)
-{
-	if (!text_is_plain(value, strlen(value)))
-		return error_say(err, -EINVAL, "expected UTF-8 with no control character");
-	if (text_equal(name, "job"))
-		return flag_text(value, err, &ret->job);
-	if (text_equal(name, "host"))
-		return flag_text(value, err, &ret->host);
-	if (text_equal(name, "format"))
-		return flag_text(value, err, &ret->format);
-	if (text_equal(name, "pid"))
-		return flag_pid(value, err, &ret->pid);
-	if (text_equal(name, "duration"))
-		return parse_duration(value, err, &ret->duration_ns);
-	if (text_equal(name, "limit"))
-		return parse_number(value, 1, HISTORY_ENTRIES_MAX, err, &ret->limit);
-	if (text_equal(name, "tree"))
-		return parse_switch(value, err, &ret->tree);
-	if (text_equal(name, "all_frames"))
-		return parse_switch(value, err, &ret->all_frames);
-	if (text_equal(name, "incidents"))
-		return parse_switch(value, err, &ret->incidents);
-	ret->has_rank = true;
-	return parse_number(value, 0, RANKS_MAX - 1, err, &ret->rank);
-}
-
-int api_parse(const struct endpoint *endpoint, const char *name, const char *value,
-	      struct error *err, struct parameters *parameters)
-{
-	char word[PRODUCT_NAME_MAX];
-	struct error cause = { 0 };
-
-	if (snprintf(word, sizeof(word), " %s ", name) >= (int)sizeof(word) || strchr(name, ' ') ||
-	    !strstr(endpoint->parameters, word))
-		return error_say(err, -EINVAL, "there is no parameter \"%.40s\"; this takes (%s)",
-				 name, *endpoint->parameters ? endpoint->parameters : "none");
-	if (parse_value(name, value, &cause, parameters))
-		return error_say(err, -EINVAL, "%s: %s", name, cause.message);
-	return 0;
 }

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "coordinator/report/assets.h"
+#include "coordinator/report/html/assets.h"
 
 #define OWN(name) ASSET_FILE("coordinator/web/assets/" name)
 

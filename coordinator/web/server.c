@@ -173,13 +173,14 @@ static void on_done(void *context, const struct product *product)
 static int read_parameters(struct call *call, const struct evhttp_uri *uri, struct error *err)
 {
 	const char *query = evhttp_uri_get_query(uri) ?: "";
-	struct evkeyval *pair;
 
 	if (strstr(query, "%00") || evhttp_parse_query_str(query, &call->pairs))
 		return error_say(err, -EINVAL, "expected parameters as name=value&name=value");
-	TAILQ_FOREACH(pair, &call->pairs, next)
-	if (api_parse(call->endpoint, pair->key, pair->value, err, &call->parameters))
-		return -EINVAL;
+	parameters_init(&call->parameters);
+	for (struct evkeyval *pair = TAILQ_FIRST(&call->pairs); pair; pair = TAILQ_NEXT(pair, next))
+		if (parameters_set(&call->parameters, call->endpoint->parameters, pair->key,
+				   pair->value, err))
+			return -EINVAL;
 	call->parameters.tail = evhttp_uri_get_path(uri) + strlen(call->endpoint->path);
 	return 0;
 }

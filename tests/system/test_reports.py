@@ -218,6 +218,12 @@ def test_the_answer_is_labelled_and_cannot_pass_for_the_verdict(capture, model):
     assert quoted[-1] == "  | (cut short)"
 
 
+def test_a_reasoning_models_thoughts_are_left_out(capture, model):
+    model.body = completion(f"<think>{'Hm. ' * 2000}</think>\n\nRank 2 is stuck.")
+    report = json.loads(summarize(capture, model, "--json").stdout)
+    assert report["model_summary"]["text"] == "Rank 2 is stuck.\n"
+
+
 def test_other_formats_hold_the_summary_beside_the_same_verdict(capture, model):
     report = json.loads(summarize(capture, model, "--json").stdout)
     assert report.pop("model_summary") == {"model": "mock-1", "text": "Rank 2 is stuck.\n"}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "coordinator/report/lineup.h"
+#include "coordinator/report/html/lineup.h"
 
 #include "base/array.h"
 #include "base/hash.h"

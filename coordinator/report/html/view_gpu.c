@@ -5,8 +5,8 @@
 #include "base/array.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/profile.h"
+#include "coordinator/report/html/view.h"
 #include "coordinator/report/label.h"
-#include "coordinator/report/view.h"
 
 #define GPU_ROWS_MAX 100
 #define GPU_RANKS_MAX 16

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
-#include "coordinator/report/view.h"
+#include "coordinator/report/html/view.h"
 
 #include <sys/param.h>
 
 #include "coordinator/analysis/absence.h"
 #include "coordinator/analysis/group.h"
 #include "coordinator/report/flame.h"
+#include "coordinator/report/html/lineup.h"
 #include "coordinator/report/label.h"
-#include "coordinator/report/lineup.h"
+#include "coordinator/report/summary.h"
 
 #define FLAME_BOXES_MAX 20000 /* and as many again that lead to a culprit */
 #define LINEUPS_MAX 48

@@ -3,9 +3,9 @@
  * The report as one file that needs no network. The view travels gzipped and in base64, so nothing
  * of a job's can end the element that holds it.
  */
-#include "coordinator/report/assets.h"
 #include "coordinator/report/format.h"
 #include "coordinator/report/gzip.h"
+#include "coordinator/report/html/assets.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/markup.h"
 

@@ -10,9 +10,9 @@
 #include "coordinator/analysis/merge.h"
 #include "coordinator/report/flame.h"
 #include "coordinator/report/gpu.h"
+#include "coordinator/report/html/view.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/pick.h"
-#include "coordinator/report/view.h"
 
 /* Before compression. Past the first no further rank is exact; past the second none adds a look. */
 #define EXACT_BYTES_MAX (4 << 20)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include "coordinator/report/assets.h"
+#include "coordinator/report/html/assets.h"
 
-#define OWN(name) ASSET_FILE("coordinator/report/assets/" name)
+#define OWN(name) ASSET_FILE("coordinator/report/html/assets/" name)
 
 ASSET_DEFINE(asset_report_style, OWN("base.css") OWN("report.css"));
 /* clang-format off */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Unpack the view that html.c put in this file. If that fails, the plain verdict stays.
+// Unpack the view that file.c put in this file. If that fails, the plain verdict stays.
 
 async function openFile() {
   const text = atob(document.getElementById("view").textContent);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* What a language model is told of a capture, most telling first. */
+#pragma once
+
+#include "coordinator/analysis/verdict.h"
+
+struct profile;
+
+/** The evidence, or @profile unless that is NULL: in @arena, where a failure shows. */
+const char *digest_make(const struct capture *capture, const struct verdict *verdict,
+			const struct profile *profile, struct arena *arena);

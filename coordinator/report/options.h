@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* What a report is asked to hold. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct profile;
+struct summary;
+
+struct report_options {
+	const char *format;	       /* as --format names it */
+	const char *output;	       /* a path, or NULL for standard output */
+	const char *saved_as;	       /* where the capture is, for the last line; or NULL */
+	const struct summary *summary; /* a model's, or NULL */
+	bool tree;		       /* the merged stacks, below the verdict */
+	bool all_frames;	       /* fold no interpreter or library frames away */
+	bool has_rank; /* the threads of @rank and of its children, instead of the verdict */
+	uint32_t rank;
+	const struct profile *profile; /* for `hangdx gpu`: this instead of the verdict */
+};
+
+/** For struct flag: a rank, into a struct report_options. */
+int report_flag_rank(const char *text, struct error *err, void *value);
