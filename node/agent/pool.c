@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/pool.h"
 
-#include <fcntl.h>
-
-#include "base/file.h"
+#include "node/process/procfs.h"
 #include "protocol/stream.h"
 
 #define WORKERS_RESERVED 8 /* for reads that never block */
@@ -11,7 +9,6 @@
 #define IDLE_MAX_NS (600 * NS_PER_S)
 #define IDLE_TICK_MS 10000
 #define PROGRESS_CPU_NS NS_PER_MS
-#define PROC_PATH_MAX 64
 
 enum worker_state {
 	WORKER_ABSENT,
@@ -53,17 +50,16 @@ uint32_t worker_reading(const struct worker *worker)
 
 static bool is_runnable(uint32_t pid)
 {
-	char path[PROC_PATH_MAX], text[256];
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	struct procfs_stat stat;
 
-	snprintf(path, sizeof(path), "/proc/%u/stat", pid);
-	file_read_start(AT_FDCWD, path, text, sizeof(text));
-	return strstr(text, ") R ");
+	return !procfs_read_stat(proc_fd, 0, &stat) && stat.state == 'R';
 }
 
 static bool has_run(struct worker *worker)
 {
 	uint32_t pid = worker->pool->spawner->slots[index_of(worker)].pid;
-	char path[PROC_PATH_MAX], children[256];
+	char children[256];
 	struct timespec used;
 	clockid_t clock;
 
@@ -74,8 +70,10 @@ static bool has_run(struct worker *worker)
 		worker->cpu_ns = used.tv_sec * NS_PER_S + used.tv_nsec;
 		return true;
 	}
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/children", pid, pid);
-	file_read_start(AT_FDCWD, path, children, sizeof(children));
+
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+
+	procfs_read(proc_fd, pid, "children", children, sizeof(children));
 	for (char *at = children; (pid = strtoul(at, &at, 10));) {
 		if (is_runnable(pid))
 			return true;

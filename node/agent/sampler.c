@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "node/agent/sources.h"
-#include "node/discover/health.h"
+#include "node/process/health.h"
 #include "node/process/owner.h"
 #include "node/symbols/module.h"
 

@@ -8,11 +8,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 #include "node/process/target.h"
 
-#define STATUS_SIZE_MAX (1 << 20) /* it lists every group of the user */
-#define STAT_UTIME_FIELD 14
-#define TASK_PATH_MAX 64
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 static const char *value_of(const char *text, const char *key)
@@ -20,11 +18,6 @@ static const char *value_of(const char *text, const char *key)
 	const char *found = strstr(text, key);
 
 	return found ? found + strlen(key) : "";
-}
-
-static uint64_t number_of(const char *text, const char *key)
-{
-	return strtoull(value_of(text, key), NULL, 10);
 }
 
 static enum thread_state state_of(char letter)
@@ -38,52 +31,34 @@ static enum thread_state state_of(char letter)
 	return (unsigned char)letter < ARRAY_SIZE(states) ? states[(unsigned char)letter] : 0;
 }
 
-static ssize_t read_task_file(int tasks_fd, uint32_t tid, const char *name, char *text, size_t size)
-{
-	char path[TASK_PATH_MAX];
-
-	snprintf(path, sizeof(path), "%u/%s", tid, name);
-	return file_read_start(tasks_fd, path, text, size);
-}
-
 /* `schedstat` counts nanoseconds, but a kernel may lack it; `stat` counts ticks of 10 ms. */
-static uint64_t thread_cpu_us(int tasks_fd, uint32_t tid)
+static uint64_t thread_cpu_us(int proc_fd, uint32_t tid)
 {
-	char text[1024];
+	struct procfs_stat stat;
+	char text[128];
 
-	if (read_task_file(tasks_fd, tid, "schedstat", text, sizeof(text)) > 0 && text[0] != '0')
+	if (procfs_read(proc_fd, tid, "schedstat", text, sizeof(text)) > 0 && text[0] != '0')
 		return strtoull(text, NULL, 10) / NS_PER_US;
-	read_task_file(tasks_fd, tid, "stat", text, sizeof(text));
-
-	char *at = strrchr(text, ')');
-	for (int field = 2; at && field < STAT_UTIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
+	if (procfs_read_stat(proc_fd, tid, &stat))
 		return 0;
-
-	uint64_t ticks = strtoull(at, &at, 10);
-	return (ticks + strtoull(at, NULL, 10)) * (NS_PER_S / NS_PER_US) / sysconf(_SC_CLK_TCK);
+	return stat.cpu_ticks * (NS_PER_S / NS_PER_US) / sysconf(_SC_CLK_TCK);
 }
 
-static bool read_thread(int tasks_fd, struct arena *arena, struct thread *thread)
+static bool read_thread(int proc_fd, struct arena *arena, struct thread *thread)
 {
-	_cleanup_(freep) char *status = NULL;
-	char path[TASK_PATH_MAX];
+	struct procfs_status status;
 
-	snprintf(path, sizeof(path), "%u/status", thread->tid);
 	thread->activity = arena_new(arena, struct activity, 1);
-	if (!thread->activity || file_read(tasks_fd, path, STATUS_SIZE_MAX, &status, NULL))
+	if (!thread->activity || procfs_read_status(proc_fd, thread->tid, &status))
 		return false;
-
-	const char *name = value_of(status, "Name:\t");
 	*thread->activity = (struct activity){
-		.name = arena_text(arena, name, strcspn(name, "\n")),
+		.name = arena_text(arena, status.name, strlen(status.name)),
 		.python_name = "",
 		.wait = { .verb = "", .object = "" },
 	};
-	thread->state = state_of(*value_of(status, "\nState:\t"));
-	thread->switches = number_of(status, "\nvoluntary_ctxt_switches:");
-	thread->cpu_us = thread_cpu_us(tasks_fd, thread->tid);
+	thread->state = state_of(status.state);
+	thread->switches = status.sleeps;
+	thread->cpu_us = thread_cpu_us(proc_fd, thread->tid);
 	return true;
 }
 
@@ -94,16 +69,15 @@ static int compare_threads(const void *a, const void *b)
 
 static int list_threads(const struct evidence_context *context)
 {
-	_cleanup_(closep) int fd = openat(context->target->proc_fd, "task", O_RDONLY | O_CLOEXEC);
-	_cleanup_(closedirp) DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+	int proc_fd = context->target->proc_fd;
+	_cleanup_(closedirp) DIR *tasks = procfs_list(proc_fd, "task");
 	struct sample *sample = context->sample;
 
 	if (!tasks)
 		return error_code(-errno);
-	take_fd(&fd);
 	/* The kernel lists the main thread first, even if it has exited before the others. */
-	for (const struct dirent *entry; (entry = readdir(tasks));) {
-		struct thread thread = { .tid = strtoul(entry->d_name, NULL, 10) };
+	for (uint32_t tid; procfs_next_number(tasks, &tid);) {
+		struct thread thread = { .tid = tid };
 
 		if (sample->thread_count == SAMPLE_THREADS_MAX) {
 			sample_add_gap(sample, context->arena,
@@ -112,7 +86,7 @@ static int list_threads(const struct evidence_context *context)
 				       NULL);
 			break;
 		}
-		if (!thread.tid || !read_thread(dirfd(tasks), context->arena, &thread))
+		if (!read_thread(proc_fd, context->arena, &thread))
 			continue;
 
 		struct thread *added =
@@ -161,8 +135,8 @@ static void read_counters(const struct target *target, struct sample *sample)
 	if (!clock_getcpuclockid(target->pid, &clock) && !clock_gettime(clock, &used))
 		sample->cpu_us = (used.tv_sec * NS_PER_S + used.tv_nsec) / NS_PER_US;
 	file_read_start(target->proc_fd, "io", io, sizeof(io));
-	sample->read_bytes = number_of(io, "rchar:");
-	sample->written_bytes = number_of(io, "wchar:");
+	sample->read_bytes = procfs_number_after(io, "rchar:");
+	sample->written_bytes = procfs_number_after(io, "wchar:");
 }
 
 static int gather(void *state _unused_, const struct evidence_context *context, struct error *err)

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "node/agent/sampler.h"
 #include "node/discover/discover.h"
-#include "node/discover/health.h"
+#include "node/process/health.h"
 #include "node/watch/lookout.h"
 
 #define DICTIONARY_BYTES_MAX (256 << 20)

@@ -60,14 +60,21 @@ bool layout_read_state(const struct flight_layout *layout, struct stl_object *re
 	       (status_count || !ret->issued) && !recorder->bytes.failed;
 }
 
-bool layout_any_fits(struct stl_object *recorder)
+bool layout_any_fits(struct stl_object *recorder, struct ring_state *ret)
 {
-	struct ring_state state;
-
 	for_each_item(layout, flight_layouts, flight_layout_count)
-		if (layout_read_state(layout, recorder, &state) && state.enabled)
+		if (layout_read_state(layout, recorder, ret) && ret->enabled)
 			return true;
 	return false;
+}
+
+bool layout_peek(struct target *target, uint64_t address, struct ring_state *ret)
+{
+	uint8_t buffer[LAYOUT_RECORDER_SIZE];
+	struct stl_object recorder;
+
+	return !stl_load(target, address, sizeof(buffer), buffer, &recorder) &&
+	       layout_any_fits(&recorder, ret);
 }
 
 /* The dimensions and the types of one side of an operation. */

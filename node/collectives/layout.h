@@ -61,8 +61,11 @@ static inline size_t layout_recorder_offset(uint16_t member)
 bool layout_read_state(const struct flight_layout *layout, struct stl_object *recorder,
 		       struct ring_state *ret);
 
-/** True if @recorder is on, in any release. One that is off has too plain a shape to tell. */
-bool layout_any_fits(struct stl_object *recorder);
+/** The same in any release, for a recorder that is on. One that is off has too plain a shape. */
+bool layout_any_fits(struct stl_object *recorder, struct ring_state *ret);
+
+/** As layout_any_fits(), for what lies at @address. May block for ever. */
+bool layout_peek(struct target *target, uint64_t address, struct ring_state *ret);
 
 /** Fill all of @ret but its text. False unless @entry has the shape of one from @epoch. */
 bool layout_read_entry(const struct flight_layout *layout, struct stl_object *entry, uint64_t epoch,

@@ -62,29 +62,21 @@ static void look_up(const struct library *library, const struct loaded_module *m
 		add_variable(variables, symbol.address + REGISTRY_FIRST_NODE, true);
 }
 
-static bool is_recorder(struct target *target, uint64_t address)
-{
-	uint8_t buffer[LAYOUT_RECORDER_SIZE];
-	struct stl_object object;
-
-	return !stl_load(target, address, sizeof(buffer), buffer, &object) &&
-	       layout_any_fits(&object);
-}
-
 static void try_pointer(struct target *target, uint64_t address, uint64_t pointer,
 			struct library_variables *variables)
 {
 	uint8_t buffer[LAYOUT_RECORDER_SIZE];
 	struct stl_object object;
+	struct ring_state state;
 	struct stl_span key;
 
 	if (stl_load(target, pointer, sizeof(buffer), buffer, &object))
 		return;
-	if (layout_any_fits(&object))
+	if (layout_any_fits(&object, &state))
 		add_variable(variables, address, false);
 	else if (stl_string(&object, NODE_KEY, &key) && key.count &&
 		 key.count < LOCATE_BACKEND_MAX &&
-		 is_recorder(target, stl_word(&object, NODE_VALUE)))
+		 layout_peek(target, stl_word(&object, NODE_VALUE), &state))
 		add_variable(variables, address, true);
 }
 

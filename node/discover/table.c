@@ -1,86 +1,36 @@
 // SPDX-License-Identifier: MIT
 #include "node/discover/table.h"
 
-#include <fcntl.h>
-
 #include "base/array.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "node/process/procfs.h"
 
-/* From the kernel's include/linux/sched.h. */
-#define PF_FORKNOEXEC 0x40
-#define PF_KTHREAD 0x200000
-
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-	STAT_STATE = 3,
-	STAT_PARENT,
-	STAT_FLAGS = 9,
-	STAT_THREADS = 20,
-	STAT_START = 22,
-	STAT_RSS = 24
-};
-
-int proc_open(uint32_t pid)
+static int read_proc(uint32_t pid, bool skip_kernel, struct arena *arena, struct proc *ret)
 {
-	char path[32];
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	struct procfs_status status;
+	struct procfs_stat stat;
 
-	snprintf(path, sizeof(path), "/proc/%u", pid);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static int read_stat(uint32_t pid, struct arena *arena, struct proc *ret, bool *ret_is_kernel)
-{
-	uint64_t fields[STAT_RSS + 1];
-	char path[32], text[1024];
-
-	snprintf(path, sizeof(path), "/proc/%u/stat", pid);
-	file_read_start(AT_FDCWD, path, text, sizeof(text));
-
-	/* The name may hold anything, brackets and spaces included. */
-	char *name = strchr(text, '('), *end = strrchr(text, ')');
-
-	if (!name || !end || end < name || strlen(end) < sizeof(") S"))
+	/* The owner of the folder will not do for the real UID: it is the effective one. */
+	if (proc_fd < 0 || procfs_read_stat(proc_fd, 0, &stat) ||
+	    (skip_kernel && stat.is_kernel_thread) || procfs_read_status(proc_fd, 0, &status))
 		return -ESRCH;
-	char *at = end + strlen(") S");
-	for (int field = STAT_PARENT; field <= STAT_RSS; field++)
-		fields[field] = strtoull(at, &at, 10);
-
-	*ret_is_kernel = fields[STAT_FLAGS] & PF_KTHREAD;
 	*ret = (struct proc){
-		.name = arena_text(arena, name + 1, end - name - 1),
-		.start_ticks = fields[STAT_START],
-		.resident_pages = fields[STAT_RSS],
+		.name = arena_text(arena, stat.name, strlen(stat.name)),
+		.start_ticks = stat.start_ticks,
+		.resident_pages = stat.resident_pages,
 		.pid = pid,
-		.parent_pid = fields[STAT_PARENT],
-		.thread_count = fields[STAT_THREADS],
-		.main_thread_ended = end[2] == 'Z' || end[2] == 'X',
-		.forked = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+		.parent_pid = stat.parent_pid,
+		.uid = status.uid,
+		.thread_count = stat.thread_count,
+		.main_thread_ended = stat.state == 'Z' || stat.state == 'X',
+		.forked = stat.is_forked,
 	};
-	return 0;
-}
-
-/* The real UID. The owner of the folder will not do: it is the effective one. */
-static int read_owner(struct proc *proc)
-{
-	char path[32], text[512];
-
-	snprintf(path, sizeof(path), "/proc/%u/status", proc->pid);
-	file_read_start(AT_FDCWD, path, text, sizeof(text));
-
-	const char *group = strstr(text, "\nTgid:"), *uid = strstr(text, "\nUid:");
-
-	if (!group || !uid)
-		return -ESRCH;
-	proc->uid = strtoul(uid + strlen("\nUid:"), NULL, 10);
-	return strtoul(group + strlen("\nTgid:"), NULL, 10) == proc->pid ? 0 : -EINVAL;
+	return status.pid == pid ? 0 : -EINVAL;
 }
 
 int proc_read(uint32_t pid, struct arena *arena, struct proc *ret)
 {
-	bool is_kernel;
-
-	return read_stat(pid, arena, ret, &is_kernel) ?: read_owner(ret);
+	return read_proc(pid, false, arena, ret);
 }
 
 int proc_order(const struct proc *a, const struct proc *b)
@@ -132,21 +82,14 @@ static void link_relatives(struct table *table)
 int table_scan(struct table *table, struct error *err)
 {
 	_cleanup_(closedirp) DIR *folder = opendir("/proc");
-	const struct dirent *entry;
 
 	if (!folder)
 		return error_set(err, -errno, "cannot list the processes in /proc");
-	while ((entry = readdir(folder))) {
+	for (uint32_t pid; procfs_next_number(folder, &pid);) {
 		struct proc proc, *added;
-		bool is_kernel;
-		uint64_t pid;
 
-		if (text_to_number(entry->d_name, INT32_MAX, &pid) ||
-		    read_stat(pid, &table->arena, &proc, &is_kernel) || is_kernel ||
-		    read_owner(&proc))
-			continue;
-		added = arena_append(&table->arena, table->procs, table->count);
-		if (added)
+		if (!read_proc(pid, true, &table->arena, &proc) &&
+		    (added = arena_append(&table->arena, table->procs, table->count)))
 			*added = proc;
 	}
 	link_relatives(table);

@@ -44,9 +44,6 @@ struct proc *table_find(const struct table *table, uint32_t pid);
 /** Read one process, with no relatives. Return: 0, -ESRCH, or -EINVAL for a thread's ID. */
 int proc_read(uint32_t pid, struct arena *arena, struct proc *ret);
 
-/** Open /proc/@pid. Return: a descriptor, or -1. */
-int proc_open(uint32_t pid);
-
 /** The process after @proc in a walk of @top and all below it, parents first; or NULL. */
 struct proc *proc_next(const struct proc *proc, const struct proc *top);
 

@@ -6,12 +6,13 @@
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <xxhash.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "node/discover/live_environ.h"
 #include "node/process/owner.h"
+#include "node/process/procfs.h"
 
 #define ENVIRON_BYTES_MAX (8 << 20)
 #define ARGUMENT_BYTES_MAX 4096
@@ -41,48 +42,29 @@ bool proc_is_one_of(const struct proc *proc, const char *names)
 	       is_one_of(text_basename(proc->traits->program), names);
 }
 
-static DIR *open_threads(uint32_t pid)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	return opendir(path);
-}
-
-/* The next thread other than the main one, or 0. */
-static uint32_t next_thread(DIR *threads, uint32_t pid)
-{
-	const struct dirent *entry;
-	uint64_t tid;
-
-	while (threads && (entry = readdir(threads)))
-		if (!text_to_number(entry->d_name, INT32_MAX, &tid) && tid != pid)
-			return tid;
-	return 0;
-}
-
-/* Once the main thread has ended, only the others lead to the process's memory. */
 static uint32_t live_thread(const struct proc *proc)
 {
 	if (!proc->main_thread_ended)
 		return proc->pid;
 
-	_cleanup_(closedirp) DIR *threads = open_threads(proc->pid);
-	return next_thread(threads, proc->pid);
+	_cleanup_(closep) int proc_fd = procfs_open(proc->pid);
+
+	return procfs_other_thread(proc_fd, 0);
 }
 
-static void read_thread_names(uint32_t pid, struct traits *traits)
+static void read_thread_names(int dir_fd, uint32_t pid, struct traits *traits)
 {
-	_cleanup_(closedirp) DIR *threads = open_threads(pid);
+	_cleanup_(closedirp) DIR *threads = procfs_list(dir_fd, "task");
+	uint32_t tid;
 
-	for (int seen = 0; seen < THREADS_NAMED_MAX && !traits->communicates; seen++) {
-		uint32_t tid = next_thread(threads, pid);
-		char path[32], name[32];
+	for (int seen = 0;
+	     seen < THREADS_NAMED_MAX && !traits->communicates && procfs_next_number(threads, &tid);
+	     seen++) {
+		char name[32];
 
-		if (!tid)
-			return;
-		snprintf(path, sizeof(path), "%u/comm", tid);
-		file_read_start(dirfd(threads), path, name, sizeof(name));
+		if (tid == pid)
+			continue;
+		procfs_read(dir_fd, tid, "comm", name, sizeof(name));
 		name[strcspn(name, "\n")] = '\0';
 		traits->communicates |= is_one_of(name, GROUP_THREADS);
 		traits->serves_store |= is_one_of(name, STORE_THREADS);
@@ -137,7 +119,7 @@ static void read_option(const char *argument, const char *next, struct traits *t
 		return;
 	snprintf(name, sizeof(name), "%.*s", (int)(equals - argument), argument);
 	if (is_one_of(name, RENDEZVOUS_OPTIONS) && !variables_is_loopback(value))
-		traits->rendezvous = XXH3_64bits(value, strlen(value)) | 1;
+		traits->rendezvous = hash_text(0, value) | 1;
 	if (is_one_of(name, TENSOR_PARALLEL_OPTIONS) && !text_to_number(value, RANKS_MAX, &number))
 		traits->tensor_parallel = number;
 }
@@ -216,7 +198,7 @@ static uint64_t read_pod_namespace(int dir_fd)
 		return 0;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	file_read_start(AT_FDCWD, path, name, sizeof(name));
-	return XXH3_64bits(name, strlen(name));
+	return hash_text(0, name);
 }
 
 static void read_namespaces(int dir_fd, struct traits *traits)
@@ -254,7 +236,7 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 		return;
 
 	uint32_t tid = live_thread(proc);
-	_cleanup_(closep) int dir_fd = proc_open(tid);
+	_cleanup_(closep) int dir_fd = procfs_open(tid);
 	struct traits *traits = arena_new(arena, struct traits, 1);
 
 	if (dir_fd < 0 || !traits)
@@ -282,5 +264,5 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 	}
 	if (depth == TRAITS_ALL && proc->thread_count > 1 &&
 	    (is_python || traits->variables.values[VAR_RANK]))
-		read_thread_names(proc->pid, traits);
+		read_thread_names(dir_fd, proc->pid, traits);
 }

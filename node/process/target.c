@@ -13,9 +13,8 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 
-#define STATUS_SIZE_MAX (1 << 20) /* it lists every group of the user */
-#define STAT_START_FIELD 22
 #define PROC_PATH_MAX 64
 
 struct tid_pair {
@@ -23,74 +22,39 @@ struct tid_pair {
 	uint32_t inner;
 };
 
-static int read_start_ticks(int proc_fd, uint64_t *ret)
-{
-	char text[1024];
-	ssize_t length = file_read_start(proc_fd, "stat", text, sizeof(text));
-	const char *at = length < 0 ? NULL : strrchr(text, ')');
-
-	for (int field = 2; at && field < STAT_START_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
-		return length < 0 ? length : -EBADMSG;
-	*ret = strtoull(at, NULL, 10);
-	return 0;
-}
-
-static uint32_t first_number(const char *status, const char *key)
-{
-	const char *line = strstr(status, key);
-
-	return line ? strtoul(line + strlen(key), NULL, 10) : UINT32_MAX;
-}
-
-/* The NSpid line has one ID for each namespace, from ours inwards. Return: how many. */
-static int innermost_id(const char *status, uint32_t *ret)
-{
-	const char *line = strstr(status, "\nNSpid:");
-	int levels = 0;
-
-	for (char *at = line ? strchr(line, '\t') : NULL; at && *at == '\t'; levels++)
-		*ret = strtoul(at + 1, &at, 10);
-	return levels;
-}
-
 static int read_identity(struct target *target)
 {
-	_cleanup_(freep) char *status = NULL;
-	uint32_t inner;
-	int result = read_start_ticks(target->proc_fd, &target->start_ticks);
+	struct procfs_status status;
+	struct procfs_stat stat;
+	int result = procfs_read_stat(target->proc_fd, 0, &stat)
+			     ?: procfs_read_status(target->proc_fd, 0, &status);
 
-	result = result ?: file_read(target->proc_fd, "status", STATUS_SIZE_MAX, &status, NULL);
 	if (result)
 		return result;
-	target->uid = first_number(status, "\nUid:");
-	target->gid = first_number(status, "\nGid:");
-	target->in_pid_namespace = innermost_id(status, &inner) > 1;
+	target->start_ticks = stat.start_ticks;
+	target->uid = status.uid;
+	target->gid = status.gid;
+	target->in_pid_namespace = status.id_count > 1;
 	return 0;
 }
 
 int target_create(uint32_t pid, uint64_t start_ticks, struct error *err, struct target **ret)
 {
 	_cleanup_(target_destroyp) struct target *target = calloc(1, sizeof(*target));
-	char path[PROC_PATH_MAX];
 
 	if (!target)
 		return error_set(err, -ENOMEM, "cannot open process %u", pid);
-	snprintf(path, sizeof(path), "/proc/%u", pid);
 	target->pid = pid;
-	target->proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	target->proc_fd = procfs_open(pid);
 	target->live_tid = pid;
 	target->live_fd = target->proc_fd;
 
-	int result = target->proc_fd < 0 ? -errno : read_identity(target);
+	int result = target->proc_fd < 0 ? target->proc_fd : read_identity(target);
 
-	if (result == -ENOENT || result == -ESRCH ||
-	    (!result && start_ticks && start_ticks != target->start_ticks))
+	if (result == -ESRCH || (!result && start_ticks && start_ticks != target->start_ticks))
 		return error_say(err, -ESRCH, "process %u has exited", pid);
 	if (result)
-		return error_set(err, result == -EACCES ? -EPERM : result, "cannot open process %u",
-				 pid);
+		return error_set(err, result, "cannot open process %u", pid);
 	*ret = take_ptr(target);
 	return 0;
 }
@@ -107,40 +71,18 @@ void target_destroy(struct target *target)
 	free(target);
 }
 
-static DIR *open_threads(const struct target *target)
-{
-	_cleanup_(closep) int fd = openat(target->proc_fd, "task", O_RDONLY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-
-	if (folder)
-		take_fd(&fd);
-	return folder;
-}
-
 static bool switch_live_thread(struct target *target)
 {
-	_cleanup_(closedirp) DIR *folder = open_threads(target);
-	char path[PROC_PATH_MAX];
+	uint32_t tid = procfs_other_thread(target->proc_fd, target->live_tid);
+	int fd = tid ? procfs_open(tid) : -ESRCH; /* unlike task/TID, this has map_files */
 
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		uint32_t tid = strtoul(entry->d_name, NULL, 10);
-
-		if (!tid || tid == target->pid || tid == target->live_tid)
-			continue;
-		/* Unlike task/TID, this has map_files. */
-		snprintf(path, sizeof(path), "/proc/%u", tid);
-
-		int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-		if (fd < 0)
-			continue;
-		if (target->live_fd != target->proc_fd)
-			close(target->live_fd);
-		target->live_tid = tid;
-		target->live_fd = fd;
-		return true;
-	}
-	return false;
+	if (fd < 0)
+		return false;
+	if (target->live_fd != target->proc_fd)
+		close(target->live_fd);
+	target->live_tid = tid;
+	target->live_fd = fd;
+	return true;
 }
 
 static bool is_data_file(const struct mapping *mapping)
@@ -314,27 +256,14 @@ int target_open_mapping(const struct target *target, const struct mapping *mappi
 	return program_fd >= 0 ? program_fd : fd;
 }
 
-ssize_t target_read_thread_file(const struct target *target, uint32_t tid, const char *name,
-				char *buffer, size_t size)
-{
-	char path[PROC_PATH_MAX];
-
-	snprintf(path, sizeof(path), "task/%u/%s", tid, name);
-	return file_read_start(target->proc_fd, path, buffer, size);
-}
-
 uint32_t target_inner_tid(struct target *target, uint32_t tid)
 {
-	_cleanup_(freep) char *status = NULL;
-	char path[PROC_PATH_MAX];
-	uint32_t inner = 0;
+	struct procfs_status status;
 
-	if (!target->in_pid_namespace)
+	if (!tid || !target->in_pid_namespace)
 		return tid;
-	snprintf(path, sizeof(path), "task/%u/status", tid);
-	if (file_read(target->proc_fd, path, STATUS_SIZE_MAX, &status, NULL) == 0)
-		innermost_id(status, &inner);
-	return inner;
+	return procfs_read_status(target->proc_fd, tid, &status) ? 0
+								 : status.ids[status.id_count - 1];
 }
 
 static int compare_inner(const void *a, const void *b)
@@ -345,17 +274,14 @@ static int compare_inner(const void *a, const void *b)
 
 static void list_tids(struct target *target)
 {
-	_cleanup_(closedirp) DIR *folder = open_threads(target);
+	_cleanup_(closedirp) DIR *folder = procfs_list(target->proc_fd, "task");
 	size_t capacity = target->tid_count;
 
 	target->tid_count = 0;
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		uint32_t tid = strtoul(entry->d_name, NULL, 10);
-
-		if (tid && array_reserve(target->tids, capacity, target->tid_count + 1) == 0)
+	for (uint32_t tid; procfs_next_number(folder, &tid);)
+		if (array_reserve(target->tids, capacity, target->tid_count + 1) == 0)
 			target->tids[target->tid_count++] =
 				(struct tid_pair){ tid, target_inner_tid(target, tid) };
-	}
 	array_sort(target->tids, target->tid_count, compare_inner);
 }
 
@@ -370,14 +296,10 @@ static uint32_t listed_outer_tid(const struct target *target, uint32_t inner_tid
 
 uint32_t target_outer_tid(struct target *target, uint32_t inner_tid)
 {
-	char path[PROC_PATH_MAX];
-
 	if (!inner_tid)
 		return 0;
-	if (!target->in_pid_namespace) {
-		snprintf(path, sizeof(path), "task/%u", inner_tid);
-		return faccessat(target->proc_fd, path, F_OK, 0) == 0 ? inner_tid : 0;
-	}
+	if (!target->in_pid_namespace)
+		return procfs_has_thread(target->proc_fd, inner_tid) ? inner_tid : 0;
 
 	uint32_t tid = listed_outer_tid(target, inner_tid);
 

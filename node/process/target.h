@@ -21,7 +21,7 @@ struct target {
 	uint32_t uid; /* the real IDs, as the agent sees them */
 	uint32_t gid;
 	uint64_t start_ticks; /* field 22 of /proc/PID/stat */
-	int proc_fd;	      /* /proc/PID, which never comes to mean another process */
+	int proc_fd;	      /* for procfs.h */
 	bool in_pid_namespace;
 
 	/* private */
@@ -86,10 +86,6 @@ int target_open_mapping(const struct target *target, const struct mapping *mappi
 
 /** Open the regular file @path as the process would: below its root, with its user's rights. */
 int target_open_path(const struct target *target, const char *path);
-
-/** As file_read_start(), for the file @name in /proc/PID/task/@tid. */
-ssize_t target_read_thread_file(const struct target *target, uint32_t tid, const char *name,
-				char *buffer, size_t size);
 
 /** The ID that the thread @tid has in the process's own PID namespace, or 0 if it has gone. */
 uint32_t target_inner_tid(struct target *target, uint32_t tid);

@@ -7,7 +7,8 @@
 #include <uthash.h>
 
 #include "base/clock.h"
-#include "bpf/record.h"
+#include "node/evidence/bpf_load.h"
+#include "node/stacks/bpf_record.h"
 #include "node/stacks/kernel.h"
 #include "node/stacks/perf.h"
 #include "stacks.skel.h"
@@ -17,12 +18,6 @@
 #define SAMPLE_POLL_NS (30 * NS_PER_US)
 #define SAMPLE_POLLS 16
 #define NAMES_BYTES_MAX (4 << 20)
-#define RECENT_RULES 64
-
-_Static_assert(RECORD_KERNEL_FRAMES <= TRACE_KERNEL_FRAMES &&
-		       RECORD_NATIVE_FRAMES <= TRACE_NATIVE_FRAMES &&
-		       RECORD_PYTHON_FRAMES <= TRACE_PYTHON_FRAMES,
-	       "a trace holds a whole record");
 
 struct kernel_address {
 	uint64_t address;
@@ -59,22 +54,6 @@ static int run_iterator(struct bpf_backend *backend, uint32_t tid)
 	return backend->record->runs == 1 ? 0 : backend->record->runs ? -ENOTSUP : -ESRCH;
 }
 
-int bpf_backend_explain(struct error *err, int code, const char *what)
-{
-	if (code == -EPERM) {
-		error_say(err, code, "BPF is not allowed");
-		error_remedy(err, "run as root, or with CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE");
-	} else if (access("/sys/kernel/btf/vmlinux", R_OK)) {
-		error_say(err, code, "the kernel has no BTF");
-		error_remedy(err, "use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount /sys");
-	} else {
-		error_set(err, code, "the kernel refuses the BPF %s", what);
-		error_remedy(err, "use Linux 6.1 or later, without lockdown=confidentiality; "
-				  "HANGDX_BPF_LOG=1 shows the verifier's log");
-	}
-	return error_code(code);
-}
-
 int bpf_backend_create(struct error *err, struct bpf_backend **ret)
 {
 	_cleanup_(bpf_backend_destroyp) struct bpf_backend *backend = calloc(1, sizeof(*backend));
@@ -83,26 +62,25 @@ int bpf_backend_create(struct error *err, struct bpf_backend **ret)
 		return error_set(err, -ENOMEM, "cannot load the BPF unwinder");
 	backend->names_arena = ARENA_INIT(NAMES_BYTES_MAX);
 	backend->perf_ready_fd = -1;
-	if (!getenv("HANGDX_BPF_LOG"))
-		libbpf_set_print(NULL);
+	bpf_load_prepare();
 	backend->programs = stacks_bpf__open_and_load();
 	if (!backend->programs)
-		return bpf_backend_explain(err, -errno, "unwinder");
+		return bpf_load_explain(err, -errno, "unwinder");
 
 	void *record = mmap(NULL, sizeof(*backend->record), PROT_READ | PROT_WRITE, MAP_SHARED,
 			    bpf_map__fd(backend->programs->maps.records), 0);
 
 	if (record == MAP_FAILED)
-		return bpf_backend_explain(err, -errno, "unwinder");
+		return bpf_load_explain(err, -errno, "unwinder");
 	backend->record = record;
 	/* A parser's child, which is another user's, must not see what later stacks hold. */
 	if (madvise(record, sizeof(*backend->record), MADV_DONTFORK))
-		return bpf_backend_explain(err, -errno, "unwinder");
+		return bpf_load_explain(err, -errno, "unwinder");
 
 	int result = run_iterator(backend, gettid());
 
 	if (result)
-		return bpf_backend_explain(err, result, "unwinder");
+		return bpf_load_explain(err, result, "unwinder");
 	*ret = take_ptr(backend);
 	return 0;
 }
@@ -164,72 +142,13 @@ static struct frame name_kernel_address(struct bpf_backend *backend, uint64_t ad
 	return known->frame;
 }
 
-static void forget_rules(int map)
-{
-	struct rule_key key;
-
-	for (int i = 0; i < RECORD_RULES_MAX && bpf_map_get_next_key(map, NULL, &key) == 0; i++)
-		bpf_map_delete_elem(map, &key);
-}
-
-/* So that the next walk of this stack ends in BPF. */
-static void store_rules(int map, struct space *space, const struct trace *trace)
-{
-	uint64_t recent[RECENT_RULES] = { 0 };
-	/* BPF would not make the checks that the last frame has failed. */
-	uint32_t count = trace->native_count - (trace->native_stop == WALK_NO_TABLE);
-
-	for_each_item(frame, trace->native, count) {
-		const struct region *region = space_region(space, frame->address);
-		const struct rule_key key = { space->id, frame->address };
-		struct unwind_rule rule;
-
-		if (recent[frame->address % RECENT_RULES] == frame->address || !region ||
-		    space_rule(region, frame->address, &rule))
-			continue;
-		recent[frame->address % RECENT_RULES] = frame->address;
-		if (bpf_map_update_elem(map, &key, &rule, BPF_NOEXIST) == -E2BIG)
-			forget_rules(map);
-	}
-}
-
-bool bpf_backend_finish(const struct unwind_record *record, int rules_fd, struct space *space,
-			bool was_running, struct trace *trace)
-{
-	const struct stack_copy copy = { record->stack, record->stack_start,
-					 (size_t)record->stack_pages * RECORD_PAGE_SIZE,
-					 was_running };
-	bool native_done = record->native.stop == WALK_ROOT;
-	bool python_done = record->python.stop == WALK_ROOT, read_live = !python_done;
-
-	trace_clear(trace, native_done && python_done ? UNWINDER_BPF : UNWINDER_BPF_AND_HOST);
-	trace->first_argument = record->first_argument;
-	trace->python_count = record->python_count;
-	trace->python_stop = WALK_ROOT;
-	memcpy(trace->python, record->python_frames, record->python_count * sizeof(*trace->python));
-	if (!python_done)
-		host_walk_python(space, &record->python, trace);
-
-	if (native_done) {
-		trace->native_count = record->native_count;
-		trace->native_stop = WALK_ROOT;
-		trace->native_end = record->native.values[REG_SP];
-		memcpy(trace->native, record->native_frames,
-		       record->native_count * sizeof(*trace->native));
-	} else {
-		read_live |= host_walk_native(space, &record->registers, &copy, trace);
-		store_rules(rules_fd, space, trace);
-	}
-	return read_live;
-}
-
-/* As bpf_backend_finish(), with the kernel's frames too. */
+/* As bpf_record_finish(), with the kernel's frames too. */
 static bool finish(struct bpf_backend *backend, const struct trace_order *order, bool was_running,
 		   struct trace *trace)
 {
 	const struct unwind_record *record = backend->record;
-	bool read_live = bpf_backend_finish(record, bpf_map__fd(backend->programs->maps.rules),
-					    order->space, was_running, trace);
+	bool read_live = bpf_record_finish(record, bpf_map__fd(backend->programs->maps.rules),
+					   order->space, was_running, trace);
 
 	for_each_item(address, record->kernel_frames, record->kernel_count)
 		trace->kernel[trace->kernel_count++] =

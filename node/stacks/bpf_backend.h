@@ -5,7 +5,6 @@
 #include "node/stacks/trace.h"
 
 struct bpf_backend;
-struct unwind_record;
 
 /** Load the programs and try them on this thread. On failure, @err says what the host lacks. */
 int bpf_backend_create(struct error *err, struct bpf_backend **ret);
@@ -21,16 +20,3 @@ const char *bpf_backend_describe(const struct bpf_backend *backend, struct arena
 
 /** Why running threads cannot be sampled, if that has been tried; or 0. */
 int bpf_backend_perf_failure(const struct bpf_backend *backend);
-
-/* For other programs that include bpf/unwind.h. */
-
-/** Say in @err why loading the BPF @what has failed with @code. Return: @code. */
-int bpf_backend_explain(struct error *err, int code, const char *what);
-
-/**
- * Turn @record into @trace, without kernel frames, and add the rules that it lacked to @rules_fd.
- *
- * Return: true if the trace is right only if the thread has not run since.
- */
-bool bpf_backend_finish(const struct unwind_record *record, int rules_fd, struct space *space,
-			bool was_running, struct trace *trace);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/stacks/kernel.h"
 
+#include "node/process/procfs.h"
+
 #define STACK_TEXT_MAX 8192
 #define SCRATCH_BYTES_MAX (1 << 20)
 
@@ -19,7 +21,7 @@ int kernel_stack_read(const struct target *target, uint32_t tid, struct arena *a
 		      struct frame ret[TRACE_KERNEL_FRAMES])
 {
 	char text[STACK_TEXT_MAX];
-	ssize_t length = target_read_thread_file(target, tid, "stack", text, sizeof(text));
+	ssize_t length = procfs_read(target->proc_fd, tid, "stack", text, sizeof(text));
 	int count = 0;
 
 	for (char *rest = text, *line;
@@ -43,7 +45,7 @@ static int gather(void *state _unused_, const struct evidence_context *context,
 				? 0
 				: kernel_stack_read(context->target, thread->tid, &scratch, frames);
 
-		if (count == -EACCES)
+		if (count == -EPERM)
 			break;
 		if (count <= 0)
 			continue;

@@ -2,13 +2,12 @@
 #include "node/stacks/proc_backend.h"
 
 #include "base/clock.h"
+#include "node/process/procfs.h"
 #include "node/stacks/kernel.h"
 
-#define SYSCALL_ARGUMENTS 6
 #define RESTING_TRIES 3	   /* before a perf sample is asked for too */
 #define UNSAMPLED_TRIES 20 /* in all, when there can be none */
 #define RETRY_PAUSE_NS (100 * NS_PER_US)
-#define STATUS_TEXT_MAX 8192
 
 void proc_backend_expect(struct proc_backend *backend, uint32_t tid)
 {
@@ -40,48 +39,32 @@ static struct perf_shot take_early_shot(struct proc_backend *backend, uint32_t t
 	return PERF_SHOT_INIT;
 }
 
-/*
- * The file has the call's number and six arguments, or -1 alone outside a call, and then the stack
- * pointer and the program counter. Return: 0, -EAGAIN if the thread is running, -ESRCH or -EPERM.
- */
+/* Return: 0, -EAGAIN if the thread is running, -ESRCH or -EPERM. */
 static int read_registers(const struct trace_order *order, struct native_cursor *ret)
 {
-	static const uint8_t arguments[SYSCALL_ARGUMENTS] = { REGS_SYSCALL_ARGUMENTS };
-	char text[256], *at;
-	ssize_t length = target_read_thread_file(order->space->target, order->thread->tid,
-						 "syscall", text, sizeof(text));
+	static const uint8_t arguments[PROCFS_SYSCALL_ARGUMENTS] = { REGS_SYSCALL_ARGUMENTS };
+	struct procfs_syscall call;
+	int result = procfs_read_syscall(order->space->target->proc_fd, order->thread->tid, &call);
 
-	if (length < 0)
-		return length == -EACCES || length == -EPERM ? -EPERM
-		       : length == -EAGAIN		     ? -EAGAIN
-							     : -ESRCH;
-
-	long number = strtol(text, &at, 10);
-
-	if (at == text)
-		return -EAGAIN;
+	if (result)
+		return result == -EPERM || result == -EAGAIN ? result : -ESRCH;
 	*ret = (struct native_cursor){ .known = REG_BIT(REG_SP) | REG_BIT(REG_PC) };
-	for (int i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
-		ret->values[arguments[i]] = strtoull(at, &at, 16);
+	for (int i = 0; call.number != PROCFS_NO_SYSCALL && i < PROCFS_SYSCALL_ARGUMENTS; i++) {
+		ret->values[arguments[i]] = call.arguments[i];
 		ret->known |= REG_BIT(arguments[i]);
 	}
-	ret->values[REG_SP] = strtoull(at, &at, 16);
-	ret->values[REG_PC] = strtoull(at, &at, 16);
+	ret->values[REG_SP] = call.sp;
+	ret->values[REG_PC] = call.pc;
 	return 0;
 }
 
 static uint64_t count_sleeps(const struct trace_order *order)
 {
-	static const char key[] = "\nvoluntary_ctxt_switches:";
-	char text[STATUS_TEXT_MAX];
+	struct procfs_status status;
 
-	target_read_thread_file(order->space->target, order->thread->tid, "status", text,
-				sizeof(text));
-
-	const char *found = strstr(text, key);
-
-	/* A very long list of groups can push the count out of reach. */
-	return found ? strtoull(found + strlen(key), NULL, 10) : order->thread->switches;
+	if (procfs_read_status(order->space->target->proc_fd, order->thread->tid, &status))
+		return order->thread->switches;
+	return status.sleeps;
 }
 
 static void note_first_argument(const struct native_cursor *registers, struct trace *trace)

@@ -3,7 +3,6 @@
 
 #include <sys/syscall.h>
 
-#include "base/file.h"
 #include "base/text.h"
 
 enum timeout_form {
@@ -110,15 +109,6 @@ static const struct call_type {
 #endif
 };
 
-static ssize_t read_thread_file(const struct target *target, uint32_t tid, const char *name,
-				char *text, size_t size)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "task/%u/%s", tid, name);
-	return file_read_start(target->proc_fd, path, text, size);
-}
-
 /*
  * A timed call that was stopped and continued goes on under another number. Its arguments are still
  * in the registers, and the kernel function that it sleeps in tells which call it was.
@@ -127,7 +117,7 @@ static long resumed_number(const struct target *target, uint32_t tid)
 {
 	char function[128];
 
-	if (read_thread_file(target, tid, "wchan", function, sizeof(function)) <= 0)
+	if (procfs_read(target->proc_fd, tid, "wchan", function, sizeof(function)) <= 0)
 		return SYS_restart_syscall;
 	if (strstr(function, "futex"))
 		return SYS_futex;
@@ -156,20 +146,13 @@ static void classify(struct call *call)
 
 int call_read(const struct target *target, uint32_t tid, struct call *ret)
 {
-	char text[256], *at;
-	ssize_t length = read_thread_file(target, tid, "syscall", text, sizeof(text));
+	struct procfs_syscall call;
+	int result = procfs_read_syscall(target->proc_fd, tid, &call);
 
-	if (length < 0)
-		return length == -EACCES ? -EPERM : (int)length;
-	*ret = (struct call){ .number = strtol(text, &at, 10), .verb = "" };
-	if (at == text)
-		return -EAGAIN;
-	if (ret->number < 0) {
-		ret->number = CALL_NONE;
-		return 0;
-	}
-	for_each_item(argument, ret->arguments, ARRAY_SIZE(ret->arguments))
-		*argument = strtoull(at, &at, 16);
+	if (result)
+		return result;
+	*ret = (struct call){ .number = call.number, .verb = "" };
+	memcpy(ret->arguments, call.arguments, sizeof(ret->arguments));
 	if (ret->number == SYS_restart_syscall)
 		ret->number = resumed_number(target, tid);
 	classify(ret);

@@ -2,9 +2,8 @@
 /* The system call that a thread is blocked in, and what kind of call that is. */
 #pragma once
 
+#include "node/process/procfs.h"
 #include "node/process/target.h"
-
-#define CALL_NONE (-1) /* blocked outside any call: in a page fault, or stopped */
 
 enum call_class {
 	CALL_OTHER,
@@ -25,18 +24,14 @@ enum call_class {
 };
 
 struct call {
-	long number;
-	uint64_t arguments[6];
+	long number; /* or PROCFS_NO_SYSCALL */
+	uint64_t arguments[PROCFS_SYSCALL_ARGUMENTS];
 	enum call_class class;
 	const char *verb; /* "reading", or "" */
 	bool timed;
 };
 
-/**
- * Read the call of thread @tid. Never blocks, but needs the right to trace the process.
- *
- * Return: 0, -EAGAIN if the thread is running, -EPERM, or another negative errno.
- */
+/** Read the call of thread @tid. Never blocks. Return: as procfs_read_syscall(). */
 int call_read(const struct target *target, uint32_t tid, struct call *ret);
 
 /** True if the thread is still in @call, so that the memory its arguments point to is theirs. */

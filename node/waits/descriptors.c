@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 #include "node/process/target.h"
 
 #define ENTRY_PATH_MAX 32
@@ -23,7 +24,7 @@ static struct entry_path entry_in(const char *folder, const struct descriptor *d
 	return path;
 }
 
-static bool read_link(struct descriptor *descriptor)
+bool descriptor_read_link(struct descriptor *descriptor)
 {
 	struct entry_path path = entry_in("fd", descriptor);
 	ssize_t length = readlinkat(descriptor->proc_fd, path.text, descriptor->link,
@@ -38,7 +39,7 @@ bool descriptor_read(const struct target *target, int number, struct descriptor 
 	ret->pid = target->pid;
 	ret->proc_fd = target->proc_fd;
 	ret->number = number;
-	return read_link(ret);
+	return descriptor_read_link(ret);
 }
 
 bool descriptor_inode(const struct descriptor *descriptor, const char *type, uint64_t *ret)
@@ -83,25 +84,14 @@ mode_t descriptor_access(const struct descriptor *descriptor)
 static bool visit_process(uint32_t pid, bool (*visit)(void *, const struct descriptor *),
 			  void *data)
 {
-	struct descriptor descriptor = { .pid = pid };
-	char path[ENTRY_PATH_MAX];
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	_cleanup_(closedirp) DIR *folder = procfs_list(proc_fd, "fd");
+	struct descriptor descriptor = { .pid = pid, .proc_fd = proc_fd };
+	uint32_t number;
 
-	snprintf(path, sizeof(path), "/proc/%u", pid);
-	_cleanup_(closep) int proc_fd = open(path, O_PATH | O_CLOEXEC);
-	snprintf(path, sizeof(path), "/proc/%u/fd", pid);
-	_cleanup_(closedirp) DIR *folder = proc_fd < 0 ? NULL : opendir(path);
-
-	descriptor.proc_fd = proc_fd;
-	for (size_t i = 0; folder && i < DESCRIPTORS_MAX; i++) {
-		const struct dirent *entry = readdir(folder);
-		uint64_t number;
-
-		if (!entry)
-			break;
-		if (text_to_number(entry->d_name, INT_MAX, &number))
-			continue;
+	for (size_t i = 0; i < DESCRIPTORS_MAX && procfs_next_number(folder, &number); i++) {
 		descriptor.number = (int)number;
-		if (read_link(&descriptor) && !visit(data, &descriptor))
+		if (descriptor_read_link(&descriptor) && !visit(data, &descriptor))
 			return false;
 	}
 	return true;

@@ -15,8 +15,10 @@ struct descriptor {
 	char link[PATH_MAX]; /* a path, "pipe:[7]", "socket:[7]" and so on */
 };
 
-/** Read descriptor @number of the target; AT_FDCWD is its working folder. False if there is none.
- */
+/** Read what the descriptor that the other members name leads to. False if there is none. */
+bool descriptor_read_link(struct descriptor *descriptor);
+
+/** The same for descriptor @number of @target, where AT_FDCWD is its working folder. */
 bool descriptor_read(const struct target *target, int number, struct descriptor *ret);
 
 /** True if @descriptor is like "@type:[7]", and then @ret is the 7. */

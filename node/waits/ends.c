@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "node/waits/ends.h"
 
-#include <xxhash.h>
-
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 #include "node/process/target.h"
 #include "node/waits/child.h"
 
@@ -24,11 +24,6 @@ void ends_deinit(struct ends *ends)
 	*ends = (struct ends){ 0 };
 }
 
-static uint64_t hash_of(const char *link)
-{
-	return XXH3_64bits(link, strlen(link));
-}
-
 static bool add_end(void *data, const struct descriptor *descriptor)
 {
 	struct ends *ends = data;
@@ -36,7 +31,7 @@ static bool add_end(void *data, const struct descriptor *descriptor)
 	if (ends->count == ENDS_MAX || array_reserve(ends->items, ends->capacity, ends->count + 1))
 		return false;
 	ends->items[ends->count++] =
-		(struct end){ hash_of(descriptor->link), descriptor->pid, descriptor->number };
+		(struct end){ hash_text(0, descriptor->link), descriptor->pid, descriptor->number };
 	return true;
 }
 
@@ -59,18 +54,19 @@ static void list_ends(struct ends *ends, const struct evidence_context *context)
 /* The list may be stale, so look again at the few descriptors that matter. */
 static bool has_open(const struct end *end, const char *link, mode_t access)
 {
-	_cleanup_(target_destroyp) struct target *owner = NULL;
-	struct descriptor descriptor;
+	_cleanup_(closep) int proc_fd = procfs_open(end->pid);
+	struct descriptor descriptor = { .pid = end->pid,
+					 .proc_fd = proc_fd,
+					 .number = end->number };
 
-	return !target_create(end->pid, 0, NULL, &owner) &&
-	       descriptor_read(owner, end->number, &descriptor) &&
-	       text_equal(descriptor.link, link) && descriptor_access(&descriptor) & access;
+	return descriptor_read_link(&descriptor) && text_equal(descriptor.link, link) &&
+	       descriptor_access(&descriptor) & access;
 }
 
 uint32_t ends_find(struct ends *ends, const struct evidence_context *context, const char *link,
 		   mode_t access)
 {
-	uint64_t link_hash = hash_of(link);
+	uint64_t link_hash = hash_text(0, link);
 	uint32_t own = context->target->pid, found = 0;
 	bool has_both = false;
 

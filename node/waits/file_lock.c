@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 
 #define LOCKS_SIZE_MAX (16 << 20)
 #define INFO_SIZE_MAX 8192
@@ -80,14 +81,11 @@ static bool check_descriptor(void *data, const struct descriptor *descriptor)
 static bool inode_of(const struct descriptor *descriptor, uint64_t *ret)
 {
 	char info[INFO_SIZE_MAX];
-	const char *line =
-		descriptor_info(descriptor, info, sizeof(info)) ? strstr(info, "\nino:") : NULL;
 	mode_t mode;
 
-	if (!line) /* before Linux 5.14 */
-		return descriptor_stat(descriptor, &mode, ret);
-	*ret = strtoull(line + strlen("\nino:"), NULL, 10);
-	return true;
+	*ret = descriptor_info(descriptor, info, sizeof(info)) ? procfs_number_after(info, "\nino:")
+							       : 0;
+	return *ret || descriptor_stat(descriptor, &mode, ret); /* before Linux 5.14 */
 }
 
 uint32_t file_lock_holder(const struct evidence_context *context,
@@ -96,7 +94,6 @@ uint32_t file_lock_holder(const struct evidence_context *context,
 	_cleanup_(freep) char *locks = NULL;
 	struct lock blocker = { .text = " FLOCK " }; /* unlisted if its taker has left our sight */
 	uint64_t inode;
-	char path[32];
 
 	if (!inode_of(descriptor, &inode) ||
 	    file_read(AT_FDCWD, "/proc/locks", LOCKS_SIZE_MAX, &locks, NULL) ||
@@ -106,8 +103,9 @@ uint32_t file_lock_holder(const struct evidence_context *context,
 		return blocker.pid > 0 ? blocker.pid : 0;
 
 	/* The other kinds go with a descriptor, which the taker may have passed to a child. */
-	snprintf(path, sizeof(path), "/proc/%ld", blocker.pid);
-	if (blocker.pid > 0 && access(path, F_OK) == 0)
+	_cleanup_(closep) int taker_fd = blocker.pid > 0 ? procfs_open(blocker.pid) : -ESRCH;
+
+	if (taker_fd >= 0)
 		return blocker.pid;
 
 	struct search search = { .waiter = descriptor, .text = blocker.text };

@@ -50,7 +50,6 @@ static void find_owner(const struct evidence_context *context, uint32_t inner_ti
 {
 	struct target *target = context->target;
 	uint32_t tid = target_outer_tid(target, inner_tid);
-	char path[64];
 
 	wait->kind = WAIT_MUTEX;
 	if (sample_thread(context->sample, tid)) {
@@ -61,8 +60,9 @@ static void find_owner(const struct evidence_context *context, uint32_t inner_ti
 	if (!is_shared || target->in_pid_namespace)
 		return;
 	for_each_item(pid, context->job_pids, context->job_pid_count) {
-		snprintf(path, sizeof(path), "/proc/%u/task/%u", *pid, inner_tid);
-		if (access(path, F_OK) == 0) {
+		_cleanup_(closep) int proc_fd = procfs_open(*pid);
+
+		if (procfs_has_thread(proc_fd, inner_tid)) {
 			wait->holder_pid = *pid;
 			wait->holder_tid = inner_tid;
 			return;

@@ -197,7 +197,8 @@ static void explain_call(struct inquiry *inquiry)
 
 	switch (inquiry->call.class) {
 	case CALL_OTHER:
-		wait->kind = inquiry->call.number == CALL_NONE ? WAIT_PAGE_FAULT : WAIT_NONE;
+		wait->kind =
+			inquiry->call.number == PROCFS_NO_SYSCALL ? WAIT_PAGE_FAULT : WAIT_NONE;
 		break;
 	case CALL_SLEEP:
 		wait->kind = WAIT_SLEEP;

@@ -32,37 +32,20 @@ static void look_for_torch(struct pulse *pulse, const struct pulse_tools *tools)
 							       pulse->target, &pulse->probes);
 }
 
-/* Return: false if the recorder is off, or was read in the middle of a change. */
-static bool read_issued(struct target *target, uint64_t address, uint64_t *ret)
-{
-	uint8_t buffer[LAYOUT_RECORDER_SIZE];
-	struct stl_object recorder;
-	struct ring_state state;
-
-	if (stl_load(target, address, sizeof(buffer), buffer, &recorder))
-		return false;
-	for_each_item(layout, &flight_layouts[0], flight_layout_count) {
-		if (layout_read_state(layout, &recorder, &state) && state.enabled) {
-			*ret = state.issued + state.epoch;
-			return true;
-		}
-	}
-	return false;
-}
-
 static void read_counter(struct pulse *pulse, const struct pulse_tools *tools)
 {
 	struct recorder_places places;
-	uint64_t total = 0, issued;
+	struct ring_state state;
+	uint64_t total = 0;
 	bool has_counter = false;
 
 	if ((!pulse->has_counter || !pulse->places.searched || pulse->age_s % RECHECK_S == 0) &&
 	    !locate_recorders(&pulse->locator, tools->modules, pulse->target, &places))
 		pulse->places = places;
 	for_each_item(place, &pulse->places.items[0], pulse->places.count) {
-		if (read_issued(pulse->target, place->address, &issued)) {
+		if (layout_peek(pulse->target, place->address, &state)) {
 			has_counter = true;
-			total += issued;
+			total += state.issued + state.epoch;
 		}
 	}
 	if (!has_counter)

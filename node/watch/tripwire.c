@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/reader.h"
+#include "node/evidence/bpf_load.h"
 #include "node/watch/probe.h"
 #include "timeouts.skel.h"
 
@@ -61,8 +62,7 @@ int tripwires_create(tripwire_callback callback, void *context, struct tripwires
 		return -ENOMEM;
 	tripwires->callback = callback;
 	tripwires->context = context;
-	if (!getenv("HANGDX_BPF_LOG"))
-		libbpf_set_print(NULL);
+	bpf_load_prepare();
 	tripwires->programs = timeouts_bpf__open_and_load();
 	if (tripwires->programs)
 		tripwires->hits = ring_buffer__new(bpf_map__fd(tripwires->programs->maps.hits),

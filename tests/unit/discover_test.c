@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "node/discover/health.h"
 #include "node/discover/table.h"
+#include "node/process/health.h"
 #include "tests/unit/unit.h"
 
 #define START_LIMIT_NS (60 * NS_PER_S)

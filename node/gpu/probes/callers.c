@@ -3,7 +3,7 @@
 
 #include <bpf/bpf.h>
 
-#include "node/stacks/bpf_backend.h"
+#include "node/stacks/bpf_record.h"
 #include "node/stacks/compose.h"
 
 #define DICTIONARY_BYTES_MAX (128 << 20)
@@ -105,8 +105,8 @@ static void take_record(struct callers *callers, struct caller_process *process,
 
 	/* The thread has gone on, so its memory has no more of these frames to give. */
 	record->python.stop = WALK_ROOT;
-	bpf_backend_finish(record, bpf_map__fd(callers->programs->bpf->maps.rules), &process->space,
-			   true, &callers->trace);
+	bpf_record_finish(record, bpf_map__fd(callers->programs->bpf->maps.rules), &process->space,
+			  true, &callers->trace);
 	callers->trace.python_stop = python_stop;
 	if (!process->has_python)
 		callers->trace.python_count = 0;

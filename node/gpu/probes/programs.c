@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "node/evidence/bpf_load.h"
 #include "node/gpu/probes/uprobes.h"
-#include "node/stacks/bpf_backend.h"
 
 /* Enough for a second of a busy host, in which the reader may be naming a stack. */
 #define BUSY_RING_BYTES (32 << 20)
@@ -45,17 +45,16 @@ static void configure(struct gpu_bpf *bpf, const struct gpu_request *request)
 
 int programs_init(struct programs *programs, const struct gpu_request *request, struct error *err)
 {
-	if (!getenv("HANGDX_BPF_LOG"))
-		libbpf_set_print(NULL);
+	bpf_load_prepare();
 	*programs = (struct programs){ .bpf = gpu_bpf__open() };
 	if (!programs->bpf)
-		return bpf_backend_explain(err, -errno, "probes");
+		return bpf_load_explain(err, -errno, "probes");
 	configure(programs->bpf, request);
 
 	int result = gpu_bpf__load(programs->bpf);
 
 	if (result)
-		return bpf_backend_explain(err, result, "probes");
+		return bpf_load_explain(err, result, "probes");
 	programs->processes = map_array(programs->bpf->maps.processes, PROCESSES_BYTES);
 	if (request->with_stacks)
 		programs->records = map_array(programs->bpf->maps.records, RECORDS_BYTES);

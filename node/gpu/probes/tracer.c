@@ -8,6 +8,7 @@
 #include "node/gpu/probes/callers.h"
 #include "node/gpu/probes/ledger.h"
 #include "node/gpu/probes/wiring.h"
+#include "node/process/procfs.h"
 
 /* Events can come faster than they are read. A report may take longer, to have all up to it. */
 #define DRAIN_LIMIT_NS (100 * NS_PER_MS)
@@ -100,15 +101,13 @@ static void visit_open_calls(struct tracer *tracer, uint16_t index, bool is_aliv
 
 	for (int i = 0; has_next && i < PROBED_THREADS_MAX; i++) {
 		struct call_event call;
-		char path[32];
 
 		key = next;
 		has_next = !bpf_map_get_next_key(map, &key, &next);
 		if (key.process != index)
 			continue;
-		snprintf(path, sizeof(path), "task/%u",
-			 is_alive ? target_outer_tid(subject->target, key.tid) : 0);
-		if (faccessat(subject->target->proc_fd, path, F_OK, 0))
+		if (!is_alive || !procfs_has_thread(subject->target->proc_fd,
+						    target_outer_tid(subject->target, key.tid)))
 			bpf_map_delete_elem(map, &key);
 		else if (!bpf_map_lookup_elem(map, &key, &call) && call.start_ns && !call.end_ns)
 			ledger_add_open_call(subject->ledger, &call,

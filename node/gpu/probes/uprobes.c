@@ -6,13 +6,12 @@
 #include <sys/utsname.h>
 
 #include "base/array.h"
-#include "base/file.h"
+#include "node/process/procfs.h"
 
 /* From Linux 6.6, whose headers and libbpf the build may predate. */
 #define ATTACH_UPROBE_MULTI 48
 #define UPROBE_MULTI_RETURN 1
 
-#define STATUS_BYTES_MAX (1 << 20)
 #define RELEASE(major, minor, patch) ((major) << 20 | (minor) << 10 | (patch))
 
 struct multi_request {
@@ -136,14 +135,14 @@ static unsigned long kernel_release(void)
 bool uprobes_can_return(const struct target *target)
 {
 	unsigned long release = kernel_release();
-	_cleanup_(freep) char *status = NULL;
+	struct procfs_status status;
 
-	if (file_read(target->proc_fd, "status", STATUS_BYTES_MAX, &status, NULL))
+	if (procfs_read_status(target->proc_fd, 0, &status))
 		return false;
 	if (release < RELEASE(6, 11, 0))
-		return !strstr(status, "\nx86_Thread_features:\tshstk");
+		return !status.has_shadow_stack;
 	if (release >= RELEASE(6, 13, 3) ||
 	    (release >= RELEASE(6, 12, 14) && release < RELEASE(6, 13, 0)))
 		return true;
-	return !strstr(status, "\nSeccomp:\t2");
+	return !status.has_seccomp_filter;
 }

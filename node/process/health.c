@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "node/discover/health.h"
+#include "node/process/health.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "node/discover/table.h"
+#include "node/process/procfs.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU /* the kernel's PROC_PID_INIT_INO */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
@@ -201,20 +201,20 @@ void health_check(struct arena *arena, struct check **ret, uint32_t *ret_count)
 
 struct gap health_explain_denial(uint32_t pid, struct arena *arena)
 {
-	_cleanup_(closep) int dir_fd = proc_open(pid);
+	_cleanup_(closep) int dir_fd = procfs_open(pid);
 	bool is_privileged = has_capability(CAP_SYS_PTRACE);
 	const char *yama = yama_remedy(read_setting(YAMA_SCOPE));
-	struct stat status;
-	struct proc proc;
+	struct procfs_status status;
+	struct stat memory;
 
-	if (!is_privileged && !proc_read(pid, arena, &proc) && proc.uid != getuid())
+	if (!is_privileged && !procfs_read_status(dir_fd, 0, &status) && status.uid != getuid())
 		return (struct gap){
 			arena_printf(arena, "stacks: the process belongs to another user (UID %u)",
-				     proc.uid),
+				     status.uid),
 			"run as that user, or with sudo"
 		};
 	/* The kernel gives the files of a process that is not dumpable to root. */
-	if (!is_privileged && fstatat(dir_fd, "mem", &status, 0) == 0 && status.st_uid != geteuid())
+	if (!is_privileged && fstatat(dir_fd, "mem", &memory, 0) == 0 && memory.st_uid != geteuid())
 		return (struct gap){
 			"stacks: the process is not dumpable, as after a change of user",
 			"run with sudo"
