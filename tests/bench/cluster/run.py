@@ -22,6 +22,8 @@ from harness import HANGDX, ROOT, free_port, hangdx, hangdx_json, torchrun, wait
 RANKS_PER_HOST = 8
 CULPRIT = 2
 AGENTS_PER_PROCESS = 4096
+OLD_HOSTS = 256
+OLD_AGE = 600  # each queue has two chunks of 256 messages
 RATIO_MAX = 3
 MEMORY_MAX = 1e9
 BYTES_MAX = 8000
@@ -47,11 +49,12 @@ def running(*command, **options):
             process.kill()
 
 
-def start_agents(stack, options, hosts, address, key):
+def start_agents(stack, options, hosts, address, key, age=0):
     for first in range(0, hosts, AGENTS_PER_PROCESS):
         share = first, min(first + AGENTS_PER_PROCESS, hosts)
         command = [options.simulate, "agents", options.capture, hosts, *share, address, key]
-        stack.enter_context(running(*command))
+        agents = stack.enter_context(running(*command, age, stdout=subprocess.PIPE))
+        assert not age or agents.stdout.readline()
 
 
 def culprit_of(hosts):
@@ -68,15 +71,32 @@ def memory(pid, field):
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+def start_coordinator(stack):
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    for role in "agent", "operator":
+        hangdx("keygen", "--state-dir", folder, f"--{role}", "-o", folder / role)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    serve = [HANGDX, "coordinator", "--listen", address, "--state-dir", folder]
+    log = stack.enter_context((folder / "log").open("w"))
+    coordinator = stack.enter_context(running(*serve, stderr=log))
+    wait_until(lambda: "listening" in (folder / "log").read_text(), "the coordinator")
+    return coordinator, address, folder
+
+
+def report_old_connections(options):
+    """libzmq touches the pages of a connection's queues one by one, as messages pass."""
+    with contextlib.ExitStack() as stack:
+        coordinator, address, folder = start_coordinator(stack)
+        empty = memory(coordinator.pid, "VmRSS")
+        start_agents(stack, options, OLD_HOSTS, address, folder / "agent", OLD_AGE)
+        each = (memory(coordinator.pid, "VmRSS") - empty) / OLD_HOSTS
+    print(f"An idle connection takes {each / 1e3:.0f} KB after {OLD_AGE} heartbeats")
+
+
 def measure_cluster(options, hosts):
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        for role in "agent", "operator":
-            hangdx("keygen", "--state-dir", folder, f"--{role}", "-o", folder / role)
-        ours, theirs = (f"tcp://127.0.0.1:{free_port()}" for _ in range(2))
-        serve = [HANGDX, "coordinator", "--listen", ours, "--state-dir", folder]
-        log = stack.enter_context((folder / "log").open("w"))
-        coordinator = stack.enter_context(running(*serve, stderr=log))
+        coordinator, ours, folder = start_coordinator(stack)
+        theirs = f"tcp://127.0.0.1:{free_port()}"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         serve = [options.simulate, "bare", hosts, theirs, folder / "coordinator.key"]
         bare = stack.enter_context(running(*serve, **pipes))
@@ -180,6 +200,7 @@ def main():
         if not Path(options.capture).exists():
             capture_real_job(options.capture)
         report_clusters(options)
+        report_old_connections(options)
         report_merges(options)
 
 

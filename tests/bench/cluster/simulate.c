@@ -2,11 +2,12 @@
 /*
  * The parts of tests/bench/cluster/run.py that have to be fast:
  *
- *	simulate agents CAPTURE HOSTS FIRST END ADDRESS KEY	those hosts' agents, over CURVE
+ *	simulate agents CAPTURE HOSTS FIRST END ADDRESS KEY AGE	those hosts' agents, over CURVE
  *	simulate bare HOSTS ADDRESS KEY		a peer that only sends a request and counts replies
  *	simulate merge CAPTURE HOSTS		the hub's merge and the analysis, with no sockets
  *
- * An agent sends all its rounds at once, which leaves the observation window out.
+ * An agent sends all its rounds at once, which leaves the observation window out. It also sends its
+ * first AGE heartbeats without a pause, and a line is printed when all agents have.
  */
 #include <sys/epoll.h>
 #include <zmq.h>
@@ -30,6 +31,7 @@
 struct simulated {
 	void *socket;
 	uint32_t host;
+	uint32_t beats;
 	int64_t hello_due_ns;
 	msgpack_sbuffer *replies;
 };
@@ -38,6 +40,8 @@ struct fleet {
 	struct model model;
 	struct schedule schedule;
 	uint32_t reply_count;
+	uint32_t age;
+	uint32_t young_count;
 	msgpack_sbuffer out;
 };
 
@@ -94,7 +98,11 @@ static void answer(struct fleet *fleet, struct simulated *agent, zmq_msg_t *fram
 	model_check(message_open(zmq_msg_data(frame), zmq_msg_size(frame), &err, &message)
 			    ?: message_decode(&message, &arena, &err, &body),
 		    &err);
-	if (message.kind == MESSAGE_WELCOME && body.welcome.echo_ns) {
+	if (message.kind == MESSAGE_WELCOME && agent->beats < fleet->age) {
+		say_hello(fleet, agent, 0, false);
+		if (++agent->beats == fleet->age && !--fleet->young_count)
+			dprintf(STDOUT_FILENO, "aged\n");
+	} else if (message.kind == MESSAGE_WELCOME && body.welcome.echo_ns) {
 		agent->hello_due_ns = clock_monotonic_ns() + body.welcome.interval_ms * NS_PER_MS;
 	} else if (message.kind == MESSAGE_WELCOME || message.kind == MESSAGE_LIST) {
 		say_hello(fleet, agent, message.request, true);
@@ -155,7 +163,9 @@ static _Noreturn void run_agents(char **argv)
 {
 	uint32_t first = number(argv[2]), count = number(argv[3]) - first;
 	struct simulated *agents = calloc(count, sizeof(*agents));
-	struct fleet fleet = { .schedule = schedule_of(number(argv[1])) };
+	struct fleet fleet = { .schedule = schedule_of(number(argv[1])),
+			       .age = number(argv[6]),
+			       .young_count = count };
 	struct keys keys = load_keys(argv[5]);
 	int epoll_fd = epoll_create1(0);
 	void *zmq = zmq_ctx_new();
@@ -297,7 +307,7 @@ static int run_merge(char **argv)
 int main(int argc, char **argv)
 {
 	loop_raise_descriptor_limit();
-	if (argc == 8 && text_equal(argv[1], "agents"))
+	if (argc == 9 && text_equal(argv[1], "agents"))
 		run_agents(argv + 2);
 	if (argc == 5 && text_equal(argv[1], "bare"))
 		return run_bare(argv + 2);
