@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/selection.h"
 
+#include <stdio.h>
+
 /* clang-format off */
 const struct codec_type found_job_codec = CODEC_TYPE(found_job,
 	CODEC_STRUCT(1, found_job, job, job_codec),
@@ -22,3 +24,24 @@ const struct codec_type selection_codec = CODEC_TYPE(selection,
 	CODEC_STRUCT(2, selection, host, host_codec),
 	CODEC_ARRAY(3, selection, processes, process_count, process_codec, SELECTION_PROCESSES_MAX));
 /* clang-format on */
+
+const char *selector_text(const struct selector *selector, char ret[SELECTOR_TEXT_SIZE])
+{
+	if (selector->kind == SELECT_RANK_MAP)
+		return "a rank map";
+	if (selector->kind == SELECT_JOB && !*selector->job)
+		return "the only job";
+	if (selector->kind == SELECT_JOB)
+		snprintf(ret, SELECTOR_TEXT_SIZE, "job '%s'", selector->job);
+	else
+		snprintf(ret, SELECTOR_TEXT_SIZE, "process %u", selector->pid);
+	return ret;
+}
+
+const char *asker_text(uint32_t uid, char ret[ASKER_TEXT_SIZE])
+{
+	if (uid == ANY_USER)
+		return "an operator";
+	snprintf(ret, ASKER_TEXT_SIZE, "user %u", uid);
+	return ret;
+}

@@ -44,3 +44,9 @@ struct selection {
 extern const struct codec_type found_job_codec;
 extern const struct codec_type selector_codec;
 extern const struct codec_type selection_codec;
+
+/* For the logs: "job 'llm'" or "process 14603", and "user 1000" or "an operator". */
+#define SELECTOR_TEXT_SIZE 256
+#define ASKER_TEXT_SIZE 16
+const char *selector_text(const struct selector *selector, char ret[SELECTOR_TEXT_SIZE]);
+const char *asker_text(uint32_t uid, char ret[ASKER_TEXT_SIZE]);

@@ -8,9 +8,11 @@
 #include "protocol/capture_file.h"
 
 #define ASKERS_MAX 256
+#define ASKERS_OF_USERS_MAX 224 /* the rest are kept for operators */
 #define ASKERS_PER_USER_MAX 32
 #define ORDERS_MAX 32
-#define ORDERS_PER_USER_MAX 4 /* an operator is not held to these two */
+#define ORDERS_OF_USERS_MAX 24
+#define ORDERS_PER_USER_MAX 4
 #define TICK_MS 200
 #define UNREAD_MAX_NS (60 * NS_PER_S)
 
@@ -76,6 +78,27 @@ static void send_progress(struct asker *asker)
 		dismiss(asker);
 }
 
+static void turn_away(struct asker *asker, const struct error *err)
+{
+	door_send_failure(asker->peer, asker->request, err);
+	dismiss(asker);
+}
+
+static void serve(struct asker *asker)
+{
+	struct rights rights = door_rights(asker->peer);
+	struct error err = { 0 };
+
+	if (!rights.may_ask || rights.uid != asker->order->uid) {
+		error_say(&err, -EPERM, "the key is no longer allowed what it asked");
+		turn_away(asker, &err);
+	} else if (asker->order->request) {
+		send_progress(asker);
+	} else {
+		send_parts(asker);
+	}
+}
+
 static void on_tick(uv_timer_t *timer)
 {
 	struct desk *desk = timer->data;
@@ -83,7 +106,7 @@ static void on_tick(uv_timer_t *timer)
 
 	for_each_item(asker, desk->askers, ASKERS_MAX) {
 		if (asker->peer)
-			(asker->order->request ? send_progress : send_parts)(asker);
+			serve(asker);
 		busy |= asker->peer != NULL;
 	}
 	if (!busy)
@@ -92,13 +115,12 @@ static void on_tick(uv_timer_t *timer)
 
 static void log_capture(const struct order *order, const struct answer *answer)
 {
-	char who[32] = "an operator";
+	char who[ASKER_TEXT_SIZE];
 
-	if (order->uid != ANY_USER)
-		snprintf(who, sizeof(who), "user %u", order->uid);
 	log_line("captured %u processes of job '%s' for %s (%u asked) in %.3f s: %s",
-		 answer->capture->process_count, answer->capture->info.job.name, who,
-		 order->asker_count, (double)(order->answered_ns - order->asked_ns) / NS_PER_S,
+		 answer->capture->process_count, answer->capture->info.job.name,
+		 asker_text(order->uid, who), order->asker_count,
+		 (double)(order->answered_ns - order->asked_ns) / NS_PER_S,
 		 answer->verdict ? verdict_status_name(answer->verdict->status) : "a dump");
 }
 
@@ -120,16 +142,30 @@ static void on_answered(void *context, struct answer *answer)
 	if (result)
 		error_set(&err, result, "the coordinator cannot send its answer");
 	for_each_item(asker, desk->askers, ASKERS_MAX) {
-		if (asker->order != order)
-			continue;
-		if (!err.code) {
-			send_parts(asker);
-			continue;
-		}
-		door_send_failure(asker->peer, asker->request, &err);
-		dismiss(asker);
+		if (asker->order == order && err.code)
+			turn_away(asker, &err);
+		else if (asker->order == order)
+			serve(asker);
 	}
 	answer_deinit(answer);
+}
+
+/* How many entries of a table users hold: all of them, and the one who asks. */
+struct usage {
+	uint32_t uid;
+	uint32_t own;
+	uint32_t of_users;
+};
+
+static void usage_add(struct usage *usage, uint32_t holder)
+{
+	usage->own += holder == usage->uid;
+	usage->of_users += holder != ANY_USER;
+}
+
+static bool usage_allows(const struct usage *usage, uint32_t own_max, uint32_t of_users_max)
+{
+	return usage->uid == ANY_USER || (usage->own < own_max && usage->of_users < of_users_max);
 }
 
 static int refuse_busy(struct error *err)
@@ -142,18 +178,20 @@ static int refuse_busy(struct error *err)
 static int place_order(struct desk *desk, const struct query *query, uint32_t uid,
 		       struct error *err, struct order **ret)
 {
+	struct usage usage = { .uid = uid };
 	struct order *vacant = NULL;
-	uint32_t own = 0;
 
 	for_each_item(order, desk->orders, ORDERS_MAX) {
 		if (order->request && hub_will_answer(order->request, query, uid)) {
 			*ret = order;
 			return 0;
 		}
-		vacant = order->asker_count ? vacant : order;
-		own += order->asker_count && order->uid == uid && uid != ANY_USER;
+		if (order->asker_count)
+			usage_add(&usage, order->uid);
+		else
+			vacant = order;
 	}
-	if (!vacant || own >= ORDERS_PER_USER_MAX)
+	if (!vacant || !usage_allows(&usage, ORDERS_PER_USER_MAX, ORDERS_OF_USERS_MAX))
 		return refuse_busy(err);
 	vacant->desk = desk;
 	vacant->uid = uid;
@@ -162,14 +200,22 @@ static int place_order(struct desk *desk, const struct query *query, uint32_t ui
 	return hub_ask(desk->hub, query, uid, on_answered, vacant, err, &vacant->request);
 }
 
+static void log_query(const struct peer *peer, const struct selector *selector)
+{
+	char what[SELECTOR_TEXT_SIZE];
+
+	log_line("%s asks for %s%s%s", door_peer_name(peer), selector_text(selector, what),
+		 *selector->host_name ? " on " : "", selector->host_name);
+}
+
 static int seat(struct desk *desk, struct peer *peer, uint32_t uid, const struct message *message,
 		struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
+	struct usage usage = { .uid = uid };
 	struct asker *vacant = NULL;
 	union message_body body;
 	struct order *order;
-	uint32_t own = 0;
 
 	if (message_decode(message, &arena, err, &body)) {
 		exchange_refuse(hub_exchange(desk->hub), "a command", err->message);
@@ -177,13 +223,17 @@ static int seat(struct desk *desk, struct peer *peer, uint32_t uid, const struct
 				 err->message);
 	}
 	for_each_item(asker, desk->askers, ASKERS_MAX) {
-		vacant = asker->peer ? vacant : asker;
-		own += asker->peer && asker->order->uid == uid && uid != ANY_USER;
+		if (asker->peer)
+			usage_add(&usage, asker->order->uid);
+		else
+			vacant = asker;
 	}
-	if (!vacant || own >= ASKERS_PER_USER_MAX)
+	if (!vacant || !usage_allows(&usage, ASKERS_PER_USER_MAX, ASKERS_OF_USERS_MAX))
 		return refuse_busy(err);
 	if (place_order(desk, &body.query, uid, err, &order))
 		return err->code;
+	if (body.query.kind == QUERY_CAPTURE)
+		log_query(peer, &body.query.selector);
 	*vacant = (struct asker){ peer, order, message->request, 0 };
 	order->asker_count++;
 	if (!uv_is_active((uv_handle_t *)desk->timer))

@@ -69,6 +69,16 @@ static struct rights rights_of(const struct door *door, const char *user)
 	return *user ? door->events->rights_of(door->context, &credential) : (struct rights){ 0 };
 }
 
+struct rights door_rights(const struct peer *peer)
+{
+	return rights_of(peer->door, peer->user);
+}
+
+const char *door_peer_name(const struct peer *peer)
+{
+	return peer->user;
+}
+
 static void copy_frame(zmq_msg_t *frame, char ret[ZAP_TEXT_MAX])
 {
 	size_t size = zmq_msg_size(frame) < ZAP_TEXT_MAX ? zmq_msg_size(frame) : 0;
@@ -217,7 +227,7 @@ static void on_message(void *context, struct frames *frames)
 		return;
 	}
 
-	struct rights rights = rights_of(door, user);
+	struct rights rights = door_rights(peer);
 	bool asks = message.kind == MESSAGE_QUERY || message.kind == MESSAGE_CANCEL;
 
 	if (asks && rights.may_ask)

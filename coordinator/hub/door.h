@@ -48,6 +48,12 @@ int door_open_ipc(const char *address, struct error *err);
 int door_listen(struct door *door, const char *address, const struct keys *keys, int fd,
 		struct error *err);
 
+/** What @peer may do now, which can differ from one message to the next. */
+struct rights door_rights(const struct peer *peer);
+
+/** For the log: its public key, or "uid" and its user's ID. */
+const char *door_peer_name(const struct peer *peer);
+
 /** Return: 0, -EAGAIN if the peer's queue is full, or another errno if it cannot be reached. */
 int door_send(struct peer *peer, enum message_kind kind, uint32_t request, const void *body);
 void door_send_failure(struct peer *peer, uint32_t request, const struct error *err);

@@ -360,25 +360,25 @@ static int take_hello(struct hub *hub, struct link *link, const struct message *
 
 	if (result)
 		return result;
-	if (roster_hello(roster, link, &body.hello, message->version))
-		return error_say(err, -EBADMSG, "a hello has no usable host name");
+	result = roster_hello(roster, link, &body.hello, message->version, err);
 	DL_FOREACH(hub->requests, request)
 	{
 		if (was_expecting && !roster->expected_count)
 			uv_timer_start(request->timer, on_wait_step, 0, 0);
 	}
-	return 0;
+	return result;
 }
 
 void hub_receive(struct hub *hub, struct link *link, const struct message *message)
 {
 	struct exchange *exchange = &hub->exchange;
 	struct error err;
+	int result = message->kind == MESSAGE_HELLO ? take_hello(hub, link, message, &err) : 0;
 
-	if (message->kind == MESSAGE_HELLO && take_hello(hub, link, message, &err)) {
+	if (result)
 		exchange_refuse(exchange, link->node ? link->node->name : "an agent", err.message);
+	if (result && result != -E2BIG) /* a list of jobs that was cut is still an answer */
 		return;
-	}
 	if (link->node && (message->kind == MESSAGE_ALARM || message->kind == MESSAGE_TESTIMONY)) {
 		if (hub->listener &&
 		    hub->listener->told(hub->listener_context, link->node, message, &err))

@@ -271,33 +271,43 @@ static const char *attach(struct roster *roster, struct link *link, const struct
 	return NULL;
 }
 
-static void keep_jobs(struct roster *roster, struct node *node, const struct hello *hello)
+/* Of a list that is too long, the first jobs are kept: it may be one user's doing. */
+static int keep_jobs(struct roster *roster, struct node *node, const struct hello *hello,
+		     struct error *err)
 {
-	const struct hello jobs = { .jobs = hello->jobs, .job_count = hello->job_count };
+	struct hello jobs = { .jobs = hello->jobs, .job_count = hello->job_count };
 
 	for_each_item(found, jobs.jobs, jobs.job_count) {
 		if (!rankset_is_valid(&found->ranks) || found->job.world_size > RANKS_MAX)
-			return;
+			return error_say(err, -EBADMSG, "it gives a job ranks that cannot be");
 	}
-	msgpack_sbuffer_clear(&roster->out);
-	if (codec_encode(&hello_codec, &jobs, &roster->out) || roster->out.size > JOBS_BYTES_MAX)
-		return;
+	for (;; jobs.job_count /= 2) {
+		msgpack_sbuffer_clear(&roster->out);
+		if (codec_encode(&hello_codec, &jobs, &roster->out))
+			return error_set(err, -ENOMEM, "cannot keep its jobs");
+		if (roster->out.size <= JOBS_BYTES_MAX)
+			break;
+	}
 
 	void *copy = realloc(node->jobs, roster->out.size);
 	if (!copy)
-		return;
+		return error_set(err, -ENOMEM, "cannot keep its jobs");
 	node->jobs = memcpy(copy, roster->out.data, roster->out.size);
 	node->jobs_size = roster->out.size;
 	node->job_count = jobs.job_count;
+	if (jobs.job_count == hello->job_count)
+		return 0;
+	return error_say(err, -E2BIG, "its jobs take over %d KB, so only %u of %u are kept",
+			 JOBS_BYTES_MAX >> 10, jobs.job_count, hello->job_count);
 }
 
 int roster_hello(struct roster *roster, struct link *link, const struct hello *hello,
-		 uint8_t version)
+		 uint8_t version, struct error *err)
 {
 	char why[NODE_TROUBLE_MAX];
 
 	if (!message_is_host_name(hello->name))
-		return -EBADMSG;
+		return error_say(err, -EBADMSG, "a hello has no usable host name");
 
 	const char *refusal = link->node ? NULL : attach(roster, link, hello);
 	struct node *node = link->node;
@@ -321,9 +331,7 @@ int roster_hello(struct roster *roster, struct link *link, const struct hello *h
 		log_line("%s is up, with hangdx %s", node->name, node->version);
 	set_state(roster, node, NODE_UP);
 	welcome(roster, link, hello->sent_ns ?: 1, "");
-	if (hello->has_jobs)
-		keep_jobs(roster, node, hello);
-	return 0;
+	return hello->has_jobs ? keep_jobs(roster, node, hello, err) : 0;
 }
 
 void roster_tick(struct roster *roster, int64_t excused_ns)

@@ -76,9 +76,9 @@ struct node *roster_expect(struct roster *roster, const char *name);
 /** Ask whoever is at @link to say hello. */
 void roster_greet(struct roster *roster, struct link *link);
 
-/** Take a hello in protocol @version, and answer it. Return: 0, or -EBADMSG for a bad name. */
+/** Take a hello in protocol @version, and answer it. Return: 0, or why it was not taken whole. */
 int roster_hello(struct roster *roster, struct link *link, const struct hello *hello,
-		 uint8_t version);
+		 uint8_t version, struct error *err);
 
 /** Turn a hello down. */
 void roster_refuse(struct roster *roster, struct link *link, const struct hello *hello,

@@ -11,7 +11,8 @@
 #include "node/agent/watcher.h"
 
 #define CAPTURES_MAX 16
-#define WAITING_MAX 64 /* requests for one errand */
+#define CAPTURES_OF_USERS_MAX 12 /* the rest are kept for operators */
+#define WAITING_MAX 64		 /* requests for one errand */
 #define ERRAND_MAX_NS (30 * NS_PER_S)
 #define ANNOUNCE_INTERVAL_NS (10 * NS_PER_S)
 #define HEARTBEAT_FIRST_MS 2000
@@ -24,6 +25,7 @@ struct running_capture {
 	struct agent *agent;
 	struct session *session; /* NULL if this entry is free */
 	uint32_t request;
+	bool is_of_user;
 };
 
 /* An errand whose result goes to every request that came before it was done. */
@@ -94,13 +96,24 @@ static int join_errand(struct agent *agent, struct shared_errand *shared, enum t
 	return 0;
 }
 
+static bool shows(const struct agent *agent, uint32_t uid)
+{
+	return agent->uid == ANY_USER || agent->uid == uid;
+}
+
 static void on_listed(void *context, const union message_body *result, const struct error *err)
 {
 	struct agent *agent = context;
+	struct hello shown = { .jobs = result ? result->hello.jobs : NULL };
 
+	/* The listing may have begun for another hub, which had the right to see more. */
+	for_each_item(found, shown.jobs, result ? result->hello.job_count : 0) {
+		if (shows(agent, found->job.uid))
+			shown.jobs[shown.job_count++] = *found;
+	}
 	for_each_item(request, agent->listing.requests, agent->listing.request_count) {
 		if (result)
-			send_hello(agent, *request, &result->hello);
+			send_hello(agent, *request, &shown);
 		else if (*request)
 			tell_failure(agent, *request, err);
 	}
@@ -197,7 +210,7 @@ static int on_watcher_tell(void *context, uint32_t uid, enum message_kind kind, 
 {
 	struct agent *agent = context;
 
-	if (!agent->welcomed || (agent->uid != ANY_USER && agent->uid != uid))
+	if (!agent->welcomed || !shows(agent, uid))
 		return -ENOTCONN;
 	return tell(agent, kind, 0, body);
 }
@@ -251,30 +264,22 @@ static struct running_capture *find_capture(struct agent *agent, uint32_t reques
 
 static void log_capture(const struct capture_order *order)
 {
-	const struct selector *selector = &order->selector;
-	char who[32] = "an operator";
+	char what[SELECTOR_TEXT_SIZE], who[ASKER_TEXT_SIZE];
 
-	if (order->uid != ANY_USER)
-		snprintf(who, sizeof(who), "user %u", order->uid);
-	if (selector->kind == SELECT_JOB)
-		log_line("began a capture of job '%s' for %s", selector->job, who);
-	else if (selector->kind == SELECT_RANK_MAP)
-		log_line("began a capture of a rank map for %s", who);
-	else
-		log_line("began a capture of process %u for %s", selector->pid, who);
+	log_line("began a capture of %s for %s", selector_text(&order->selector, what),
+		 asker_text(order->uid, who));
 }
 
-static int start_capture(struct agent *agent, uint32_t request, struct capture_order *order,
-			 struct error *err)
+static int check_order(const struct agent *agent, const struct capture_order *order,
+		       struct error *err)
 {
-	static const struct session_events events = { on_session_send, on_session_ended };
 	const struct selector *selector = &order->selector;
 
 	if (selector->kind > SELECT_RANK_MAP || !schedule_is_valid(&order->schedule) ||
 	    (selector->kind == SELECT_RANK_MAP && !selector->rank_map))
 		return error_say(err, -ENOTSUP, "hangdx %s cannot take such a capture",
 				 HANGDX_VERSION);
-	if (agent->uid != ANY_USER && order->uid != ANY_USER && order->uid != agent->uid) {
+	if (order->uid != ANY_USER && !shows(agent, order->uid)) {
 		error_say(err, -EPERM, "the agent shows this coordinator only user %u's processes",
 			  agent->uid);
 		error_remedy(err, "start the agent with --trust-user %u", agent->uid);
@@ -290,21 +295,33 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		error_remedy(err, "start the agent without --no-probes or HANGDX_NO_PROBES");
 		return -EPERM;
 	}
-	if (order->uid == ANY_USER)
-		order->uid = agent->uid;
+	return 0;
+}
+
+static int start_capture(struct agent *agent, uint32_t request, struct capture_order *order,
+			 struct error *err)
+{
+	static const struct session_events events = { on_session_send, on_session_ended };
+	bool is_of_user = order->uid != ANY_USER;
+	struct running_capture *vacant = NULL;
+	uint32_t running = 0, of_users = 0;
+
 	for_each_item(capture, agent->captures, CAPTURES_MAX) {
-		if (capture->session)
-			continue;
-		capture->agent = agent;
-		capture->request = request;
-		if (session_create(agent->pool, order, skew_offset_ns(&agent->skew), &events,
-				   capture, &capture->session))
-			return error_set(err, -ENOMEM, "the agent cannot start a capture");
-		if (agent->config.is_service)
-			log_capture(order);
-		return 0;
+		vacant = capture->session ? vacant : capture;
+		running += capture->session != NULL;
+		of_users += capture->session && capture->is_of_user;
 	}
-	return error_say(err, -EBUSY, "the agent is taking %d captures already", CAPTURES_MAX);
+	if (!vacant || (is_of_user && of_users >= CAPTURES_OF_USERS_MAX))
+		return error_say(err, -EBUSY, "the agent is taking %u captures already", running);
+	if (!is_of_user)
+		order->uid = agent->uid;
+	*vacant = (struct running_capture){ agent, NULL, request, is_of_user };
+	if (session_create(agent->pool, order, skew_offset_ns(&agent->skew), &events, vacant,
+			   &vacant->session))
+		return error_set(err, -ENOMEM, "the agent cannot start a capture");
+	if (agent->config.is_service)
+		log_capture(order);
+	return 0;
 }
 
 static int obey(struct agent *agent, const struct message *message, union message_body *body,
@@ -321,7 +338,10 @@ static int obey(struct agent *agent, const struct message *message, union messag
 	case MESSAGE_CHECK:
 		return join_errand(agent, &agent->checking, TASK_CHECK, message->request, err);
 	case MESSAGE_CAPTURE:
-		return capture ? 0 : start_capture(agent, message->request, &body->order, err);
+		if (capture)
+			return 0;
+		return check_order(agent, &body->order, err)
+			       ?: start_capture(agent, message->request, &body->order, err);
 	case MESSAGE_FETCH:
 		if (!capture)
 			return error_say(err, -ETIMEDOUT, "the agent has ended the capture");
@@ -331,8 +351,8 @@ static int obey(struct agent *agent, const struct message *message, union messag
 		if (capture)
 			on_session_ended(capture);
 		return 0;
-	case MESSAGE_WATCH: /* what a service watches, and which files it reads, is not up to a hub
-			     */
+	case MESSAGE_WATCH:
+		/* What a service watches, and which files it reads, is not up to a hub. */
 		return agent->config.is_service
 			       ? 0
 			       : agent_watch(agent, &body->watch, agent->uid, NULL, err);

@@ -128,11 +128,6 @@ static int start_source(struct sampler *sampler, size_t index, struct error *err
 	return running->failure.code;
 }
 
-static bool belongs_to(const struct target *target, uint32_t uid)
-{
-	return uid == SAMPLER_ANY_USER || process_belongs_to(target->proc_fd, uid);
-}
-
 static void note_failure(struct sample *sample, struct arena *arena, uint32_t pid,
 			 const struct error *err)
 {
@@ -174,7 +169,18 @@ static bool check_owner(const struct sampler_order *order, struct evidence_conte
 {
 	struct sample *sample = context->sample;
 
-	if (sample->status == SAMPLE_EXITED || belongs_to(context->target, order->uid))
+	if (order->uid == ANY_USER)
+		return true;
+
+	bool is_own = process_belongs_to(context->target->proc_fd, order->uid);
+
+	/* Of one that has ended meanwhile, nobody can say whose it was when it was read. */
+	if (sample->status == SAMPLE_EXITED ||
+	    faccessat(context->target->proc_fd, "mem", F_OK, 0)) {
+		*sample = (struct sample){ .time_ns = sample->time_ns, .status = SAMPLE_EXITED };
+		return false;
+	}
+	if (is_own)
 		return true;
 	*sample = (struct sample){ .time_ns = sample->time_ns, .status = SAMPLE_DENIED };
 	sample_add_gap(sample, context->arena,

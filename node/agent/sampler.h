@@ -10,8 +10,6 @@
 #include "node/evidence/evidence.h"
 #include "protocol/selection.h"
 
-#define SAMPLER_ANY_USER ANY_USER
-
 struct sampler;
 
 struct sampler_order {

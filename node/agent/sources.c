@@ -11,14 +11,15 @@
 #include "node/waits/waits.h"
 
 const struct evidence_source *const sources[] = {
-	&threads_source,			    /* first, since the others add to its threads */
-	&early_waits_source,			    /* all that is known if reading memory blocks */
-	&kernel_stacks_source,			    /* likewise */
-	&stacks_source,	       &collectives_source, /* the Flight Recorder */
-	&waits_source,	   /* after the stacks, which say who waits for the GIL */
-	&gpu_source,	   /* late, since a failed adapter can block it */
-	&probes_source,	   /* for processes in which that has found the driver */
-	&injection_source, /* likewise, and it adds to their trace */
+	&threads_source,       /* first, since the others add to its threads */
+	&early_waits_source,   /* all that is known if reading memory blocks */
+	&kernel_stacks_source, /* likewise */
+	&stacks_source,	       /* Python and native frames */
+	&collectives_source,   /* the Flight Recorder */
+	&waits_source,	       /* after the stacks, which say who waits for the GIL */
+	&gpu_source,	       /* late, since a failed adapter can block it */
+	&probes_source,	       /* for processes in which that has found the driver */
+	&injection_source,     /* likewise, and it adds to their trace */
 };
 
 const size_t source_count = ARRAY_SIZE(sources);

@@ -89,8 +89,8 @@ class Cluster(Sandbox):
     def ask_json(self, *args, key="operator", **options):
         return self.login.hangdx_json(*args, *self.route(key), **options)
 
-    def ask_in_background(self, *args):
-        command = [*self.login.enter(), self.hangdx, *map(str, args), *self.route()]
+    def ask_in_background(self, *args, key="operator"):
+        command = [*self.login.enter(), self.hangdx, *map(str, args), *self.route(key)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(command, env=self.env, **pipes)
 

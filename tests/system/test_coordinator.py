@@ -177,6 +177,27 @@ def test_commands_that_ask_at_once_share_a_capture(cluster):
     assert cluster.logged("began a capture") == began + 2
 
 
+def test_a_user_gets_no_share_of_an_operators_capture(cluster):
+    began = cluster.logged("began a capture")
+    with cluster.ask_in_background("snapshot", "--job=x", "-d2") as operators:
+        cluster.wait_for_log("began a capture", began + 2)
+        run = cluster.ask("snapshot", "--job=x", "-d2", key="user", expect=1)
+        assert "there is no job x" in run.stderr and not run.stdout
+        assert "2 of 2 ranks" in operators.communicate(timeout=COMMAND_LIMIT_S)[0]
+
+
+def test_a_key_that_is_revoked_while_it_waits_gets_no_answer(cluster):
+    listed = cluster.state / "allowed-keys"
+    without = listed.read_text()
+    cluster.keygen("waiter", "--operator")
+    public = listed.read_text().removeprefix(without).split()[1]
+    with cluster.ask_in_background("snapshot", "--job=own", "-d60", key="waiter") as command:
+        cluster.wait_for_log(f"{public} asks for job 'own'")
+        listed.write_text(without)
+        said = command.communicate(timeout=COMMAND_LIMIT_S)[0]
+    assert command.returncode == 1 and "no longer allowed" in said and "ranks" not in said
+
+
 def test_a_second_agent_cannot_take_the_name_of_one_that_answers(cluster):
     second = cluster.start_agent(cluster.login, "--name=gpu1")
     cluster.wait_for_log("refuses this agent: another agent has the same name")
@@ -207,6 +228,20 @@ def test_a_command_outlives_a_restart_of_the_coordinator(cluster):
         cluster.start_coordinator()
         report = command.communicate(timeout=COMMAND_LIMIT_S)[0]
     assert command.returncode == 4 and "2 of 2 ranks" in report, report
+
+
+def test_an_id_that_two_users_share_means_each_ones_own_job():
+    with Cluster(1) as cluster:
+        (own,) = start_job(cluster, "same", [])
+        (cluster.ready / "same0").unlink()
+        start_job(cluster, "same", AS_OTHER)
+        cluster.keygen("user", "--user", USER)
+        cluster.wait_for_agents()
+        assert job_ids(cluster.ask_json("jobs")) == ["same", "same"]
+        assert "several jobs fit" in cluster.ask("snapshot", "--job=same", expect=1).stderr
+        cluster.ask("snapshot", "--job=same", "-d.1", "-o", "same.hdx", key="user", expect=4)
+        shown = cluster.login.hangdx("show", "same.hdx", "--rank=0", expect=None)
+        assert f"pid {own}" in shown.stdout
 
 
 def test_a_users_process_with_a_capability_is_not_the_users_to_read():

@@ -44,12 +44,17 @@ static void on_silent(void *context _unused_)
 {
 }
 
-static void say(uint32_t hub_uid, enum message_kind kind, const void *body)
+static void say_as(uint32_t request, uint32_t hub_uid, enum message_kind kind, const void *body)
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
 
-	require(!message_encode(kind, REQUEST, body, &bytes));
+	require(!message_encode(kind, request, body, &bytes));
 	agent_receive(rig.agent, hub_uid, bytes.data, bytes.size);
+}
+
+static void say(uint32_t hub_uid, enum message_kind kind, const void *body)
+{
+	say_as(REQUEST, hub_uid, kind, body);
 }
 
 /* Wait for one more message of @kind. */
@@ -139,6 +144,19 @@ TEST(test_a_hub_that_is_not_trusted_cannot_ask_in_anothers_name)
 	assert_contains(rig.last[MESSAGE_FAILURE].failure.remedy, "--trust-user");
 }
 
+TEST(test_users_cannot_crowd_out_an_operator)
+{
+	struct capture_order order = order_for(STRANGER, LIMIT_NS);
+
+	for (uint32_t request = REQUEST + 1; !rig.counts[MESSAGE_FAILURE]; request++, order.uid++)
+		say_as(request, ANY_USER, MESSAGE_CAPTURE, &order);
+	assert_int_equal(rig.last[MESSAGE_FAILURE].failure.code, EBUSY);
+	order.uid = ANY_USER;
+	say(ANY_USER, MESSAGE_CAPTURE, &order);
+	assert_int_equal(rig.counts[MESSAGE_FAILURE], 1);
+	assert_int_equal(next(MESSAGE_FOUND)->selection.process_count, 1);
+}
+
 TEST(test_what_the_agent_does_not_understand_is_refused)
 {
 	static const uint8_t later_kind[] = { PROTOCOL_VERSION, 100, REQUEST, 0, 0, 0, 0x80 };
@@ -196,6 +214,7 @@ int main(void)
 		WITH_AGENT(test_entries_are_served_until_the_capture_is_cancelled),
 		WITH_AGENT(test_a_process_that_is_not_the_askers_is_not_read),
 		WITH_AGENT(test_a_hub_that_is_not_trusted_cannot_ask_in_anothers_name),
+		WITH_AGENT(test_users_cannot_crowd_out_an_operator),
 		WITH_AGENT(test_what_the_agent_does_not_understand_is_refused),
 	};
 

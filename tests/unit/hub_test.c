@@ -294,6 +294,21 @@ TEST(test_another_users_job_is_neither_listed_nor_named_nor_asked_for)
 	assert_int_equal(count_received(MESSAGE_CAPTURE), 0);
 }
 
+TEST(test_a_list_of_jobs_that_is_too_long_is_cut_and_counted)
+{
+	struct found_job *jobs = arena_new(&rig.arena, struct found_job, HELLO_JOBS_MAX);
+	const char *program = arena_printf(&rig.arena, "%1000s", "train.py");
+
+	connect_agents(0, FAULT_NONE);
+	for_each_item(job, jobs, HELLO_JOBS_MAX)
+		job->program = program;
+	say(rig.agents, MESSAGE_HELLO, 0,
+	    &(struct hello){
+		    .name = "gpu0", .jobs = jobs, .job_count = HELLO_JOBS_MAX, .has_jobs = true });
+	assert_in_range(rig.agents->link.node->job_count, 2, HELLO_JOBS_MAX - 1);
+	assert_int_equal(ask(QUERY_NODES, NULL, ANY_USER)->listing.refused_messages, 1);
+}
+
 TEST(test_a_host_is_found_without_its_domain_unless_that_is_ambiguous)
 {
 	struct roster *roster = &hub_exchange(rig.hub)->roster;
@@ -346,6 +361,7 @@ int main(void)
 		WITH_HUB(test_an_agent_with_another_protocol_is_named_and_not_asked),
 		WITH_HUB(test_a_job_that_has_ended_since_it_was_announced_is_looked_for_again),
 		WITH_HUB(test_another_users_job_is_neither_listed_nor_named_nor_asked_for),
+		WITH_HUB(test_a_list_of_jobs_that_is_too_long_is_cut_and_counted),
 		WITH_HUB(test_a_host_is_found_without_its_domain_unless_that_is_ambiguous),
 	};
 

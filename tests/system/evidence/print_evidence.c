@@ -108,7 +108,7 @@ static void print_process(struct sampler *sampler, char *line)
 	struct dictionary dictionary = DICTIONARY_INIT(MEMORY_MAX);
 	struct arena arena = ARENA_INIT(MEMORY_MAX);
 	uint32_t pids[JOB_PIDS_MAX] = { 0 };
-	struct sampler_order order = { .uid = SAMPLER_ANY_USER, .job_pids = pids };
+	struct sampler_order order = { .uid = ANY_USER, .job_pids = pids };
 	_cleanup_(target_destroyp) struct target *target = NULL;
 	struct sample sample;
 
