@@ -23,6 +23,7 @@
 struct lookout {
 	const struct watch_order *order;
 	struct ward_tools tools;
+	struct place_reader places;
 	struct ward *wards;
 	struct tail *logs[WATCH_LOGS_MAX];
 
@@ -129,7 +130,7 @@ static void attribute_log(struct lookout *lookout, const struct tail *log)
 		ward_time_out(ward, TRIGGER_LOG);
 	}
 	for (struct ward *ward = lookout->wards; ward && !has_writer; ward = ward->next) {
-		if (!lookout->wards->next || ward->is_stalled)
+		if (!lookout->wards->next || ward->is_stalled || ward->is_parked)
 			ward_time_out(ward, TRIGGER_LOG);
 	}
 }
@@ -202,6 +203,9 @@ int lookout_run(const struct watch_order *order, const struct discover_options *
 
 	if (module_cache_create(NULL, &tools->modules))
 		return -ENOMEM;
+	lookout.places =
+		(struct place_reader){ .modules = tools->modules, .backend = order->backend };
+	tools->places = &lookout.places;
 	if (!order->avoids_probes && order->backend != BACKEND_PROC)
 		tripwires_create(on_hit, &lookout, &tools->tripwires);
 	/* Late rounds are not made up for, since each counts as a second in a pause. */

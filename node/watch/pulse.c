@@ -17,15 +17,21 @@ int pulse_init(struct pulse *pulse, uint32_t pid, uint64_t start_ticks)
 void pulse_deinit(struct pulse *pulse, const struct pulse_tools *tools)
 {
 	tripwires_retire(tools->tripwires, &pulse->probes);
+	place_deinit(&pulse->place, tools->places);
 	target_destroy(pulse->target);
 }
 
-static void look_for_torch(struct pulse *pulse, const struct pulse_tools *tools)
+static void look_for_libraries(struct pulse *pulse, const struct pulse_tools *tools)
 {
 	const struct mappings *mappings;
 
-	if (target_refresh_mappings(pulse->target) || target_mappings(pulse->target, &mappings) ||
-	    !mappings_find_code(mappings, "libtorch_c"))
+	if (target_refresh_mappings(pulse->target) || target_mappings(pulse->target, &mappings))
+		return;
+
+	bool has_torch = mappings_find_code(mappings, "libtorch_c");
+
+	pulse->is_mpi = !has_torch && mappings_find_code(mappings, "libmpi");
+	if (!has_torch)
 		return;
 	pulse->torch_sightings++;
 	pulse->needs_log = !tools->tripwires || !tripwires_lay(tools->tripwires, tools->modules,
@@ -73,9 +79,17 @@ bool pulse_read(struct pulse *pulse, const struct pulse_tools *tools)
 		return true;
 	if (pulse->torch_sightings < TORCH_SIGHTINGS &&
 	    (pulse->age_s < YOUNG_S || pulse->age_s % RECHECK_S == 0))
-		look_for_torch(pulse, tools);
+		look_for_libraries(pulse, tools);
 	if (pulse->torch_sightings)
 		read_counter(pulse, tools);
 	pulse->age_s++;
 	return true;
+}
+
+bool pulse_read_place(struct pulse *pulse, const struct pulse_tools *tools)
+{
+	bool has_run = !pulse->main_thread.pause_s || !pulse->main_cpu_ns;
+
+	return has_run && !pulse->is_blocked &&
+	       place_read(&pulse->place, tools->places, pulse->target);
 }

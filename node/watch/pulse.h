@@ -1,23 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One rank under watch: its count of collectives, its main thread's CPU time, and its probes. A
- * reading takes a few small reads, any of which may block for ever.
+ * One rank under watch: its count of collectives, its main thread's CPU time and place, and its
+ * probes. A reading takes a few small reads, any of which may block for ever.
  */
 #pragma once
 
 #include "node/collectives/locate.h"
+#include "node/watch/place.h"
 #include "node/watch/rhythm.h"
 #include "node/watch/tripwire.h"
 
 /** What the pulses of a lookout share. */
 struct pulse_tools {
 	struct module_cache *modules;
+	struct place_reader *places;
 	struct tripwires *tripwires; /* NULL where there are no probes */
 };
 
 struct pulse {
 	struct target *target;
 	struct rhythm main_thread;
+	bool is_mpi; /* it has loaded MPI, and not PyTorch */
 	bool has_counter;
 	bool has_moved;	 /* the counter, since the reading before */
 	bool needs_log;	 /* it uses PyTorch, and probes do not cover that */
@@ -28,6 +31,7 @@ struct pulse {
 	uint32_t torch_sightings;
 	uint64_t issued;
 	uint64_t main_cpu_ns;
+	struct place place;
 	struct locator locator;
 	struct recorder_places places;
 	struct tripwire_set probes;
@@ -39,3 +43,6 @@ void pulse_deinit(struct pulse *pulse, const struct pulse_tools *tools);
 
 /** Take the next reading, a second after the last. Return: false if the process has gone. */
 bool pulse_read(struct pulse *pulse, const struct pulse_tools *tools);
+
+/** After pulse_read(): true if the main thread has got to another place. This costs far more. */
+bool pulse_read_place(struct pulse *pulse, const struct pulse_tools *tools);

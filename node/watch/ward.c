@@ -182,6 +182,21 @@ static void note_quiet(struct ward *ward, bool is_quiet)
 		tell(ward, ALARM_QUIET);
 }
 
+/* One rank stands for the host's others, since a stall soon holds them all up. */
+static void note_place(struct ward *ward)
+{
+	struct pulse *pulse = &ward->ranks->pulse;
+
+	/* PyTorch's start-up is long, and ends with a counter. */
+	if (!pulse->is_mpi && ward->age_s < START_UP_S) {
+		ward->places = (struct rhythm){ 0 };
+		return;
+	}
+	announce(ward, pulse->target->pid);
+	rhythm_note(&ward->places, pulse_read_place(pulse, &ward->tools->pulse));
+	announce(ward, 0);
+}
+
 void ward_check(struct ward *ward)
 {
 	bool has_counter = false, has_moved = false, has_idle_rank = false;
@@ -205,9 +220,16 @@ void ward_check(struct ward *ward)
 	}
 	if (has_counter)
 		rhythm_note(&ward->rhythm, has_moved);
-	note_quiet(ward, rhythm_is_quiet(&ward->rhythm) || has_idle_rank);
+	else
+		note_place(ward);
+
+	bool is_parked = !has_counter && rhythm_is_stalled(&ward->places);
+
+	note_quiet(ward, rhythm_is_quiet(&ward->rhythm) || has_idle_rank || is_parked);
+	note_stall(ward, &ward->is_parked, is_parked);
 	note_stall(ward, &ward->is_stalled, rhythm_is_stalled(&ward->rhythm));
 	note_stall(ward, &ward->has_idle_rank, has_idle_rank);
+	/* A place may keep changing in a job that is stuck, as in a loop that counts its polls. */
 	if (++ward->age_s % DOUBT_INTERVAL_S == 0 &&
 	    (ward->is_stalled || has_idle_rank || (!has_counter && ward->age_s >= START_UP_S)))
 		tell(ward, ALARM_DOUBT);

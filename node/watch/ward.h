@@ -25,14 +25,16 @@ struct ward {
 	struct job job;
 	struct watched_rank *ranks;
 	uint32_t rank_count;
-	bool is_stalled;
+	bool is_stalled; /* by its counter */
+	bool is_parked;	 /* it has none, and stays at one place */
 	struct ward *next;
 
 	/* private */
 	const struct ward_tools *tools;
 	struct arena arena;
 	size_t rank_capacity;
-	struct rhythm rhythm;
+	struct rhythm rhythm; /* of the counter */
+	struct rhythm places; /* of one rank, while there is no counter */
 	bool has_idle_rank;
 	uint32_t age_s;
 	uint32_t quiet_s; /* for how long it has been worth a local capture */

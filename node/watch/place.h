@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The sign of progress where nothing counts collectives: whether a main thread is still in the same
+ * call. MPI and CUDA spin while they wait, so its CPU time cannot say.
+ */
+#pragma once
+
+#include "node/symbols/module.h"
+#include "protocol/backend.h"
+
+/** What all places share. Start with zeros, and set the first two. */
+struct place_reader {
+	struct module_cache *modules;
+	enum backend backend;
+	void *stacks;
+};
+
+/** Of one process. Start with zeros. */
+struct place {
+	uint64_t hash;
+	void *memo;
+};
+
+void place_deinit(struct place *place, struct place_reader *reader);
+
+/**
+ * Read the stack of @target's main thread, which may block for ever.
+ *
+ * Return: true if it has got elsewhere since the last reading. One that cannot be read has not.
+ */
+bool place_read(struct place *place, struct place_reader *reader, struct target *target);
