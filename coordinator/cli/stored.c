@@ -47,10 +47,7 @@ static int consult(struct shelf *shelf, enum query_kind kind, const struct histo
 	if (!shelf->folder && !usual)
 		error_say(err, -ENOENT, "there is no home folder to look for a history in");
 	else if (!history_create(shelf->folder ?: usual, NULL, err, &history))
-		return kind == QUERY_STORED
-			       ? history_load(history, filter->id, ANY_USER, err, &ret->capture)
-			       : history_list(history, filter, ANY_USER, &ret->arena, err,
-					      &ret->listing.history);
+		return history_consult(history, &query, ANY_USER, ret);
 	if (!*err->remedy)
 		error_remedy(err, "give --coordinator ADDRESS, or the --state-dir of a coordinator "
 				  "or of `hangdx watch`");

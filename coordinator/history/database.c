@@ -9,8 +9,7 @@
 #define BUSY_MAX_MS 2000
 #define JOURNAL_RESERVE_BYTES (1 << 20)
 
-/* Each step leads from one version of the schema to the next. Steps are added, and never changed.
- */
+/* Each step leads from one version of the schema to the next. None is ever changed. */
 static const char *const schema_steps[] = {
 	"CREATE TABLE entries(id INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL,"
 	" kind INTEGER NOT NULL, uid INTEGER NOT NULL, job TEXT NOT NULL, job_ids TEXT NOT NULL,"
@@ -208,19 +207,19 @@ int database_init(struct database *database, const char *folder, bool may_write,
 						    : 0;
 	if (result)
 		return error_set(err, result, "cannot open the history %s", database->path);
-	/* A reader too opens it for writing if it may, to undo what a killed writer left half done.
-	 */
+	/* A reader too writes if it may, to undo what a killed writer left half done. */
 	if (sqlite3_open_v2(database->path, &database->handle, SQLITE_OPEN_READWRITE, NULL))
 		return error_say(err, -EIO, "cannot open the history %s: %s", database->path,
 				 sqlite3_errmsg(database->handle));
 	sqlite3_busy_timeout(database->handle, BUSY_MAX_MS);
 	/*
 	 * Unlike a write-ahead log, a journal works on NFS, and reading needs no free space. Since
-	 * it persists, there is room to delete samples when the disk is full.
+	 * it persists, there is room to delete samples when the disk is full. A sample is seldom
+	 * read back, so the cache is small.
 	 */
 	run_script(database, "PRAGMA journal_mode=PERSIST; PRAGMA journal_size_limit=4194304;"
 			     "PRAGMA secure_delete=FAST; PRAGMA foreign_keys=ON;"
-			     "PRAGMA temp_store=MEMORY");
+			     "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-256");
 	if (may_write)
 		database_begin(database);
 	check_schema(database, may_write);

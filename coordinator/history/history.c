@@ -27,6 +27,8 @@
 #define SPAN_DATA(job, since_ns, until_ns)                                         \
 	DATUM_TEXT((job)->name), DATUM_NUMBER((job)->uid), DATUM_NUMBER(since_ns), \
 		DATUM_NUMBER(until_ns)
+#define AROUND_DATA(job, time_ns) \
+	SPAN_DATA(job, (time_ns)-TESTIMONY_SPAN_NS, (time_ns) + TESTIMONY_SPAN_NS)
 
 _Static_assert(ANY_USER == 4294967295 && HISTORY_SAMPLE == 0 && HISTORY_INCIDENT == 1,
 	       "the statements have these numbers");
@@ -303,6 +305,17 @@ int history_load(struct history *history, uint64_t id, uint32_t uid, struct erro
 	return -ENOENT;
 }
 
+int history_consult(struct history *history, const struct query *query, uint32_t uid,
+		    struct answer *answer)
+{
+	answer->is_stored = true;
+	if (query->kind == QUERY_STORED)
+		return history_load(history, query->history.id, uid, &answer->error,
+				    &answer->capture);
+	return history_list(history, &query->history, uid, &answer->arena, &answer->error,
+			    &answer->listing.history);
+}
+
 int history_mark_notified(struct history *history, uint64_t id, struct error *err)
 {
 	database_run(&history->database, "UPDATE entries SET is_notified = 1 WHERE id = ?",
@@ -392,23 +405,23 @@ static int read_depositions(struct database *database, sqlite3_stmt *statement, 
 	return database_end(database, err);
 }
 
-int history_list_depositions(struct history *history, const struct job *job, int64_t since_ns,
-			     int64_t until_ns, struct arena *arena, struct error *err,
-			     struct deposition **ret, uint32_t *ret_count)
+int history_list_depositions(struct history *history, const struct job *job, int64_t time_ns,
+			     struct arena *arena, struct error *err, struct deposition **ret,
+			     uint32_t *ret_count)
 {
 	return read_depositions(&history->database,
 				database_query(&history->database,
 					       "SELECT host, testimony FROM testimonies WHERE " SPAN
 					       " ORDER BY time_ns",
-					       SPAN_DATA(job, since_ns, until_ns)),
+					       AROUND_DATA(job, time_ns)),
 				arena, err, ret, ret_count);
 }
 
-int history_mark_heard(struct history *history, const struct job *job, int64_t since_ns,
-		       int64_t until_ns, struct error *err)
+int history_mark_heard(struct history *history, const struct job *job, int64_t time_ns,
+		       struct error *err)
 {
 	database_run(&history->database, "UPDATE testimonies SET is_heard = 1 WHERE " SPAN,
-		     SPAN_DATA(job, since_ns, until_ns));
+		     AROUND_DATA(job, time_ns));
 	return database_end(&history->database, err);
 }
 

@@ -7,7 +7,10 @@
  */
 #pragma once
 
+#include "coordinator/hub/answer.h"
 #include "protocol/message.h"
+
+#define TESTIMONY_SPAN_NS (60 * NS_PER_S) /* timeouts that are closer than this are one */
 
 struct history;
 
@@ -45,6 +48,11 @@ int history_list(struct history *history, const struct history_filter *filter, u
 int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
 		 struct capture **ret);
 
+/** Fill @answer for a QUERY_HISTORY or a QUERY_STORED, as those two do. Return: its error's code.
+ */
+int history_consult(struct history *history, const struct query *query, uint32_t uid,
+		    struct answer *answer);
+
 /** Note that every attempt to notify of the incident @id has ended. */
 int history_mark_notified(struct history *history, uint64_t id, struct error *err);
 
@@ -67,14 +75,14 @@ struct deposition {
 int history_add_depositions(struct history *history, struct deposition *depositions, size_t count,
 			    struct error *err);
 
-/** The testimonies about @job in a span of time, oldest first. */
-int history_list_depositions(struct history *history, const struct job *job, int64_t since_ns,
-			     int64_t until_ns, struct arena *arena, struct error *err,
-			     struct deposition **ret, uint32_t *ret_count);
+/** The testimonies about @job from within TESTIMONY_SPAN_NS of @time_ns, oldest first. */
+int history_list_depositions(struct history *history, const struct job *job, int64_t time_ns,
+			     struct arena *arena, struct error *err, struct deposition **ret,
+			     uint32_t *ret_count);
 
-/** Note that the testimonies in that span have been made into an incident. */
-int history_mark_heard(struct history *history, const struct job *job, int64_t since_ns,
-		       int64_t until_ns, struct error *err);
+/** Note that those have been made into an incident. */
+int history_mark_heard(struct history *history, const struct job *job, int64_t time_ns,
+		       struct error *err);
 
 /** For each job, the oldest timeout that has not. */
 int history_list_unheard(struct history *history, struct arena *arena, struct error *err,

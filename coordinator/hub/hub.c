@@ -40,6 +40,7 @@ struct hub_request {
 	uv_timer_t *timer; /* active while it waits */
 	struct survey *survey;
 	struct gather *gather;
+	struct consultation *consultation;
 	bool refreshed;
 	const char *job_name; /* once it has been found in the catalog */
 	struct answer answer;
@@ -56,6 +57,8 @@ void hub_cancel(struct hub_request *request)
 	loop_handle_close(request->timer);
 	survey_close(request->survey);
 	gather_close(request->gather);
+	if (request->consultation)
+		request->hub->listener->cancel(request->consultation);
 	answer_deinit(&request->answer);
 	arena_deinit(&request->arena);
 	free(request);
@@ -237,16 +240,37 @@ static int start_capture(struct hub_request *request)
 		       ?: start_gather(request, &plan);
 }
 
+static void on_consulted(void *context, struct answer *answer)
+{
+	struct hub_request *request = context;
+
+	request->consultation = NULL;
+	request->answer = *answer;
+	finish(request);
+}
+
+static void on_history_overdue(uv_timer_t *timer)
+{
+	struct hub_request *request = timer->data;
+
+	error_say(&request->answer.error, -ETIMEDOUT, "the coordinator's history does not answer");
+	error_remedy(&request->answer.error, "check the disk of its --state-dir");
+	finish(request);
+}
+
 static void consult_history(struct hub_request *request)
 {
 	struct hub *hub = request->hub;
 
-	if (hub->listener)
-		hub->listener->consulted(hub->listener_context, &request->query, request->uid,
-					 &request->answer);
-	else
+	if (!hub->listener) {
 		error_say(&request->answer.error, -ENOTSUP, "no history is kept here");
-	finish(request);
+		finish(request);
+		return;
+	}
+	request->consultation = hub->listener->consult(hub->listener_context, &request->query,
+						       request->uid, on_consulted, request);
+	uv_timer_start(request->timer, on_history_overdue,
+		       request->consultation ? request->query.timeout_ns / NS_PER_MS : 0, 0);
 }
 
 static void advance(struct hub_request *request)
@@ -363,7 +387,7 @@ static int take_hello(struct hub *hub, struct link *link, const struct message *
 	result = roster_hello(roster, link, &body.hello, message->version, err);
 	DL_FOREACH(hub->requests, request)
 	{
-		if (was_expecting && !roster->expected_count)
+		if (was_expecting && !roster->expected_count && !request->consultation)
 			uv_timer_start(request->timer, on_wait_step, 0, 0);
 	}
 	return result;

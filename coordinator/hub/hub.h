@@ -8,6 +8,7 @@
 #include "coordinator/hub/answer.h"
 #include "coordinator/hub/inquiry.h"
 
+struct consultation;
 struct hub;
 struct hub_request;
 
@@ -23,21 +24,22 @@ struct exchange *hub_exchange(struct hub *hub);
 /** For transports: take a message from a peer that is allowed to be an agent. */
 void hub_receive(struct hub *hub, struct link *link, const struct message *message);
 
+/** The request is gone by then. @answer belongs to the callee, to free with answer_deinit(). */
+typedef void (*hub_callback)(void *context, struct answer *answer);
+
 /** Whoever keeps watch over the hub's jobs, and their history. */
 struct hub_listener {
 	/* An alarm or a testimony. Return: 0, or an errno with @err if it makes no sense. */
 	int (*told)(void *context, struct node *node, const struct message *message,
 		    struct error *err);
-	/* Fill @answer, at once, for QUERY_HISTORY or QUERY_STORED. */
-	void (*consulted)(void *context, const struct query *query, uint32_t uid,
-			  struct answer *answer);
+	/* Start on QUERY_HISTORY or QUERY_STORED, as hub_ask() does. NULL if it is too busy. */
+	struct consultation *(*consult)(void *context, const struct query *query, uint32_t uid,
+					hub_callback callback, void *callback_context);
+	void (*cancel)(struct consultation *consultation);
 };
 
 /** @listener is NULL for none. */
 void hub_listen(struct hub *hub, const struct hub_listener *listener, void *context);
-
-/** The request is gone by then. @answer belongs to the callee, to free with answer_deinit(). */
-typedef void (*hub_callback)(void *context, struct answer *answer);
 
 /**
  * Start on a copy of @query, for someone who may see the processes of @uid, or of ANY_USER. The

@@ -2,82 +2,87 @@
 #include "coordinator/watch/incident.h"
 
 #include <inttypes.h>
+#include <utlist.h>
 
 #include "base/log.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/history/blame.h"
+#include "coordinator/watch/archive.h"
 
 #define ENTRY_BYTES_MAX (64 << 20)
+#define UNSTORED_INCIDENTS_MAX 64 /* that are closed */
+#define SAVE_RETRY_NS (5 * NS_PER_S)
+#define TELL_WAIT_NS (5 * NS_PER_S) /* for the disk, which gives an incident its ID */
 
-bool office_check(struct office *office, int code, const struct error *err)
+struct kept_entry {
+	struct history_entry entry;
+	struct arena arena;
+};
+
+/* What the history lacks of an incident, apart from its entry. */
+struct changes {
+	bool are_any;
+	struct capture *capture;
+	struct verdict *verdict;
+	struct capture *aftermath;
+	uint8_t aftermath_trigger;
+	int64_t heard_ns;
+	bool is_notified; /* before it had an ID */
+};
+
+struct incident {
+	struct office *office;
+	struct kept_entry now;
+	struct changes unsaved;
+	int64_t save_after_ns;
+
+	/* While @saving has any, the clerk reads it and writes the IDs in @draft. */
+	struct chore chore;
+	struct kept_entry draft;
+	struct changes saving;
+
+	int64_t tell_by_ns; /* 0 while there is nothing new */
+	uint8_t told_state;
+	bool is_told_raised;
+
+	struct incident *prev;
+	struct incident *next;
+};
+
+struct retelling {
+	struct chore chore;
+	struct office *office;
+	struct kept_entry kept;
+	struct capture *capture;
+	struct verdict *verdict;
+};
+
+/* @entry may point into @kept, which a failure leaves as it was. */
+static int keep_entry(struct kept_entry *kept, const struct history_entry *entry)
 {
-	if (code && log_count(&office->store_failures))
-		log_line("%s (%" PRIu64 " such failures so far)", err->message,
-			 office->store_failures);
-	return !code;
+	struct kept_entry copy = { .arena = ARENA_INIT(ENTRY_BYTES_MAX) };
+	int result = codec_copy(&history_entry_codec, entry, &copy.arena, &copy.entry);
+
+	arena_deinit(result ? &copy.arena : &kept->arena);
+	if (!result)
+		*kept = copy;
+	return result;
 }
 
-bool office_store(struct office *office, struct history_entry *entry, const struct capture *capture)
+static void drop_evidence(struct capture **capture, struct verdict **verdict)
 {
-	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
-	struct error err = { 0 };
-
-	if (analysis_judge(capture, &verdict))
-		return office_check(office, error_set(&err, -ENOMEM, "cannot judge a sample"),
-				    &err);
-
-	struct history_entry described = *entry;
-
-	blame_describe(capture, verdict, &described);
-
-	int result = history_put(office->history, &described, capture, &err);
-
-	entry->id = described.id;
-	return office_check(office, result, &err);
+	verdict_destroy(take_ptr(*verdict));
+	capture_destroy(take_ptr(*capture));
 }
 
-void incident_deinit(struct incident *incident)
+static void changes_deinit(struct changes *changes)
 {
-	arena_deinit(&incident->arena);
-	capture_destroy(incident->unsaved);
-	*incident = (struct incident){ 0 };
+	drop_evidence(&changes->capture, &changes->verdict);
+	capture_destroy(changes->aftermath);
+	*changes = (struct changes){ 0 };
 }
 
-int incident_adopt(struct incident *incident, const struct history_entry *entry)
-{
-	struct arena arena = ARENA_INIT(ENTRY_BYTES_MAX);
-	struct history_entry copy;
-
-	if (codec_copy(&history_entry_codec, entry, &arena, &copy)) {
-		arena_deinit(&arena);
-		return -ENOMEM;
-	}
-	arena_deinit(&incident->arena);
-	incident->arena = arena;
-	incident->entry = copy;
-	return 0;
-}
-
-static bool save(struct incident *incident, struct office *office, const struct capture *capture)
-{
-	struct error err = { 0 };
-	int result = history_put(office->history, &incident->entry, capture, &err);
-
-	if (!result && incident->is_notified)
-		result = history_mark_notified(office->history, incident->entry.id, &err);
-	incident->is_unsaved = result;
-	return office_check(office, result, &err);
-}
-
-bool incident_save(struct incident *incident, struct office *office)
-{
-	if (!save(incident, office, incident->unsaved))
-		return false;
-	capture_destroy(take_ptr(incident->unsaved));
-	return true;
-}
-
-static void tell(const struct history_entry *entry, struct office *office,
+static void tell(struct office *office, const struct history_entry *entry,
 		 const struct capture *capture, const struct verdict *verdict)
 {
 	const struct watch_settings *settings = office->settings;
@@ -87,59 +92,290 @@ static void tell(const struct history_entry *entry, struct office *office,
 	notifier_send(office->notifier, entry, capture, verdict);
 }
 
-void incident_record(struct incident *incident, struct office *office, struct capture **capture,
-		     struct verdict *verdict, bool is_worth_telling)
+static int load_evidence(void *context, struct history *history, struct error *err)
 {
-	struct history_entry entry = incident->entry;
-	bool is_new = !entry.state, is_raised = is_worth_telling && !entry.raised_ns;
+	struct retelling *retelling = context;
+	int result =
+		history_load(history, retelling->kept.entry.id, ANY_USER, err, &retelling->capture);
 
-	entry.kind = HISTORY_INCIDENT;
-	entry.trigger = entry.trigger ?: TRIGGER_STALL;
-	entry.state = entry.state ?: INCIDENT_OPEN;
-	entry.raised_ns = is_raised ? clock_wall_ns() : entry.raised_ns;
-	blame_describe(*capture, verdict, &entry);
-	if (incident_adopt(incident, &entry)) {
-		log_line("job %s: no memory for an incident: %s", entry.job.name, entry.summary);
+	if (!result && analysis_judge(retelling->capture, &retelling->verdict))
+		return error_set(err, -ENOMEM, "cannot judge an incident");
+	return result;
+}
+
+static void on_loaded(void *context, bool has_succeeded)
+{
+	struct retelling *retelling = context;
+
+	retelling->office->retelling_count--;
+	if (has_succeeded)
+		tell(retelling->office, &retelling->kept.entry, retelling->capture,
+		     retelling->verdict);
+	drop_evidence(&retelling->capture, &retelling->verdict);
+	arena_deinit(&retelling->kept.arena);
+	free(retelling);
+}
+
+void incident_tell_again(struct office *office, const struct history_entry *entry)
+{
+	struct retelling *retelling = calloc(1, sizeof(*retelling));
+
+	if (!retelling || keep_entry(&retelling->kept, entry)) {
+		free(retelling);
+		log_line("incident %" PRIu64 ": no memory to notify of it", entry->id);
 		return;
 	}
-	capture_destroy(take_ptr(incident->unsaved));
-	save(incident, office, *capture);
-	if (is_new || is_raised)
-		log_line("incident %" PRIu64 " of job %s, %s confidence%s: %s", incident->entry.id,
-			 entry.job.id, entry.confidence, is_raised ? "" : ", not notified yet",
-			 entry.summary);
-	if (is_raised)
-		tell(&incident->entry, office, *capture, verdict);
-	incident->is_notified |= is_raised && !incident->entry.id;
-	if (incident->is_unsaved)
-		incident->unsaved = take_ptr(*capture);
+	retelling->chore =
+		(struct chore){ .run = load_evidence, .done = on_loaded, .context = retelling };
+	retelling->office = office;
+	office->retelling_count++;
+	clerk_give(office->clerk, &retelling->chore);
 }
 
-void incident_tell_again(const struct history_entry *entry, struct office *office)
+static void note_change(struct incident *incident)
 {
-	_cleanup_(capture_destroyp) struct capture *capture = NULL;
-	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
-	struct error err = { 0 };
-
-	if (office_check(office, history_load(office->history, entry->id, ANY_USER, &err, &capture),
-			 &err) &&
-	    !analysis_judge(capture, &verdict))
-		tell(entry, office, capture, verdict);
+	incident->unsaved.are_any = true;
+	incident->tell_by_ns = incident->tell_by_ns ?: clock_monotonic_ns() + TELL_WAIT_NS;
 }
 
-void incident_close(struct incident *incident, struct office *office, enum incident_state state)
+/* Log and notify whatever is new in @entry. @changes may hold its evidence. */
+static void announce(struct incident *incident, const struct history_entry *entry,
+		     const struct changes *changes)
 {
 	static const char *const endings[] = { [INCIDENT_RECOVERED] = "moves again",
 					       [INCIDENT_ENDED] = "has ended",
 					       [INCIDENT_UNWATCHED] = "is no longer watched" };
-	struct history_entry *entry = &incident->entry;
+	bool is_raised = entry->raised_ns && !incident->is_told_raised;
 
-	if (entry->state != INCIDENT_OPEN)
+	if (!incident->told_state || is_raised)
+		log_line("incident %" PRIu64 " of job %s, %s confidence%s: %s", entry->id,
+			 entry->job.id, entry->confidence, is_raised ? "" : ", not notified yet",
+			 entry->summary);
+	if (is_raised && changes->capture)
+		tell(incident->office, entry, changes->capture, changes->verdict);
+	else if (is_raised)
+		incident_tell_again(incident->office, entry);
+	if (is_raised && !entry->id)
+		incident->unsaved.is_notified = incident->unsaved.are_any = true;
+	incident->is_told_raised |= is_raised;
+	incident->told_state = incident->told_state ?: INCIDENT_OPEN;
+	if (entry->state != INCIDENT_OPEN && incident->told_state == INCIDENT_OPEN) {
+		incident->told_state = entry->state;
+		log_line("incident %" PRIu64 " is closed: job %s %s", entry->id, entry->job.id,
+			 endings[entry->state]);
+	}
+}
+
+static int write_aftermath(struct history *history, const struct changes *changes,
+			   struct history_entry *incident, struct error *err)
+{
+	struct history_entry entry = { .id = incident->aftermath_id,
+				       .kind = HISTORY_AFTERMATH,
+				       .trigger = changes->aftermath_trigger };
+	int result = archive_put_judged(history, &entry, changes->aftermath, err);
+
+	incident->aftermath_id = entry.id;
+	return result ?: history_put(history, incident, NULL, err);
+}
+
+static int write_changes(void *context, struct history *history, struct error *err)
+{
+	struct incident *incident = context;
+	const struct changes *changes = &incident->saving;
+	struct history_entry *entry = &incident->draft.entry;
+	int result = history_put(history, entry, changes->capture, err);
+
+	if (!result && changes->is_notified)
+		result = history_mark_notified(history, entry->id, err);
+	if (!result && changes->aftermath)
+		result = write_aftermath(history, changes, entry, err);
+	if (!result && changes->heard_ns)
+		result = history_mark_heard(history, &entry->job, changes->heard_ns, err);
+	return result;
+}
+
+/* Move to @newer whatever of @older it has not replaced. */
+static void carry_over(struct changes *older, struct changes *newer)
+{
+	if (!newer->capture) {
+		newer->capture = take_ptr(older->capture);
+		newer->verdict = take_ptr(older->verdict);
+	}
+	if (!newer->aftermath) {
+		newer->aftermath = take_ptr(older->aftermath);
+		newer->aftermath_trigger = older->aftermath_trigger;
+	}
+	newer->heard_ns = newer->heard_ns ?: older->heard_ns;
+	newer->is_notified |= older->is_notified;
+	newer->are_any = true;
+}
+
+static void on_written(void *context, bool has_succeeded)
+{
+	struct incident *incident = context;
+
+	incident->now.entry.id = incident->draft.entry.id;
+	incident->now.entry.aftermath_id = incident->draft.entry.aftermath_id;
+	announce(incident, &incident->draft.entry, &incident->saving);
+	if (!has_succeeded) {
+		carry_over(&incident->saving, &incident->unsaved);
+		incident->save_after_ns = clock_monotonic_ns() + SAVE_RETRY_NS;
+	}
+	changes_deinit(&incident->saving);
+	if (!incident->unsaved.are_any)
+		incident->tell_by_ns = 0;
+}
+
+static void start_saving(struct incident *incident)
+{
+	if (!incident->unsaved.are_any || incident->saving.are_any ||
+	    keep_entry(&incident->draft, &incident->now.entry))
 		return;
-	entry->state = state;
-	entry->closed_ns = clock_wall_ns();
-	log_line("incident %" PRIu64 " is closed: job %s %s", entry->id, entry->job.id,
-		 endings[state]);
-	if (incident_save(incident, office))
-		incident_deinit(incident);
+	incident->saving = incident->unsaved;
+	incident->unsaved = (struct changes){ 0 };
+	clerk_give(incident->office->clerk, &incident->chore);
+}
+
+struct incident *incident_create(struct office *office, const struct history_entry *entry)
+{
+	struct incident *incident = calloc(1, sizeof(*incident));
+
+	if (!incident || keep_entry(&incident->now, entry)) {
+		free(incident);
+		log_line("there is no memory for an incident");
+		return NULL;
+	}
+	incident->office = office;
+	incident->chore =
+		(struct chore){ .run = write_changes, .done = on_written, .context = incident };
+	incident->told_state = entry->state;
+	incident->is_told_raised = entry->raised_ns;
+	DL_APPEND(office->incidents, incident);
+	return incident;
+}
+
+static void incident_destroy(struct incident *incident)
+{
+	DL_DELETE(incident->office->incidents, incident);
+	changes_deinit(&incident->unsaved);
+	arena_deinit(&incident->now.arena);
+	arena_deinit(&incident->draft.arena);
+	free(incident);
+}
+
+struct incident *incident_of(const struct office *office, const struct job *job)
+{
+	struct incident *incident = office->incidents;
+
+	while (incident && (incident->now.entry.state != INCIDENT_OPEN ||
+			    !job_is_same(&incident->now.entry.job, job)))
+		incident = incident->next;
+	return incident;
+}
+
+const struct history_entry *incident_entry(const struct incident *incident)
+{
+	return &incident->now.entry;
+}
+
+void incident_record(struct incident *incident, struct capture **capture, struct verdict **verdict,
+		     bool is_worth_telling)
+{
+	struct history_entry entry = incident->now.entry;
+	struct changes *changes = &incident->unsaved;
+
+	entry.kind = HISTORY_INCIDENT;
+	entry.state = entry.state ?: INCIDENT_OPEN;
+	entry.raised_ns = entry.raised_ns ?: is_worth_telling ? clock_wall_ns() : 0;
+	blame_describe(*capture, *verdict, &entry);
+	if (keep_entry(&incident->now, &entry)) {
+		log_line("job %s: no memory for an incident: %s", entry.job.name, entry.summary);
+		return;
+	}
+	drop_evidence(&changes->capture, &changes->verdict);
+	changes->capture = take_ptr(*capture);
+	changes->verdict = take_ptr(*verdict);
+	note_change(incident);
+}
+
+void incident_time_out(struct incident *incident, const struct alarm *timeout, int64_t heard_ns,
+		       struct capture **aftermath)
+{
+	struct history_entry *entry = &incident->now.entry;
+	struct changes *changes = &incident->unsaved;
+
+	entry->timeout_ns = entry->timeout_ns ?: timeout->time_ns;
+	entry->raised_ns = entry->raised_ns ?: clock_wall_ns();
+	capture_destroy(changes->aftermath);
+	changes->aftermath = take_ptr(*aftermath);
+	changes->aftermath_trigger = timeout->trigger;
+	changes->heard_ns = heard_ns;
+	note_change(incident);
+}
+
+void incident_close(struct incident *incident, enum incident_state state)
+{
+	if (!incident || incident->now.entry.state != INCIDENT_OPEN)
+		return;
+	incident->now.entry.state = state;
+	incident->now.entry.closed_ns = clock_wall_ns();
+	note_change(incident);
+}
+
+struct incident *incidents_next(const struct office *office, const struct incident *previous)
+{
+	return previous ? previous->next : office->incidents;
+}
+
+static void announce_unsaved(struct incident *incident)
+{
+	incident->tell_by_ns = 0;
+	announce(incident, &incident->now.entry,
+		 incident->unsaved.capture ? &incident->unsaved : &incident->saving);
+}
+
+void incidents_advance(struct office *office)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	struct incident *incident, *next;
+	uint32_t unstored = 0;
+
+	DL_FOREACH_SAFE(office->incidents, incident, next)
+	{
+		if (incident->tell_by_ns && now_ns >= incident->tell_by_ns)
+			announce_unsaved(incident);
+		if (incident->now.entry.state != INCIDENT_OPEN && !incident->saving.are_any &&
+		    !incident->unsaved.are_any) {
+			incident_destroy(incident);
+			continue;
+		}
+		if (now_ns >= incident->save_after_ns)
+			start_saving(incident);
+		if (incident->now.entry.state == INCIDENT_OPEN || incident->tell_by_ns ||
+		    ++unstored <= UNSTORED_INCIDENTS_MAX || incident->saving.are_any)
+			continue;
+		log_line("an incident of job %s is lost: too many wait for the history's disk",
+			 incident->now.entry.job.id);
+		incident_destroy(incident);
+	}
+}
+
+bool incidents_are_untold(const struct office *office)
+{
+	for (const struct incident *incident = office->incidents; incident;
+	     incident = incident->next) {
+		if (incident->now.entry.raised_ns && !incident->is_told_raised)
+			return true;
+	}
+	return office->retelling_count;
+}
+
+void incidents_finish(struct office *office)
+{
+	clerk_finish(office->clerk);
+	for (struct incident *incident = office->incidents; incident; incident = incident->next)
+		start_saving(incident);
+	clerk_finish(office->clerk);
+	while (office->incidents)
+		incident_destroy(office->incidents);
 }

@@ -1,42 +1,55 @@
 /* SPDX-License-Identifier: MIT */
-/* An incident in memory, kept in step with its entry in the history. */
+/*
+ * An incident in memory. Its changes are stored, and then logged and notified, by themselves. If
+ * the disk is full or slow, they are told first and stored when that can be done.
+ */
 #pragma once
 
 #include "coordinator/watch/office.h"
 
-/** Start with zeros, which is no incident. */
-struct incident {
-	struct history_entry entry;
-	struct arena arena;
-	struct capture *unsaved; /* its capture, while the history has no room for it */
-	bool is_unsaved;
-	bool is_notified; /* before it had an ID */
-};
+/**
+ * Take up a stored @entry, or begin with one that has only a trigger, for incident_record() to
+ * open.
+ *
+ * The office owns its incidents, and incidents_advance() may free any that is not open.
+ * Return: NULL if there is no memory.
+ */
+struct incident *incident_create(struct office *office, const struct history_entry *entry);
 
-/** Make it no incident again. What has not been saved is lost. */
-void incident_deinit(struct incident *incident);
+/** The open incident of @job, or NULL. */
+struct incident *incident_of(const struct office *office, const struct job *job);
 
-/** Take up a stored one. Return: 0 or -ENOMEM. */
-int incident_adopt(struct incident *incident, const struct history_entry *entry);
+const struct history_entry *incident_entry(const struct incident *incident);
 
 /**
- * Open the incident, or give it newer evidence, and store it. With @is_worth_telling, notify unless
- * that has been done. It may take *@capture.
+ * Open the incident, or give it newer evidence, which it takes. With @is_worth_telling, notify
+ * unless that has been done.
  */
-void incident_record(struct incident *incident, struct office *office, struct capture **capture,
-		     struct verdict *verdict, bool is_worth_telling);
+void incident_record(struct incident *incident, struct capture **capture, struct verdict **verdict,
+		     bool is_worth_telling);
 
-/** Notify, from the stored capture. */
-void incident_tell_again(const struct history_entry *entry, struct office *office);
+/**
+ * Note that @timeout belongs to it, and that the testimonies from around @heard_ns have been heard.
+ * It takes *@aftermath, which may be NULL, and is notified unless that has been done.
+ */
+void incident_time_out(struct incident *incident, const struct alarm *timeout, int64_t heard_ns,
+		       struct capture **aftermath);
 
-/** Store the entry as it is now. Return: false if that has to be tried again. */
-bool incident_save(struct incident *incident, struct office *office);
+/** Does nothing unless it is open. Accepts NULL. */
+void incident_close(struct incident *incident, enum incident_state state);
 
-void incident_close(struct incident *incident, struct office *office, enum incident_state state);
+/** The office's incident after @previous, or its first for NULL. The history may lag behind them.
+ */
+struct incident *incidents_next(const struct office *office, const struct incident *previous);
 
-/** Store a capture that is no incident's own, as @entry. Return: false after logging a failure. */
-bool office_store(struct office *office, struct history_entry *entry,
-		  const struct capture *capture);
+/** Store and tell what is due. Call it several times a second. */
+void incidents_advance(struct office *office);
 
-/** Log a failure of the history's, unless there have been many. Return: true if @code is 0. */
-bool office_check(struct office *office, int code, const struct error *err);
+/** True while a notification has yet to begin. */
+bool incidents_are_untold(const struct office *office);
+
+/** Make a last attempt to store them all, which blocks, and free them. */
+void incidents_finish(struct office *office);
+
+/** Notify of @entry, from its stored capture. */
+void incident_tell_again(struct office *office, const struct history_entry *entry);

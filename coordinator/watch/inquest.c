@@ -7,18 +7,29 @@
 #include "base/index.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
+#include "coordinator/watch/incident.h"
 #include "protocol/capture_file.h"
 
 #define INQUEST_BYTES_MAX (4ULL << 30)
-#define LATE_LOOK_NS                                                                \
-	(10 * NS_PER_S) /* a stall that is found so long after a timeout is its own \
-			 */
+#define LATE_LOOK_NS (10 * NS_PER_S) /* a stall found so long after a timeout is its own */
 
 struct inquest {
+	struct chore chore;
+	struct office *office;
+	const struct job *job;
+	int64_t time_ns;
+	inquest_callback callback;
+	void *context;
+
+	/* What the clerk finds. */
 	struct arena arena;
 	struct deposition *depositions;
 	uint32_t count;
-	const struct alarm *timeout; /* the first */
+	const struct alarm *timeout; /* the first; NULL if none of them tells of one */
+	struct history_entry stored; /* the job's last incident by then */
+	struct capture *capture;
+	struct verdict *verdict;
+	struct capture *aftermath;
 };
 
 static int add_process(struct capture *whole, uint32_t host, const struct process *process)
@@ -124,7 +135,7 @@ static bool is_of_that_time(const struct history_entry *entry, int64_t timeout_n
 	if (!entry->state || entry->time_ns > timeout_ns + LATE_LOOK_NS)
 		return false;
 	return entry->state == INCIDENT_OPEN || entry->closed_ns >= timeout_ns ||
-	       (entry->timeout_ns && timeout_ns - entry->timeout_ns <= INQUEST_SPAN_NS);
+	       (entry->timeout_ns && timeout_ns - entry->timeout_ns <= TESTIMONY_SPAN_NS);
 }
 
 /* What has been notified stays, unless more hosts have since been heard or it named no hang. */
@@ -141,93 +152,100 @@ static bool is_better(const struct verdict *verdict, const struct history_entry 
 	       (!entry->raised_ns && verdict->seen_count == entry->seen_count);
 }
 
-static int store_aftermath(struct inquest *inquest, struct office *office,
-			   struct history_entry *incident)
+static int hear(void *context, struct history *history, struct error *err)
 {
-	_cleanup_(capture_destroyp) struct capture *capture = NULL;
-	struct history_entry entry = { .id = incident->aftermath_id,
-				       .kind = HISTORY_AFTERMATH,
-				       .trigger = inquest->timeout->trigger };
-	int result = compose(inquest, true, &capture);
+	struct inquest *inquest = context;
+	const struct job *job = inquest->job;
 
-	if (!result && capture->process_count && office_store(office, &entry, capture))
-		incident->aftermath_id = entry.id;
-	return result;
-}
+	if (history_list_depositions(history, job, inquest->time_ns, &inquest->arena, err,
+				     &inquest->depositions, &inquest->count))
+		return err->code;
+	for_each_item(deposition, inquest->depositions, inquest->count) {
+		if (!inquest->timeout && deposition->testimony.alarm.kind == ALARM_TIMEOUT)
+			inquest->timeout = &deposition->testimony.alarm;
+	}
+	if (!inquest->timeout)
+		return 0;
+	if (history_find_incident(history, job, inquest->timeout->time_ns + LATE_LOOK_NS,
+				  &inquest->arena, err, &inquest->stored))
+		return err->code;
 
-static int conclude(struct inquest *inquest, struct office *office, struct incident *incident)
-{
-	_cleanup_(capture_destroyp) struct capture *capture = NULL;
-	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
-	struct history_entry *entry = &incident->entry;
-	int result = compose(inquest, false, &capture) ?: analysis_judge(capture, &verdict);
+	int result = compose(inquest, false, &inquest->capture)
+			     ?: analysis_judge(inquest->capture, &inquest->verdict)
+					?: compose(inquest, true, &inquest->aftermath);
 
 	if (result)
-		return result;
-	entry->timeout_ns = entry->timeout_ns ?: inquest->timeout->time_ns;
-	entry->trigger = entry->trigger ?: inquest->timeout->trigger;
-
-	bool is_untold = !entry->raised_ns;
-
-	if (is_better(verdict, entry)) {
-		incident_record(incident, office, &capture, verdict, true);
-	} else if (is_untold) {
-		entry->raised_ns = clock_wall_ns();
-		if (incident_save(incident, office))
-			incident_tell_again(entry, office);
-	}
-	result = store_aftermath(inquest, office, entry);
-	return result ?: incident_save(incident, office) ? 0 : -EIO;
+		return error_set(err, result, "cannot judge the timeout of job %s", job->name);
+	if (!inquest->aftermath->process_count)
+		capture_destroy(take_ptr(inquest->aftermath));
+	return 0;
 }
 
-static int hear(struct inquest *inquest, struct office *office, const struct job *job,
-		struct incident *current, struct error *err)
+static struct incident *choose_incident(const struct inquest *inquest)
 {
-	_cleanup_(incident_deinit) struct incident other = { 0 };
-	int64_t timeout_ns = inquest->timeout->time_ns;
-	struct incident *incident = current;
-	struct history_entry stored;
+	const struct alarm *timeout = inquest->timeout;
+	struct incident *incident = NULL, *newest = NULL;
 
-	if (!is_of_that_time(&current->entry, timeout_ns)) {
-		if (history_find_incident(office->history, job, timeout_ns + LATE_LOOK_NS,
-					  &inquest->arena, err, &stored))
-			return err->code;
+	while ((incident = incidents_next(inquest->office, incident))) {
+		const struct history_entry *entry = incident_entry(incident);
 
-		/* One that is open and not ours was left by a watch that was killed. */
-		bool is_stored =
-			stored.state != INCIDENT_OPEN && is_of_that_time(&stored, timeout_ns);
-
-		if (is_stored && incident_adopt(&other, &stored))
-			return error_set(err, -ENOMEM, "cannot read an incident");
-		incident = is_stored || current->entry.state ? &other : current;
+		if (job_is_same(&entry->job, inquest->job) &&
+		    is_of_that_time(entry, timeout->time_ns))
+			newest = incident;
 	}
+	if (newest)
+		return newest;
+	/* One that is open and not ours was left by a watch that was killed. */
+	if (inquest->stored.state != INCIDENT_OPEN &&
+	    is_of_that_time(&inquest->stored, timeout->time_ns))
+		return incident_create(inquest->office, &inquest->stored);
+	return incident_create(inquest->office,
+			       &(struct history_entry){ .trigger = timeout->trigger });
+}
 
-	int result = conclude(inquest, office, incident);
+static bool conclude(struct inquest *inquest)
+{
+	const struct incident *current = incident_of(inquest->office, inquest->job);
+	struct incident *incident = choose_incident(inquest);
 
+	if (incident && is_better(inquest->verdict, incident_entry(incident)))
+		incident_record(incident, &inquest->capture, &inquest->verdict, true);
+	if (!incident || !incident_entry(incident)->state)
+		return false;
+	incident_time_out(incident, inquest->timeout, inquest->time_ns, &inquest->aftermath);
 	/* The job has had a later incident, so it got over this one. */
-	if (!result)
-		incident_close(&other, office, INCIDENT_RECOVERED);
-	return result ? error_set(err, result, "cannot store the timeout of job %s", job->name) : 0;
+	if (current && current != incident)
+		incident_close(incident, INCIDENT_RECOVERED);
+	return true;
 }
 
-bool inquest_hold(struct office *office, const struct job *job, int64_t time_ns,
-		  struct incident *current)
+static void on_heard(void *context, bool has_succeeded)
 {
-	struct inquest inquest = { .arena = ARENA_INIT(INQUEST_BYTES_MAX) };
-	int64_t since_ns = time_ns - INQUEST_SPAN_NS, until_ns = time_ns + INQUEST_SPAN_NS;
-	struct error err = { 0 };
-	int result =
-		history_list_depositions(office->history, job, since_ns, until_ns, &inquest.arena,
-					 &err, &inquest.depositions, &inquest.count);
+	struct inquest *inquest = context;
 
-	for_each_item(deposition, inquest.depositions, inquest.count) {
-		if (!inquest.timeout && deposition->testimony.alarm.kind == ALARM_TIMEOUT)
-			inquest.timeout = &deposition->testimony.alarm;
-	}
-	if (!result && inquest.timeout)
-		result = hear(&inquest, office, job, current, &err)
-				 ?: history_mark_heard(office->history, job, since_ns, until_ns,
-						       &err);
-	arena_deinit(&inquest.arena);
-	return office_check(office, result, &err);
+	inquest->callback(inquest->context, inquest->time_ns,
+			  has_succeeded && (!inquest->timeout || conclude(inquest)));
+	verdict_destroy(inquest->verdict);
+	capture_destroy(inquest->capture);
+	capture_destroy(inquest->aftermath);
+	arena_deinit(&inquest->arena);
+	free(inquest);
+}
+
+int inquest_start(struct office *office, const struct job *job, int64_t time_ns,
+		  inquest_callback callback, void *context)
+{
+	struct inquest *inquest = malloc(sizeof(*inquest));
+
+	if (!inquest)
+		return -ENOMEM;
+	*inquest = (struct inquest){ .chore = { .run = hear, .done = on_heard, .context = inquest },
+				     .office = office,
+				     .job = job,
+				     .time_ns = time_ns,
+				     .callback = callback,
+				     .context = context,
+				     .arena = ARENA_INIT(INQUEST_BYTES_MAX) };
+	clerk_give(office->clerk, &inquest->chore);
+	return 0;
 }

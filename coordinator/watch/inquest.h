@@ -2,15 +2,16 @@
 /* Makes one incident of the testimonies that a job's hosts gave around a timeout. */
 #pragma once
 
-#include "coordinator/watch/incident.h"
+#include "coordinator/watch/office.h"
 
-#define INQUEST_SPAN_NS (60 * NS_PER_S) /* timeouts that are closer than this are one */
+/** Unless it @has_succeeded, the inquest about @time_ns has to be held again. */
+typedef void (*inquest_callback)(void *context, int64_t time_ns, bool has_succeeded);
 
 /**
- * Hear the stored testimonies about @job from around @time_ns. They join @current, or an earlier
- * incident, if it is of that time. If not, they open a new one, as @current if that is free.
+ * Hear the stored testimonies about @job from around @time_ns. They join an incident of that time,
+ * or else open one. It may be held again when more have come.
  *
- * It may be held again when more have come. Return: false if it has to be, after a failure.
+ * @job must last until the callback, which comes on a later turn of the loop. Return: 0 or -ENOMEM.
  */
-bool inquest_hold(struct office *office, const struct job *job, int64_t time_ns,
-		  struct incident *current);
+int inquest_start(struct office *office, const struct job *job, int64_t time_ns,
+		  inquest_callback callback, void *context);

@@ -2,7 +2,7 @@
 /* How watch is kept, and what the watches over all jobs share. */
 #pragma once
 
-#include "coordinator/history/history.h"
+#include "coordinator/history/clerk.h"
 #include "coordinator/hub/hub.h"
 #include "coordinator/watch/notifier.h"
 
@@ -23,8 +23,14 @@ struct watch_settings {
 struct office {
 	const struct watch_settings *settings;
 	struct hub *hub;
-	struct history *history;
+	struct clerk *clerk;
 	struct notifier *notifier;
-	uint32_t request_count; /* under way at the hub */
-	uint64_t store_failures;
+	struct incident *incidents; /* those that are open, or have yet to be stored */
+	uint32_t request_count;	    /* under way at the hub */
+
+	/* What the clerk has been given. */
+	struct chore pruning; /* its `run` is NULL unless it has */
+	uint32_t unstored_sample_count;
+	uint32_t consultation_count;
+	uint32_t retelling_count;
 };

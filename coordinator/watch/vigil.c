@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "coordinator/watch/archive.h"
+#include "coordinator/watch/incident.h"
 #include "coordinator/watch/inquest.h"
 
 #define JOB_BYTES_MAX (1 << 20)
@@ -18,8 +20,7 @@
 #define TESTIMONY_REST_NS NS_PER_S /* between inquests, while late ones trickle in */
 #define DYING_NS (10 * NS_PER_S)   /* after a timeout, a look would show only the job's death */
 
-/* Times are on the monotonic clock unless they say otherwise, and one that is due is 0 for never.
- */
+/* Times are on the monotonic clock unless they say otherwise. One that is due is 0 for never. */
 struct vigil {
 	struct office *office;
 	struct arena arena;
@@ -37,15 +38,14 @@ struct vigil {
 	int64_t doubt_rest_ns;
 	bool is_stall_stored;
 
-	struct incident incident;
-	int64_t stalled_ns;  /* when its pause began */
+	int64_t stalled_ns;  /* when the pause of its incident began */
 	uint64_t progress;   /* operations that the job had finished by then; 0 if unknown */
 	bool has_heard_move; /* since */
-	int64_t save_due_ns;
 
 	int64_t timed_out_ns;
 	int64_t inquest_due_ns;
 	int64_t inquest_wall_ns; /* what it is about */
+	uint32_t inquest_count;	 /* under way */
 	uint32_t testified_ranks;
 };
 
@@ -67,9 +67,14 @@ static void cancel(struct vigil *vigil, struct hub_request **request)
 	hub_cancel(take_ptr(*request));
 }
 
-static bool has_incident(const struct vigil *vigil)
+static struct incident *open_incident(const struct vigil *vigil)
 {
-	return vigil->incident.entry.state == INCIDENT_OPEN;
+	return incident_of(vigil->office, &vigil->job);
+}
+
+static bool awaits_inquest(const struct vigil *vigil)
+{
+	return vigil->inquest_due_ns || vigil->inquest_count;
 }
 
 static bool has_lost_hosts(const struct vigil *vigil)
@@ -92,7 +97,7 @@ static void take_failure(struct vigil *vigil, const struct error *err)
 	if (is_absent &&
 	    (now_ns - vigil->absent_ns > ABSENCE_MAX_NS ||
 	     (err->code == -ENOENT && (vigil->has_heard_end || !has_lost_hosts(vigil))))) {
-		incident_close(&vigil->incident, vigil->office, INCIDENT_ENDED);
+		incident_close(open_incident(vigil), INCIDENT_ENDED);
 		vigil->is_gone = true;
 		vigil->look_due_ns = 0;
 	} else {
@@ -117,12 +122,13 @@ static uint64_t count_progress(const struct capture *capture)
 /* A job with long steps moves between looks, and never during one. */
 static bool has_recovered(const struct vigil *vigil, const struct answer *answer)
 {
+	uint32_t seen_count = incident_entry(open_incident(vigil))->seen_count;
 	const struct verdict *verdict = answer->verdict;
 
 	if (verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW)
-		return verdict->seen_count >= vigil->incident.entry.seen_count;
+		return verdict->seen_count >= seen_count;
 	return vigil->progress && count_progress(answer->capture) > vigil->progress &&
-	       verdict->seen_count == vigil->incident.entry.seen_count &&
+	       verdict->seen_count == seen_count &&
 	       (verdict->status != VERDICT_HUNG || vigil->has_heard_move);
 }
 
@@ -137,14 +143,12 @@ static bool has_waiter(const struct verdict *verdict)
 
 static void pursue(struct vigil *vigil, struct answer *answer)
 {
-	struct verdict *verdict = answer->verdict;
-	const struct history_entry *entry = &vigil->incident.entry;
+	const struct verdict *verdict = answer->verdict;
+	struct incident *incident = open_incident(vigil);
+	bool is_raised = incident && incident_entry(incident)->raised_ns;
 	int64_t now_ns = clock_monotonic_ns();
 
-	/* One that is closed and still finds no room on the disk makes way. */
-	if (!has_incident(vigil))
-		incident_deinit(&vigil->incident);
-	if (!has_incident(vigil) || !vigil->progress) {
+	if (!incident || !vigil->progress) {
 		vigil->stalled_ns = now_ns - verdict->pause_ns;
 		vigil->progress = count_progress(answer->capture);
 		vigil->has_heard_move = false;
@@ -153,12 +157,18 @@ static void pursue(struct vigil *vigil, struct answer *answer)
 	int64_t left_ns = vigil->stalled_ns + vigil->office->settings->patience_ns - now_ns;
 	bool is_hung = verdict->status == VERDICT_HUNG;
 
-	if (!entry->raised_ns && (is_hung || (left_ns <= 0 && has_waiter(verdict))))
-		incident_record(&vigil->incident, vigil->office, &answer->capture, verdict,
-				left_ns <= 0 || verdict->confidence != CONFIDENCE_LOW);
+	if (!is_raised && (is_hung || (left_ns <= 0 && has_waiter(verdict)))) {
+		is_raised = left_ns <= 0 || verdict->confidence != CONFIDENCE_LOW;
+		incident = incident
+				   ?: incident_create(
+					      vigil->office,
+					      &(struct history_entry){ .trigger = TRIGGER_STALL });
+		if (incident)
+			incident_record(incident, &answer->capture, &answer->verdict, is_raised);
+	}
 	vigil->look_due_ns = vigil->has_heard_move || vigil->has_heard_end ? vigil->look_due_ns : 0;
 	make_due_by(&vigil->look_due_ns,
-		    entry->raised_ns || left_ns <= 0 ? RECHECK_NS : MIN(left_ns, RECHECK_NS));
+		    is_raised || left_ns <= 0 ? RECHECK_NS : MIN(left_ns, RECHECK_NS));
 }
 
 /* Ranks wait, and the analysis cannot yet call it a hang. It may be a start-up, or a long step. */
@@ -178,11 +188,10 @@ static void wait_and_see(struct vigil *vigil, struct answer *answer)
 		pursue(vigil, answer);
 		return;
 	}
-	if (!vigil->is_stall_stored)
-		office_store(vigil->office, &(struct history_entry){ .trigger = TRIGGER_STALL },
-			     answer->capture);
-	vigil->is_stall_stored = true;
 	make_due_by(&vigil->look_due_ns, patience_ns - verdict->pause_ns);
+	if (!vigil->is_stall_stored)
+		archive_add_sample(vigil->office, TRIGGER_STALL, &answer->capture);
+	vigil->is_stall_stored = true;
 }
 
 static void take_verdict(struct vigil *vigil, struct answer *answer)
@@ -194,9 +203,9 @@ static void take_verdict(struct vigil *vigil, struct answer *answer)
 				       ? MIN(2 * vigil->doubt_rest_ns, DOUBT_REST_MAX_NS)
 				       : DOUBT_REST_NS;
 	vigil->doubt_after_ns = clock_monotonic_ns() + vigil->doubt_rest_ns;
-	if (has_incident(vigil) && has_recovered(vigil, answer))
-		incident_close(&vigil->incident, vigil->office, INCIDENT_RECOVERED);
-	if (status == VERDICT_HUNG || has_incident(vigil))
+	if (open_incident(vigil) && has_recovered(vigil, answer))
+		incident_close(open_incident(vigil), INCIDENT_RECOVERED);
+	if (status == VERDICT_HUNG || open_incident(vigil))
 		pursue(vigil, answer);
 	else if (status == VERDICT_UNKNOWN && has_waiter(answer->verdict))
 		wait_and_see(vigil, answer);
@@ -222,7 +231,7 @@ static void on_sampled(void *context, struct answer *answer)
 	vigil->sample = NULL;
 	vigil->office->request_count--;
 	if (!answer->error.code)
-		office_store(vigil->office, &(struct history_entry){ 0 }, answer->capture);
+		archive_add_sample(vigil->office, TRIGGER_SCHEDULE, &answer->capture);
 	else if (!vigil->absent_ns)
 		make_due_by(&vigil->look_due_ns, 0);
 	answer_deinit(answer);
@@ -242,13 +251,26 @@ static void ask(struct vigil *vigil, int64_t duration_ns, hub_callback callback,
 		office->request_count++;
 }
 
-static void hold_inquest(struct vigil *vigil)
+static void on_heard(void *context, int64_t time_ns, bool has_succeeded)
 {
-	vigil->inquest_due_ns = 0;
-	if (!inquest_hold(vigil->office, &vigil->job, vigil->inquest_wall_ns, &vigil->incident))
+	struct vigil *vigil = context;
+
+	vigil->inquest_count--;
+	if (!has_succeeded && !vigil->inquest_due_ns) {
+		vigil->inquest_wall_ns = time_ns;
 		make_due_by(&vigil->inquest_due_ns, RETRY_NS);
-	if (has_incident(vigil))
+	}
+	if (open_incident(vigil))
 		make_due_by(&vigil->look_due_ns, 0);
+}
+
+void vigil_hurry(struct vigil *vigil)
+{
+	if (!vigil->inquest_due_ns ||
+	    inquest_start(vigil->office, &vigil->job, vigil->inquest_wall_ns, on_heard, vigil))
+		return;
+	vigil->inquest_due_ns = 0;
+	vigil->inquest_count++;
 }
 
 static bool may_look(const struct vigil *vigil)
@@ -257,34 +279,27 @@ static bool may_look(const struct vigil *vigil)
 		vigil->timed_out_ns && clock_monotonic_ns() - vigil->timed_out_ns < DYING_NS;
 
 	return !vigil->look && vigil->office->request_count < LOOKS_MAX &&
-	       (!is_dying || (vigil->has_heard_end && !vigil->inquest_due_ns));
+	       (!is_dying || (vigil->has_heard_end && !awaits_inquest(vigil)));
 }
 
 bool vigil_advance(struct vigil *vigil)
 {
 	int64_t interval_ns = vigil->office->settings->sample_interval_ns;
 	int64_t now_ns = clock_monotonic_ns();
-	struct incident *incident = &vigil->incident;
 
-	if (is_due(vigil->inquest_due_ns))
-		hold_inquest(vigil);
+	if (is_due(vigil->inquest_due_ns) && !vigil->inquest_count)
+		vigil_hurry(vigil);
 	if (is_due(vigil->look_due_ns) && may_look(vigil)) {
 		vigil->look_due_ns = 0;
 		ask(vigil, LOOK_NS, on_looked, &vigil->look);
 	}
 	if (is_due(vigil->sample_due_ns) && !vigil->sample && !vigil->is_gone &&
-	    vigil->office->request_count < SAMPLES_MAX) {
+	    vigil->office->request_count + vigil->office->unstored_sample_count < SAMPLES_MAX) {
 		vigil->sample_due_ns =
 			MAX(vigil->sample_due_ns + interval_ns, now_ns + interval_ns / 2);
 		ask(vigil, 0, on_sampled, &vigil->sample);
 	}
-	if (incident->is_unsaved && now_ns >= vigil->save_due_ns) {
-		vigil->save_due_ns = now_ns + RETRY_NS;
-		if (incident_save(incident, vigil->office) && !has_incident(vigil))
-			incident_deinit(incident);
-	}
-	return !vigil->is_gone || vigil->look || vigil->look_due_ns || vigil->inquest_due_ns ||
-	       incident->is_unsaved;
+	return !vigil->is_gone || vigil->look || vigil->look_due_ns || awaits_inquest(vigil);
 }
 
 static bool take_timeout(struct vigil *vigil)
@@ -304,24 +319,24 @@ bool vigil_take_alarm(struct vigil *vigil, const struct alarm *alarm)
 {
 	switch (alarm->kind) {
 	case ALARM_SEEN:
-		if (vigil->has_heard_end && !vigil->inquest_due_ns)
+		if (vigil->has_heard_end && !awaits_inquest(vigil))
 			vigil->timed_out_ns = 0; /* it has been started again */
 		vigil->is_gone = vigil->has_heard_end = false;
-		if (vigil->absent_ns || has_incident(vigil))
-			make_due_by(&vigil->look_due_ns, has_incident(vigil) ? RETRY_NS : 0);
+		if (vigil->absent_ns || open_incident(vigil))
+			make_due_by(&vigil->look_due_ns, open_incident(vigil) ? RETRY_NS : 0);
 		break;
 	case ALARM_STALL:
 		vigil->is_stall_stored = false;
 		make_due_by(&vigil->look_due_ns, 0);
 		break;
 	case ALARM_DOUBT:
-		if (!vigil->look && !has_incident(vigil) &&
+		if (!vigil->look && !open_incident(vigil) &&
 		    clock_monotonic_ns() >= vigil->doubt_after_ns)
 			make_due_by(&vigil->look_due_ns, 0);
 		break;
 	case ALARM_MOVED:
 		vigil->has_heard_move = true;
-		if (has_incident(vigil) || vigil->look)
+		if (open_incident(vigil) || vigil->look)
 			make_due_by(&vigil->look_due_ns, 0);
 		break;
 	case ALARM_ENDED:
@@ -340,8 +355,8 @@ void vigil_take_testimony(struct vigil *vigil, const struct testimony *testimony
 {
 	int64_t time_ns = testimony->alarm.time_ns;
 
-	if (vigil->inquest_due_ns && llabs(time_ns - vigil->inquest_wall_ns) > INQUEST_SPAN_NS) {
-		hold_inquest(vigil);
+	if (vigil->inquest_due_ns && llabs(time_ns - vigil->inquest_wall_ns) > TESTIMONY_SPAN_NS) {
+		vigil_hurry(vigil);
 		vigil->testified_ranks = 0;
 	}
 
@@ -360,14 +375,9 @@ void vigil_take_testimony(struct vigil *vigil, const struct testimony *testimony
 
 void vigil_resume(struct vigil *vigil, const struct history_entry *incident)
 {
-	incident_close(&vigil->incident, vigil->office, INCIDENT_RECOVERED);
-	incident_adopt(&vigil->incident, incident);
+	incident_close(open_incident(vigil), INCIDENT_RECOVERED);
+	incident_create(vigil->office, incident);
 	make_due_by(&vigil->look_due_ns, RETRY_NS);
-}
-
-void vigil_give_up(struct vigil *vigil)
-{
-	incident_close(&vigil->incident, vigil->office, INCIDENT_UNWATCHED);
 }
 
 const struct job *vigil_job(const struct vigil *vigil)
@@ -398,7 +408,6 @@ void vigil_close(struct vigil *vigil)
 {
 	cancel(vigil, &vigil->look);
 	cancel(vigil, &vigil->sample);
-	incident_deinit(&vigil->incident);
 	arena_deinit(&vigil->arena);
 	free(vigil);
 }

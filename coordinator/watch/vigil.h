@@ -5,11 +5,13 @@
  */
 #pragma once
 
-#include "coordinator/watch/incident.h"
+#include "coordinator/watch/office.h"
 
 struct vigil;
 
 int vigil_create(struct office *office, const struct job *job, struct vigil **ret);
+
+/** Not while an inquest of its own is under way. */
 void vigil_close(struct vigil *vigil);
 
 const struct job *vigil_job(const struct vigil *vigil);
@@ -17,8 +19,8 @@ const struct job *vigil_job(const struct vigil *vigil);
 /** Take up an incident that an earlier run left open. */
 void vigil_resume(struct vigil *vigil, const struct history_entry *incident);
 
-/** Close its incident, since no later run will take that up. */
-void vigil_give_up(struct vigil *vigil);
+/** Start the inquest that it is waiting to hold, if there is one. */
+void vigil_hurry(struct vigil *vigil);
 
 /** Return: true for the first news of a timeout, of which the job's other hosts must be told. */
 bool vigil_take_alarm(struct vigil *vigil, const struct alarm *alarm);

@@ -5,6 +5,8 @@
 
 #include "base/array.h"
 #include "base/log.h"
+#include "coordinator/watch/archive.h"
+#include "coordinator/watch/incident.h"
 #include "coordinator/watch/vigil.h"
 
 #define TICK_MS 100
@@ -15,8 +17,17 @@
 #define ORDER_INTERVAL_NS (5 * NS_PER_S)
 #define TIME_MAX_NS (INT64_C(1) << 62)
 
+struct batch {
+	struct arena arena;
+	struct deposition *depositions;
+	uint32_t count;
+};
+
+#define BATCH_INIT ((struct batch){ .arena = ARENA_INIT(INBOX_BYTES_MAX) })
+
 struct warden {
 	struct office office;
+	struct history *history; /* the clerk's, once the warden has started */
 	const struct watch_order *order;
 	uv_timer_t *timer;
 	msgpack_sbuffer out;
@@ -30,9 +41,9 @@ struct warden {
 	uint64_t jobs_ever;
 
 	/* Testimonies wait for the next tick, so that a thousand hosts share one write. */
-	struct arena inbox;
-	struct deposition *depositions;
-	uint32_t deposition_count;
+	struct batch inbox;
+	struct batch filing; /* with the clerk, unless it is empty */
+	struct chore chore;
 };
 
 static struct roster *roster_of(const struct warden *warden)
@@ -97,14 +108,20 @@ static int take_alarm(struct warden *warden, const struct alarm *alarm, struct e
 static int take_testimony(struct warden *warden, const struct node *node,
 			  const struct testimony *testimony, struct error *err)
 {
-	struct deposition deposition = { .host = arena_printf(&warden->inbox, "%s", node->name) };
+	struct batch *inbox = &warden->inbox;
+	struct deposition deposition = { 0 };
 
 	if (check_alarm(&testimony->alarm, err))
 		return err->code;
+	for_each_item(waiting, inbox->depositions, inbox->count) {
+		if (waiting->testimony.id == testimony->id)
+			return 0;
+	}
 	/* One that finds no room gets no receipt, and is offered again. */
-	if (!codec_copy(&testimony_codec, testimony, &warden->inbox, &deposition.testimony) &&
-	    arena_append(&warden->inbox, warden->depositions, warden->deposition_count))
-		warden->depositions[warden->deposition_count - 1] = deposition;
+	deposition.host = arena_printf(&inbox->arena, "%s", node->name);
+	if (!codec_copy(&testimony_codec, testimony, &inbox->arena, &deposition.testimony) &&
+	    arena_append(&inbox->arena, inbox->depositions, inbox->count))
+		inbox->depositions[inbox->count - 1] = deposition;
 	return 0;
 }
 
@@ -121,25 +138,16 @@ static int on_told(void *context, struct node *node, const struct message *messa
 					      : take_testimony(context, node, &body.testimony, err);
 }
 
-static void on_consulted(void *context, const struct query *query, uint32_t uid,
-			 struct answer *answer)
+static struct consultation *on_consulted(void *context, const struct query *query, uint32_t uid,
+					 hub_callback callback, void *callback_context)
 {
-	struct history *history = ((struct warden *)context)->office.history;
-
-	answer->is_stored = true;
-	if (query->kind == QUERY_STORED)
-		history_load(history, query->history.id, uid, &answer->error, &answer->capture);
-	else
-		history_list(history, &query->history, uid, &answer->arena, &answer->error,
-			     &answer->listing.history);
+	return archive_consult(&((struct warden *)context)->office, query, uid, callback,
+			       callback_context);
 }
 
 static void on_notified(void *context, uint64_t id)
 {
-	struct office *office = context;
-	struct error err = { 0 };
-
-	office_check(office, history_mark_notified(office->history, id, &err), &err);
+	archive_mark_notified(context, id);
 }
 
 static void acknowledge(struct warden *warden, const struct deposition *deposition)
@@ -160,22 +168,34 @@ static void acknowledge(struct warden *warden, const struct deposition *depositi
 	vigil_take_testimony(vigil, &deposition->testimony);
 }
 
-static void empty_inbox(struct warden *warden)
+static int file_depositions(void *context, struct history *history, struct error *err)
 {
-	struct office *office = &warden->office;
-	struct error err = { 0 };
+	struct batch *filing = &((struct warden *)context)->filing;
 
-	if (warden->deposition_count &&
-	    office_check(office,
-			 history_add_depositions(office->history, warden->depositions,
-						 warden->deposition_count, &err),
-			 &err)) {
-		for_each_item(deposition, warden->depositions, warden->deposition_count)
+	return history_add_depositions(history, filing->depositions, filing->count, err);
+}
+
+static void on_filed(void *context, bool has_succeeded)
+{
+	struct warden *warden = context;
+
+	for_each_item(deposition, warden->filing.depositions, warden->filing.count) {
+		if (has_succeeded)
 			acknowledge(warden, deposition);
 	}
-	arena_deinit(&warden->inbox);
-	warden->depositions = NULL;
-	warden->deposition_count = 0;
+	arena_deinit(&warden->filing.arena);
+	warden->filing = BATCH_INIT;
+}
+
+static void empty_inbox(struct warden *warden)
+{
+	if (!warden->inbox.count || warden->filing.count)
+		return;
+	warden->filing = warden->inbox;
+	warden->inbox = BATCH_INIT;
+	warden->chore =
+		(struct chore){ .run = file_depositions, .done = on_filed, .context = warden };
+	clerk_give(warden->office.clerk, &warden->chore);
 }
 
 /* An agent that already watches ignores it. */
@@ -195,8 +215,6 @@ static void repeat_order(struct warden *warden)
 static void on_tick(uv_timer_t *timer)
 {
 	struct warden *warden = timer->data;
-	struct office *office = &warden->office;
-	struct error err = { 0 };
 
 	if (warden->order)
 		repeat_order(warden);
@@ -207,16 +225,17 @@ static void on_tick(uv_timer_t *timer)
 		vigil_close(warden->vigils[i]);
 		warden->vigils[i] = warden->vigils[--warden->vigil_count];
 	}
+	incidents_advance(&warden->office);
 	if (clock_monotonic_ns() - warden->pruned_ns < PRUNE_INTERVAL_NS)
 		return;
 	warden->pruned_ns = clock_monotonic_ns();
-	office_check(office, history_prune(office->history, &err), &err);
+	archive_prune(&warden->office);
 }
 
 static int resume(struct warden *warden, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(INBOX_BYTES_MAX);
-	struct history *history = warden->office.history;
+	struct history *history = warden->history;
 	struct history_list open, owed;
 	struct deposition *unheard;
 	struct vigil *vigil;
@@ -230,7 +249,7 @@ static int resume(struct warden *warden, struct error *err)
 			vigil_resume(vigil, entry);
 	}
 	for_each_item(entry, owed.entries, owed.entry_count)
-		incident_tell_again(entry, &warden->office);
+		incident_tell_again(&warden->office, entry);
 	for_each_item(deposition, unheard, count) {
 		if ((vigil = vigil_for(warden, &deposition->testimony.alarm.job)))
 			vigil_take_testimony(vigil, &deposition->testimony);
@@ -241,7 +260,7 @@ static int resume(struct warden *warden, struct error *err)
 int warden_create(struct hub *hub, const char *folder, const struct watch_settings *settings,
 		  const struct watch_order *order, struct error *err, struct warden **ret)
 {
-	static const struct hub_listener listener = { on_told, on_consulted };
+	static const struct hub_listener listener = { on_told, on_consulted, archive_cancel };
 	uv_loop_t *loop = hub_exchange(hub)->loop;
 	struct history_limits limits = settings->limits;
 	struct warden *warden = malloc(sizeof(*warden));
@@ -251,14 +270,15 @@ int warden_create(struct hub *hub, const char *folder, const struct watch_settin
 	*warden = (struct warden){ .office = { .settings = settings, .hub = hub },
 				   .order = order,
 				   .timer = loop_timer_create(loop, warden),
-				   .inbox = ARENA_INIT(INBOX_BYTES_MAX) };
+				   .inbox = BATCH_INIT };
 	limits.bytes = folder ? limits.bytes : MIN(limits.bytes, MEMORY_HISTORY_BYTES_MAX);
 
-	int result = history_create(folder, &limits, err, &warden->office.history);
+	int result = history_create(folder, &limits, err, &warden->history);
 
 	if (!result &&
-	    (!warden->timer || notifier_create(loop, &settings->notifier, on_notified,
-					       &warden->office, &warden->office.notifier)))
+	    (!warden->timer || clerk_create(loop, warden->history, &warden->office.clerk) ||
+	     notifier_create(loop, &settings->notifier, on_notified, &warden->office,
+			     &warden->office.notifier)))
 		result = error_set(err, -ENOMEM, "cannot start watching");
 	if (!result && !order)
 		result = resume(warden, err);
@@ -272,20 +292,38 @@ int warden_create(struct hub *hub, const char *folder, const struct watch_settin
 	return 0;
 }
 
+/* A scheduler ends `hangdx watch` just after its job, and no later run takes up what it leaves. */
+static void wind_up(struct warden *warden)
+{
+	struct office *office = &warden->office;
+
+	empty_inbox(warden);
+	clerk_finish(office->clerk);
+	for_each_item(vigil, warden->vigils, warden->vigil_count)
+		vigil_hurry(*vigil);
+	clerk_finish(office->clerk);
+	for (struct incident *incident = NULL; (incident = incidents_next(office, incident));)
+		incident_close(incident, INCIDENT_UNWATCHED);
+}
+
 void warden_close(struct warden *warden)
 {
 	if (!warden)
 		return;
-	hub_listen(warden->office.hub, NULL, NULL);
-	for_each_item(vigil, warden->vigils, warden->vigil_count) {
+	if (warden->office.clerk) {
+		clerk_finish(warden->office.clerk);
 		if (warden->order)
-			vigil_give_up(*vigil);
-		vigil_close(*vigil);
+			wind_up(warden);
+		incidents_finish(&warden->office);
 	}
+	hub_listen(warden->office.hub, NULL, NULL);
+	for_each_item(vigil, warden->vigils, warden->vigil_count)
+		vigil_close(*vigil);
 	notifier_close(warden->office.notifier);
-	history_destroy(warden->office.history);
+	clerk_close(warden->office.clerk);
+	history_destroy(warden->history);
 	loop_handle_close(warden->timer);
-	arena_deinit(&warden->inbox);
+	arena_deinit(&warden->inbox.arena);
 	msgpack_sbuffer_destroy(&warden->out);
 	free(warden->vigils);
 	free(warden);
@@ -303,5 +341,5 @@ uint64_t warden_jobs_ever(const struct warden *warden)
 
 bool warden_is_notifying(const struct warden *warden)
 {
-	return notifier_is_busy(warden->office.notifier);
+	return incidents_are_untold(&warden->office) || notifier_is_busy(warden->office.notifier);
 }

@@ -15,7 +15,7 @@ struct warden;
 int warden_create(struct hub *hub, const char *folder, const struct watch_settings *settings,
 		  const struct watch_order *order, struct error *err, struct warden **ret);
 
-/** Close it before the hub. Accepts NULL. */
+/** Close it before the hub. It blocks until what is left has been stored. Accepts NULL. */
 void warden_close(struct warden *warden);
 
 /** How many jobs it watches now, and how many it ever has. */
