@@ -5,8 +5,10 @@ FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
 FUZZ_OBJECTS = $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/obj/tests/fuzz/fuzz.o
 # The readers of a process's memory read the fuzzer's input instead: see tests/fuzz/fuzz.h.
+WRAPPED = process_vm_readv
+$(BUILD)/fuzzers/reply $(BUILD)/replay/reply: WRAPPED += http_post
 LINK_FUZZER = @echo "  LINK  $@" && mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) \
-	-Wl,--wrap=process_vm_readv $^ $(LIBS) -o $@
+	$(WRAPPED:%=-Wl,--wrap=%) $^ $(LIBS) -o $@
 
 .PHONY: fuzz fuzzers test-replay
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* A job's log. Where the reads happen to end must not change what is found. */
+/* A job's log, through to a report. Where the reads end must not change what is found. */
+#include "coordinator/dumps/job_log.h"
 #include "protocol/watchdog_line.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -22,6 +23,11 @@ static uint64_t read_in_two(const uint8_t *bytes, size_t size, size_t cut)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
+	_cleanup_(capture_destroyp) struct capture *capture = NULL;
+	struct error err = { 0 };
+
 	fuzz_claim(read_in_two(bytes, size, 0) == read_in_two(bytes, size, size / 3));
+	if (!job_log_load(fuzz_file("log", bytes, size), &err, &capture))
+		fuzz_report(capture, bytes, size);
 	return 0;
 }

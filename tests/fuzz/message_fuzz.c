@@ -1,26 +1,77 @@
 // SPDX-License-Identifier: MIT
-/* Messages from a peer. What decodes must encode again, and then decode. */
-#include "protocol/message.h"
+/*
+ * Messages from peers, with SEPARATOR between them. What decodes must encode again, and then
+ * decode. They also go through the hub's merge to a report, each as from the host that its request
+ * names.
+ */
+#include "coordinator/hub/merge.h"
 #include "tests/fuzz/fuzz.h"
 
-static int decode(const void *bytes, size_t size, struct arena *arena, struct message *ret_message,
-		  union message_body *ret)
-{
-	struct error err = { 0 };
+#define SEPARATOR "\xc1\xc1" /* msgpack never uses this byte */
+#define ROUND_COUNT 4
+#define RETRY_COUNT 8 /* each gives up on one of an entry's holders */
 
-	return message_open(bytes, size, &err, ret_message)
-		       ?: message_decode(ret_message, arena, &err, ret);
+static const struct host hosts[] = { { .name = "a" }, { .name = "b" }, { .name = "c" } };
+
+static void claim_round_trip(const struct message *message)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(FUZZ_ARENA_BYTES);
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	struct error err = { 0 };
+	union message_body body;
+	struct message again;
+
+	if (message_decode(message, &arena, &err, &body) ||
+	    message_encode(message->kind, message->request, &body, &bytes))
+		return;
+	fuzz_claim(!message_open(bytes.data, bytes.size, &err, &again) &&
+		   message_decode(&again, &arena, &err, &body) != -EBADMSG);
+}
+
+static void on_fetch(void *context _unused_, uint32_t index, const struct fetch *fetch)
+{
+	fuzz_claim(index < ARRAY_SIZE(hosts) && fetch->id_count <= MESSAGE_IDS_MAX);
+}
+
+static void receive(struct merge *merge, bool *is_lost, const uint8_t *bytes, size_t size)
+{
+	_cleanup_(freep) char *copy = fuzz_text(bytes, size);
+	struct error err = { 0 };
+	struct message message;
+
+	if (message_open(copy, size, &err, &message))
+		return;
+	claim_round_trip(&message);
+
+	uint32_t host = message.request % ARRAY_SIZE(hosts);
+
+	if (!is_lost[host] && merge_add(merge, host, &message, &err)) {
+		merge_lose(merge, host, &(struct gap){ err.message, "" });
+		merge_retry(merge, INT64_MAX);
+		is_lost[host] = true;
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(FUZZ_ARENA_BYTES);
-	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer again = { 0 };
-	union message_body body;
-	struct message message;
+	const uint8_t *end = bytes + size;
+	bool is_lost[ARRAY_SIZE(hosts)] = { 0 };
+	struct merge *merge;
 
-	if (!decode(bytes, size, &arena, &message, &body) &&
-	    !message_encode(message.kind, message.request, &body, &again))
-		fuzz_claim(decode(again.data, again.size, &arena, &message, &body) != -EBADMSG);
+	fuzz_claim(!merge_create(&(struct capture_info){ 0 }, hosts, ARRAY_SIZE(hosts), ROUND_COUNT,
+				 on_fetch, NULL, &merge));
+	for (const uint8_t *at = bytes, *cut; at < end; at = cut ? cut + strlen(SEPARATOR) : end) {
+		cut = memmem(at, end - at, SEPARATOR, strlen(SEPARATOR));
+		receive(merge, is_lost, at, (cut ?: end) - at);
+	}
+	for (uint32_t host = 0; host < ARRAY_SIZE(hosts); host++)
+		merge_lose(merge, host, &(struct gap){ "silent", "" });
+	for (int tries = 0; tries < RETRY_COUNT; tries++)
+		merge_retry(merge, INT64_MAX);
+	/* With nobody left to wait for, a round that is not done would hold the command. */
+	fuzz_claim(merge_progress(merge)->rounds_done == ROUND_COUNT);
+	if (merge_progress(merge)->hosts_answered)
+		fuzz_report(*merge_capture(merge), bytes, size);
+	merge_destroy(merge);
 	return 0;
 }

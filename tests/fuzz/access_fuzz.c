@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+/* Who gets in: a key file, allowed-keys, the page's token, and a request's headers and parameters.
+ */
+#include "base/text.h"
+#include "coordinator/hub/allowed.h"
+#include "coordinator/web/api.h"
+#include "coordinator/web/guard.h"
+#include "tests/fuzz/fuzz.h"
+
+/* Its lines are the path, Host, Origin, Authorization, and then a parameter each. */
+static void read_request(const struct guard *guard, char *text)
+{
+	const char *path = strsep(&text, "\n"), *host = strsep(&text, "\n");
+	const char *origin = strsep(&text, "\n"), *authorization = strsep(&text, "\n");
+	struct parameters parameters = { 0 };
+	const struct endpoint *endpoint;
+	struct error err = { 0 };
+
+	guard_knows_host(guard, host);
+	guard_knows_origin(guard, origin, host);
+	fuzz_claim(!guard_knows_token(guard, authorization) ||
+		   text_ends_with(authorization, guard->token));
+	if (api_find(path, host && strlen(host) % 2, &endpoint))
+		return;
+	for (char *value; (value = strsep(&text, "\n"));) {
+		const char *name = strsep(&value, "=");
+
+		api_parse(endpoint, name, value ?: "", &err, &parameters);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	_cleanup_(allowed_destroyp) struct allowed *allowed = NULL;
+	_cleanup_(freep) char *text = fuzz_text(bytes, size);
+	const char *path = fuzz_file(ALLOWED_LIST_NAME, bytes, size);
+	struct guard guard = { .token = "0123456789abcdef", .names = { "head" }, .name_count = 1 };
+	struct error err = { 0 };
+	struct keys keys;
+
+	keys_load(path, &err, &keys);
+	if (!allowed_create(fuzz_folder(), &err, &allowed))
+		allowed_rights(allowed, "no key");
+	read_request(&guard, text);
+	fuzz_claim(guard_load_token(&guard, path, &err) || strlen(guard.token) >= TOKEN_BYTES_MIN);
+	return 0;
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A process's memory, as stacks: an interpreter's threads, frames, line tables and variables, in
+ * the version that the last byte picks; and native frames, by the C library's real unwind tables.
+ */
+#include <sys/param.h>
+
+#include "node/python/joins.h"
+#include "node/python/thread_names.h"
+#include "node/python/variables.h"
+#include "node/stacks/compose.h"
+#include "node/stacks/host_walk.h"
+#include "tests/fuzz/fuzz.h"
+
+#define THREAD_COUNT 2
+#define CALLS_MAX 256
+#define CODE_TAG 0xc0de /* the top 16 bits of a word that stands for an address in the C library \
+			 */
+#define CODE_PLACES 1024
+
+static struct space *own_space(void)
+{
+	static struct module_cache *modules;
+	static struct space space;
+
+	if (!modules) {
+		fuzz_claim(!module_cache_create(NULL, &modules));
+		space_begin(&space, fuzz_process((const uint8_t *)"", 0), modules);
+		fuzz_claim(!space_list(&space));
+	}
+	return &space;
+}
+
+/* Make the input the process's memory. The library lies elsewhere in each run, so words name it. */
+static void load(struct space *space, const uint8_t *bytes, size_t size, struct native_cursor *ret)
+{
+	uint64_t words[FUZZ_MEMORY_BYTES / sizeof(uint64_t)] = { 0 };
+	const struct mappings *mappings;
+
+	fuzz_claim(!target_mappings(space->target, &mappings));
+
+	const struct mapping *code = mappings_find_code(mappings, "libc.so");
+
+	fuzz_claim(code);
+	size = MIN(size, sizeof(words));
+	memcpy(words, bytes, size);
+	for_each_item(word, &words[0], size / sizeof(*words)) {
+		if (*word >> 48 == CODE_TAG)
+			*word = code->start +
+				*word % CODE_PLACES * ((code->end - code->start) / CODE_PLACES);
+	}
+	fuzz_process((const uint8_t *)words, size);
+
+	/* The last whole words are the program counter, the frame pointer and the stack pointer. */
+	const uint64_t *last = words + MAX(size / sizeof(*words), 3) - 3;
+
+	*ret = (struct native_cursor){
+		.values = { [REG_PC] = last[0], [REG_FP] = last[1], [REG_SP] = last[2] },
+		.known = last[1] ? REGS_ALL : REG_BIT(REG_PC) | REG_BIT(REG_SP),
+	};
+}
+
+static void read_thread(struct space *space, struct python_reader *reader, uint64_t state,
+			const struct native_cursor *registers, struct thread *thread)
+{
+	static struct frame frames[STACK_FRAMES_MAX];
+	static struct trace trace;
+	struct python_cursor cursor = { .shape = python_shape_of(reader->runtime),
+					.thread_state = state };
+	struct stack stack = { .frames = frames };
+	struct draft draft;
+
+	trace_clear(&trace, 0);
+	host_walk_python(space, &cursor, &trace);
+	host_walk_native(space, registers, NULL, &trace);
+	trace.python_count = MIN(trace.python_count, CALLS_MAX);
+	trace.native_count = MIN(trace.native_count, CALLS_MAX);
+	if (draft_from_trace(&trace, space, reader, reader->arena, &draft))
+		return;
+	python_mark_join(reader, draft.calls, draft.call_count, thread);
+	python_read_variables(reader, draft.calls, draft.call_count, reader->arena,
+			      thread->activity);
+	draft_compose(&draft, space, thread->activity, &stack);
+	for_each_item(frame, stack.frames, stack.frame_count) {
+		fuzz_claim_plain(frame->function);
+		fuzz_claim_plain(frame->file);
+	}
+	for_each_item(variable, thread->activity->variables, thread->activity->variable_count)
+		fuzz_claim(variable->frame < stack.frame_count);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(FUZZ_ARENA_BYTES);
+	static struct python_reader reader;
+	const struct python_layout *layout =
+		&python_layouts[(size ? bytes[size - 1] : 0) % python_layout_count];
+	struct python_runtime runtime = { .offsets = layout->offsets,
+					  .minor = layout->minor,
+					  .address = FUZZ_MEMORY_START,
+					  .code_type = 1,
+					  .text_type = 2,
+					  .long_type = 3,
+					  .float_type = 4,
+					  .cell_type = 5 };
+	struct activity activities[THREAD_COUNT] = { { .wait.kind = WAIT_FUTEX } };
+	struct thread threads[THREAD_COUNT] = { { &activities[0], .tid = 1 },
+						{ &activities[1], .tid = 2 } };
+	struct sample sample = { .threads = threads, .thread_count = THREAD_COUNT };
+	struct python_thread states[THREAD_COUNT] = { 0 };
+	struct space *space = own_space();
+	struct native_cursor registers;
+
+	load(space, bytes, size, &registers);
+	space->target->in_pid_namespace = false;
+	python_reader_init(&reader, space->target, &runtime, &arena);
+	python_list_threads(&reader, &sample, states);
+	for (size_t i = 0; i < THREAD_COUNT; i++) {
+		if (states[i].state || !i)
+			read_thread(space, &reader, states[i].state, &registers, &threads[i]);
+	}
+	python_name_threads(&reader, states, &sample, &arena);
+	python_reader_forget(&reader);
+	python_line_at(layout->minor, bytes, size, 1, (int64_t)size);
+	return 0;
+}
