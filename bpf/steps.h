@@ -26,7 +26,6 @@
 
 #define TRAMPOLINE_ALIGNMENT 4096
 #define PYTHON_OWNER_C_STACK 3 /* and above: not a Python function's frame */
-#define PYTHON_REFERENCE_TAGS 3ULL
 
 static inline void memory_clear(struct memory_cache *cache)
 {
@@ -180,8 +179,7 @@ STEP_FUNCTION enum walk_stop python_start(struct memory_cache *cache, struct pyt
 	return cursor->frame ? WALK_GOING : WALK_ROOT;
 }
 
-/** Read the frame at @cursor into @ret and move on, with WALK_GOING or WALK_ROOT; or say why not.
- */
+/** Read the frame at @cursor into @ret and move on. Return: WALK_GOING, WALK_ROOT or why not. */
 STEP_FUNCTION enum walk_stop python_step(struct memory_cache *cache, struct python_cursor *cursor,
 					 struct python_frame *ret)
 {

@@ -166,8 +166,7 @@ static __always_inline void start_walk(struct unwind_record *record, struct task
 	record->python.started = false;
 	memory_clear(&record->cache);
 
-	/* The C library keeps each thread's descriptor above its stack, but for the first thread.
-	 */
+	/* The C library keeps the descriptor of each thread but the first above its stack. */
 	record->stack_start = (cursor->values[REG_SP] - RED_ZONE_SIZE) & ~(RECORD_PAGE_SIZE - 1ULL);
 	record->stack_end = THREAD_POINTER(task);
 	if (record->stack_end < record->stack_start)

@@ -51,6 +51,9 @@ enum python_style {
 	PYTHON_SHIMS = 3,	/* from 3.12: each call links a frame that lies on the C stack */
 };
 
+/* From 3.14, in the low bits of a frame's references. With both set, the rest is a loop's index. */
+#define PYTHON_REFERENCE_TAGS 3ULL
+
 /* The offsets that a walk needs. */
 struct python_shape {
 	__u32 style;	    /* enum python_style */

@@ -18,7 +18,7 @@ struct search {
 	struct local_job **jobs;
 	uint32_t job_count;
 	struct selection selection;
-	bool is_cut; /* DISCOVER_SELECTED_MAX was reached */
+	bool is_cut; /* SELECTION_PROCESSES_MAX was reached */
 };
 
 static void search_deinit(struct search *search)
@@ -104,7 +104,7 @@ static void add_gap(struct search *search, const char *what, const char *remedy)
 
 static bool is_permitted(const struct search *search, const struct proc *proc)
 {
-	return search->options->uid == DISCOVER_ANY_USER || search->options->uid == proc->uid;
+	return search->options->uid == ANY_USER || search->options->uid == proc->uid;
 }
 
 static void add_process(struct search *search, struct proc *proc, enum process_role role,
@@ -115,7 +115,7 @@ static void add_process(struct search *search, struct proc *proc, enum process_r
 
 	if (!is_permitted(search, proc))
 		return;
-	if (selection->process_count == DISCOVER_SELECTED_MAX) {
+	if (selection->process_count == SELECTION_PROCESSES_MAX) {
 		search->is_cut = true;
 		return;
 	}
@@ -412,7 +412,7 @@ int discover_select(const struct discover_options *options, const struct selecto
 		search.selection.host.fully_scanned = false;
 		add_gap(&search,
 			arena_printf(arena, "processes: only the first %d of a host are read",
-				     DISCOVER_SELECTED_MAX),
+				     SELECTION_PROCESSES_MAX),
 			"");
 	}
 	*ret = search.selection;

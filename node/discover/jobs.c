@@ -236,8 +236,7 @@ static void describe(struct local_job *job, struct arena *arena)
 
 		schedulers_name_job(&slot->top->traits->variables, arena, &job->job);
 		job->launcher = job->launcher ?: slot->launcher;
-		/* Ranks that were started from several shells have no launcher to speak for them.
-		 */
+		/* Ranks started from several shells have no launcher to speak for them. */
 		job->launcher_alive &= slot->origin == ORIGIN_LAUNCHER ||
 				       (slot->origin == ORIGIN_PARENT &&
 					slot->top->parent_pid == first->top->parent_pid);

@@ -2,13 +2,13 @@
 #include "node/discover/launchers.h"
 
 #include <fcntl.h>
-#include <xxhash.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "node/discover/schedulers.h"
 
-#define LOCAL_RANKS_MAX DISCOVER_SELECTED_MAX
+#define LOCAL_RANKS_MAX SELECTION_PROCESSES_MAX
 #define SLURM_FIRST_SPECIAL_STEP 0xfffffff0 /* the batch, extern and interactive steps */
 
 static void place_range(const struct claim *claim, uint32_t first, uint32_t count,
@@ -61,123 +61,25 @@ static void place_slurm_tasks(const struct claim *claim, const struct variables 
 	*ret = rankset_of(arena, ranks, count);
 }
 
-#define TORCH_RANKS .rank = VAR_RANK, .size = { VAR_WORLD_SIZE }
-#define TORCH_STORE VAR_MASTER_ADDR, VAR_MASTER_PORT
+static bool is_ordinary_step(const struct variables *variables)
+{
+	return strtoul(variables->values[VAR_SLURM_STEP_ID], NULL, 10) < SLURM_FIRST_SPECIAL_STEP;
+}
 
-/* Where the tree does not show which launcher is inside which, the earlier row is the inner one. */
 static const struct launcher launchers[] = {
-	{
-		.name = "torchrun",
-		.programs = "pt_elastic torchrun torch.distributed.run torch.distributed.launch",
-		.marker = VAR_TORCHELASTIC_RUN_ID,
-		TORCH_RANKS,
-		.local_size = VAR_LOCAL_WORLD_SIZE,
-		.identity = { TORCH_STORE, VAR_TORCHELASTIC_RUN_ID },
-		.place = place_block,
-	},
-	{
-		.name = "deepspeed",
-		.programs = "deepspeed.launcher.launch",
-		.marker = VAR_CROSS_RANK,
-		TORCH_RANKS,
-		.local_size = VAR_LOCAL_SIZE,
-		.identity = { TORCH_STORE },
-		.place = place_block,
-	},
-	{
-		.name = "ray",
-		.programs = "raylet",
-		.marker = VAR_RAY_RAYLET_PID,
-		TORCH_RANKS,
-		.local_size = VAR_LOCAL_WORLD_SIZE,
-		.identity = { TORCH_STORE },
-	},
-	{
-		.name = "mpirun",
-		.programs = "mpirun mpiexec orterun orted prterun prted prte",
-		.rank = VAR_OMPI_COMM_WORLD_RANK,
-		.size = { VAR_OMPI_COMM_WORLD_SIZE },
-		.local_size = VAR_OMPI_COMM_WORLD_LOCAL_SIZE,
-		/* Open MPI 4's namespace is only a 16-bit hash, hence mpirun's address. */
-		.identity = { VAR_PMIX_NAMESPACE, VAR_OMPI_MCA_orte_hnp_uri },
-	},
-	{
-		.name = "mpiexec",
-		.programs = "hydra_pmi_proxy mpiexec.hydra",
-		.marker = VAR_MPI_LOCALNRANKS,
-		.rank = VAR_PMI_RANK,
-		.size = { VAR_PMI_SIZE },
-		.local_size = VAR_MPI_LOCALNRANKS,
-	},
-	{
-		.name = "jax",
-		.rank = VAR_JAX_PROCESS_ID,
-		.size = { VAR_JAX_NUM_PROCESSES },
-		.identity = { VAR_JAX_COORDINATOR_ADDRESS },
-		.is_echo = true,
-	},
-	{
-		/* PyTorch's env:// variables, from a PyTorchJob, a script or the program itself. */
-		.name = "env",
-		.marker = VAR_WORLD_SIZE,
-		TORCH_RANKS,
-		.local_size = VAR_LOCAL_WORLD_SIZE,
-		.identity = { TORCH_STORE },
-		.place = place_if_loopback,
-		.is_echo = true,
-	},
-	{
-		.name = "pmix",
-		.marker = VAR_PMIX_NAMESPACE,
-		.rank = VAR_PMIX_RANK,
-		.identity = { VAR_PMIX_NAMESPACE },
-		.is_echo = true,
-	},
-	{
-		.name = "srun",
-		.programs = "slurmstepd",
-		.marker = VAR_SLURM_STEP_ID,
-		.rank = VAR_SLURM_PROCID,
-		.size = { VAR_SLURM_STEP_NUM_TASKS, VAR_SLURM_NTASKS },
-		.identity = { VAR_SLURM_CLUSTER_NAME, VAR_SLURM_JOB_ID, VAR_SLURM_STEP_ID },
-		.place = place_slurm_tasks,
-		.is_any_task = true,
-	},
-	{
-		.name = "leaderworkerset",
-		.rank = VAR_LWS_WORKER_INDEX,
-		.size = { VAR_LWS_GROUP_SIZE },
-		.identity = { VAR_LWS_LEADER_ADDRESS },
-		.is_any_task = true,
-	},
-	{
-		.name = "indexed-job",
-		.marker = VAR_KUBERNETES_SERVICE_HOST,
-		.rank = VAR_JOB_COMPLETION_INDEX,
-		.size = { VAR_PET_NNODES },
-		.identity = { VAR_HOSTNAME },
-		.is_any_task = true,
-	},
+#define VARIABLE(name)
+#define LAUNCHER(...) { __VA_ARGS__ },
+#include "node/discover/launcher_table.inc"
 };
 _Static_assert(ARRAY_SIZE(launchers) < CLAIMS_MAX, "a process may match every row, and a family");
 
-static uint64_t mix_text(uint64_t key, const char *text)
-{
-	return XXH3_64bits_withSeed(text, strlen(text), key);
-}
-
-static uint64_t mix_number(uint64_t key, uint64_t number)
-{
-	return XXH3_64bits_withSeed(&number, sizeof(number), key);
-}
-
 /* For an identity that means something on this host only. */
-static uint64_t mix_host(uint64_t key)
+static uint64_t hash_host(uint64_t key)
 {
 	char boot[64];
 
 	file_read_start(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
-	return mix_text(key, boot);
+	return hash_text(key, boot);
 }
 
 static uint64_t key_from_variables(const struct launcher *launcher, const struct traits *traits)
@@ -193,11 +95,11 @@ static uint64_t key_from_variables(const struct launcher *launcher, const struct
 			value = kubernetes_job(&traits->variables, job);
 		if (!value)
 			continue;
-		key = mix_text(key, value);
+		key = hash_text(key, value);
 		if (variables_is_loopback(value))
-			key = mix_number(mix_host(key), traits->network);
+			key = hash_number(hash_host(key), traits->network);
 	}
-	return key ? mix_number(key, traits->pod_namespace) : 0;
+	return key ? hash_number(key, traits->pod_namespace) : 0;
 }
 
 uint64_t claim_key(const struct claim *claim, const struct proc *top)
@@ -208,23 +110,22 @@ uint64_t claim_key(const struct claim *claim, const struct proc *top)
 	if (!key && starter)
 		key = starter->traits->rendezvous;
 	if (!key)
-		key = mix_number(mix_host(starter ? starter->pid : top->parent_pid),
-				 starter ? starter->start_ticks : 0);
-	return mix_number(mix_number(mix_text(key, claim->launcher->name), claim->size), top->uid);
+		key = hash_number(hash_host(starter ? starter->pid : top->parent_pid),
+				  starter ? starter->start_ticks : 0);
+	return hash_number(hash_number(hash_text(key, claim->launcher->name), claim->size),
+			   top->uid);
 }
 
 static bool read_claim(const struct launcher *launcher, const struct traits *traits,
 		       struct claim *ret)
 {
 	const struct variables *variables = &traits->variables;
-	const char *marker = variables->values[launcher->marker];
 
 	*ret = (struct claim){ .launcher = launcher };
-	if ((launcher->marker && !marker) ||
+	if ((launcher->marker && !variables->values[launcher->marker]) ||
 	    !variables_number(variables, launcher->rank, &ret->rank))
 		return false;
-	if (launcher->marker == VAR_SLURM_STEP_ID &&
-	    strtoul(marker, NULL, 10) >= SLURM_FIRST_SPECIAL_STEP)
+	if (launcher->accepts && !launcher->accepts(variables))
 		return false;
 	if (!variables_number(variables, launcher->size[0], &ret->size))
 		variables_number(variables, launcher->size[1], &ret->size);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The table of launchers, and what a process's variables say about it under each. */
+/* What a process's variables say about it under each launcher of launcher_table.inc. */
 #pragma once
 
 #include "node/discover/traits.h"
@@ -14,6 +14,8 @@ struct launcher {
 	/* Add to @ret the ranks that were started on this host with @claim's. May be NULL. */
 	void (*place)(const struct claim *claim, const struct variables *variables,
 		      struct arena *arena, struct rankset *ret);
+	/* False if variables that look like a rank's are none. May be NULL. */
+	bool (*accepts)(const struct variables *variables);
 	enum variable_name marker; /* must be set, besides @rank */
 	enum variable_name rank;
 	enum variable_name size[2]; /* the first that is set */
@@ -27,8 +29,7 @@ struct launcher {
 /** That a process is, or is below, one rank of one job. */
 struct claim {
 	const struct launcher *launcher;
-	/* The job's, on all its hosts. 0 if only the launcher's process can tell: see claim_key().
-	 */
+	/* The job's, on all its hosts. 0 if only the launcher's process tells: see claim_key(). */
 	uint64_t key;
 	uint32_t rank;
 	uint32_t size;		  /* 0 if unknown */

@@ -231,8 +231,7 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 		 struct arena *arena)
 {
 	proc->traits = &unread;
-	if (proc_is_zombie(proc) ||
-	    (options->uid != DISCOVER_ANY_USER && options->uid != proc->uid))
+	if (proc_is_zombie(proc) || (options->uid != ANY_USER && options->uid != proc->uid))
 		return;
 
 	uint32_t tid = live_thread(proc);
@@ -243,7 +242,7 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 		return;
 	/* What root reads of a process that its own user may not read is for operators alone. */
 	if (proc->uid && geteuid() == 0 && !process_belongs_to(dir_fd, proc->uid)) {
-		if (options->uid != DISCOVER_ANY_USER)
+		if (options->uid != ANY_USER)
 			return;
 		proc->uid = 0;
 	}

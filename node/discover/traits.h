@@ -2,9 +2,10 @@
 /* What discovery learns about one process beyond its place in the tree. */
 #pragma once
 
-#include "node/discover/discover.h"
+#include "node/discover/options.h"
 #include "node/discover/table.h"
 #include "node/discover/variables.h"
+#include "protocol/selection.h"
 
 struct traits {
 	struct variables variables;

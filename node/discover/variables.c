@@ -8,9 +8,9 @@ static const struct {
 	const char *prefix;
 	size_t length;
 } names[VAR_COUNT] = {
-#define X(name) [VAR_##name] = { #name "=", sizeof(#name) },
-	LAUNCHER_VARIABLES(X)
-#undef X
+#define VARIABLE(name) [VAR_##name] = { #name "=", sizeof(#name) },
+#define LAUNCHER(...)
+#include "node/discover/launcher_table.inc"
 };
 
 enum variable_name variables_name_of(const char *entry)

@@ -20,16 +20,18 @@ struct evidence_context {
 	struct arena *arena;	       /* for all that the sample points to */
 	struct dictionary *dictionary; /* may have been emptied since the last sample */
 	enum backend backend;
-	bool may_ptrace; /* a running thread may be stopped for a moment, if nothing else reads it
-			  */
 	const struct gpu_request *gpu_request; /* or NULL */
-	bool is_last;			       /* the capture's last round */
-	bool is_child;			       /* below a rank, or left behind by one */
-	const uint32_t
-		*job_pids; /* the job's processes on this host, which may hold what it needs */
+
+	bool may_ptrace; /* a running thread may be stopped for a moment, as a last resort */
+	bool is_last;	 /* the capture's last round */
+	bool is_child;	 /* below a rank, or left behind by one */
+
+	/* The job's processes on this host, which may hold what the target waits for. */
+	const uint32_t *job_pids;
 	uint32_t job_pid_count;
-	void **memo; /* this source's own note on this target: NULL at first, kept between samples
-		      */
+
+	/* This source's own note on this target: NULL at first, and kept between samples. */
+	void **memo;
 };
 
 struct evidence_source {

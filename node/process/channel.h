@@ -9,8 +9,7 @@
 /** Send @value, and lend @fd unless it is -1. Return: 0, -ENOMEM or -EPIPE. */
 int channel_send(int socket, const struct codec_type *type, const void *value, int fd);
 
-/** A descriptor is accepted only if @ret_fd is not NULL. Return: 0, -EPIPE, or as codec_decode().
- */
+/** Takes a descriptor only if @ret_fd is not NULL. Return: 0, -EPIPE, or as codec_decode(). */
 int channel_receive(int socket, const struct codec_type *type, struct arena *arena, void *ret,
 		    int *ret_fd);
 

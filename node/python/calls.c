@@ -187,8 +187,7 @@ bool python_calls_from(struct python_reader *reader, const struct python_frame *
 
 		int64_t offset = instruction_offset(reader, frame);
 
-		/* Tracebacks leave out a frame that is being set up, and 3.13's helper for
-		 * __init__. */
+		/* Tracebacks omit a frame that is being set up, and 3.13's __init__ helper. */
 		if (code->first_traceable && offset > -BYTECODE_SIZE_MAX &&
 		    offset < (int64_t)code->first_traceable * CODE_UNIT_SIZE)
 			continue;

@@ -35,7 +35,6 @@ struct python_call {
 bool python_calls_from(struct python_reader *reader, const struct python_frame *frames,
 		       uint32_t count, struct python_call *ret, uint32_t *ret_count);
 
-/** The line of the instruction at byte @offset of a code object of 3.@minor, or 0 if it has none.
- */
+/** The line of the instruction at byte @offset of a code object of 3.@minor; or 0. */
 uint32_t python_line_at(int minor, const uint8_t *table, size_t size, int32_t first_line,
 			int64_t offset);

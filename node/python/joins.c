@@ -3,8 +3,6 @@
 
 #include "base/text.h"
 
-#define REFERENCE_TAGS 3ULL /* from 3.14, in the low bits of a local variable */
-
 /* Before 3.13, join() leaves the waiting to a helper, which is a method of the same thread. */
 static bool is_join(const struct python_code *code)
 {
@@ -23,7 +21,7 @@ void python_mark_join(struct python_reader *reader, const struct python_call *ca
 		return;
 
 	uint64_t self = python_word(reader, calls->frame + reader->offsets->frame_locals);
-	struct python_items attributes = python_attributes(reader, self & ~REFERENCE_TAGS);
+	struct python_items attributes = python_attributes(reader, self & ~PYTHON_REFERENCE_TAGS);
 	if (!python_number(reader, python_item_named(reader, &attributes, "_native_id", NULL), &id))
 		return;
 

@@ -203,8 +203,7 @@ struct python_items python_attributes(struct python_reader *reader, uint64_t ins
 		instance + (managed ? (uint64_t)offsets->object_dict
 				    : python_word(reader, type + offsets->type_dict_offset)));
 
-	/* From 3.11 an instance has only its values, under its type's keys, until it needs a dict.
-	 */
+	/* From 3.11 an instance has only values, under its type's keys, until it needs a dict. */
 	if (managed && minor == 11 && !dict)
 		values = python_word(reader, instance + offsets->object_values);
 	else if (managed && minor == 12 && dict & 1)

@@ -6,8 +6,7 @@
 #include "protocol/stack.h"
 
 #define CALLS_READ_MAX 16
-#define NAMES_MAX 1024	    /* of one kind, in one function */
-#define REFERENCE_TAGS 3ULL /* from 3.14; with both set, the rest is a loop's index */
+#define NAMES_MAX 1024 /* of one kind, in one function */
 
 struct collector {
 	struct python_reader *reader;
@@ -36,9 +35,9 @@ static bool is_communication(const char *file)
 static bool read_variable(struct python_reader *reader, uint64_t name, uint64_t object,
 			  struct variable *ret)
 {
-	if ((object & REFERENCE_TAGS) == REFERENCE_TAGS)
+	if ((object & PYTHON_REFERENCE_TAGS) == PYTHON_REFERENCE_TAGS)
 		return false;
-	object &= ~REFERENCE_TAGS;
+	object &= ~PYTHON_REFERENCE_TAGS;
 	if (object && python_type(reader, object) == reader->runtime->cell_type)
 		object = python_word(reader, object + reader->offsets->cell_value);
 	ret->name = python_number(reader, object, ret) ? python_text(reader, name) : NULL;
@@ -144,8 +143,8 @@ static void read_globals(struct collector *collector, const struct python_call *
 /* A thread that runs has gone on since it was walked, and another call may have the frame. */
 static bool is_still_there(struct python_reader *reader, const struct python_call *call)
 {
-	return (python_word(reader, call->frame + reader->offsets->frame_code) & ~REFERENCE_TAGS) ==
-	       call->code->address;
+	return (python_word(reader, call->frame + reader->offsets->frame_code) &
+		~PYTHON_REFERENCE_TAGS) == call->code->address;
 }
 
 void python_read_variables(struct python_reader *reader, const struct python_call *calls,

@@ -11,8 +11,7 @@ struct composer {
 	struct stack *stack;
 	uint32_t next_call;
 	struct activity *activity;
-	bool moved[ACTIVITY_VARIABLES_MAX]; /* its variables that have the index of a frame by now
-					     */
+	bool moved[ACTIVITY_VARIABLES_MAX]; /* the variable has the index of a frame by now */
 	bool has_place; /* the next call's anchor lies in one of the native frames */
 };
 
@@ -190,8 +189,7 @@ void draft_compose(const struct draft *draft, struct space *space, struct activi
 	for (uint32_t i = 0; i < draft->native_count; i++) {
 		struct frame frame = add_inlined(ret, space, draft->native[i].address);
 
-		/* Where there is no anchor, as in 3.9, each call of the evaluator takes the next.
-		 */
+		/* With no anchor, as in 3.9, each call of the evaluator takes the next. */
 		if (composer.next_call < draft->call_count &&
 		    (composer.has_place
 			     ? holds_anchor(draft, i, draft->calls[composer.next_call].anchor)

@@ -2,7 +2,7 @@
 #include "node/stacks/source.h"
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "node/python/gil.h"
 #include "node/python/joins.h"
 #include "node/python/thread_names.h"
 #include "node/python/variables.h"
@@ -15,7 +15,6 @@
 #define SCRATCH_BYTES_MAX (256 << 20)
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
 #define ALL_RUNNING_WAIT_NS (1000 * NS_PER_MS) /* for all those of a process */
-#define GIL_FRAMES_MAX 8 /* native frames within which a waiter is in take_gil() */
 
 struct stacks {
 	struct bpf_backend *bpf; /* loaded on first use */
@@ -140,16 +139,6 @@ static int find_python(struct reading *reading, struct memo *memo, struct error 
 	return 0;
 }
 
-static void mark_gil_wait(const struct python_thread *python, struct thread *thread)
-{
-	if (python->state && !python->holds_gil)
-		thread->activity->wait =
-			(struct thread_wait){ .kind = WAIT_GIL,
-					      .verb = "",
-					      .object = "",
-					      .holder_tid = python->gil_holder_tid };
-}
-
 static int read_thread(struct reading *reading, uint32_t index)
 {
 	const struct evidence_context *context = reading->context;
@@ -189,10 +178,7 @@ static int read_thread(struct reading *reading, uint32_t index)
 			draft->incomplete = reading->python_missing;
 		return 0;
 	}
-	thread->activity->holds_gil = python->holds_gil;
-	/* A waiter sleeps on a futex that is part of the GIL. */
-	if (trace->first_argument - python->gil < (uint64_t)reading->python->offsets->gil_size)
-		mark_gil_wait(python, thread);
+	python_mark_gil(reading->python, python, trace->first_argument, thread);
 	python_mark_join(reading->python, draft->calls, draft->call_count, thread);
 	python_read_variables(reading->python, draft->calls, draft->call_count, context->arena,
 			      thread->activity);
@@ -217,26 +203,6 @@ static int read_threads(struct reading *reading, struct error *err)
 	return 0;
 }
 
-/* A waiter wakes every 5 ms, and may be caught between two of its sleeps. */
-static bool is_taking_gil(const struct stack *stack)
-{
-	static const char *const takers[] = { "take_gil", "PyEval_RestoreThread",
-					      "PyEval_AcquireThread" };
-	bool in_wait = false;
-	int natives = 0;
-
-	for_each_item(frame, stack->frames, stack->frame_count) {
-		if (frame->kind == FRAME_PYTHON ||
-		    (frame->kind == FRAME_NATIVE && ++natives > GIL_FRAMES_MAX))
-			break;
-		in_wait |= text_equal(frame->function, "pthread_cond_timedwait");
-		for_each_item(taker, takers, ARRAY_SIZE(takers))
-			if (in_wait && text_equal(frame->function, *taker))
-				return true;
-	}
-	return false;
-}
-
 static void compose_stacks(struct reading *reading)
 {
 	const struct evidence_context *context = reading->context;
@@ -256,10 +222,7 @@ static void compose_stacks(struct reading *reading)
 			thread->activity->variable_count = 0;
 			add_gap(reading, "some stacks: there are too many different ones", NULL);
 		}
-		if (is_taking_gil(&stack))
-			mark_gil_wait(&reading->python_threads[i], thread);
-		if (thread->activity->wait.holder_tid && thread->activity->wait.kind == WAIT_GIL)
-			thread->activity->wait.holder_pid = context->target->pid;
+		python_mark_gil_taker(reading->python, &reading->python_threads[i], &stack, thread);
 	}
 }
 

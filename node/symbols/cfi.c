@@ -6,8 +6,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "node/symbols/lines.h"
-
 #define OPERANDS_MAX 8
 
 /*
@@ -292,5 +290,5 @@ int cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ret
 	if (code_is(image, call, syscall_code, sizeof(syscall_code)) &&
 	    convert(image->eh_frame, call - 1, ret) == 0)
 		return 0;
-	return convert(dwarf_getcfi(lines_dwarf(image)), address, ret);
+	return convert(dwarf_getcfi(image_dwarf(image)), address, ret);
 }

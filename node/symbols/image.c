@@ -7,10 +7,10 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "bpf/cpu.h"
-#include "node/symbols/lines.h"
 
 #define BUILD_ID_MAX 32
 #define MINI_SIZE_MAX (64 << 20)
+#define UNPACKED_MAX (256 << 20) /* libdw unpacks every compressed section when it opens a file */
 #define MINI_STEP (64 << 10)
 #define XZ_MEMORY_MAX (128 << 20)
 
@@ -57,11 +57,12 @@ void image_destroy(struct image *image)
 {
 	if (!image)
 		return;
-	lines_destroy(image->lines);
+	dwarf_end(image->dwarf);
 	dwarf_cfi_end(image->eh_frame);
 	elf_end(image->mini);
 	elf_end(image->debug);
 	elf_end(image->elf);
+	free(image->ranges);
 	free(image->mini_bytes);
 	free(image);
 }
@@ -132,6 +133,33 @@ Elf *image_mini_debug_info(struct image *image)
 
 	image->mini = is_for_this_cpu(mini) ? take_ptr(mini) : NULL;
 	return image->mini;
+}
+
+static bool has_usable_dwarf(Elf *elf)
+{
+	uint64_t unpacked = 0;
+	GElf_Shdr header;
+	GElf_Chdr packing;
+
+	if (!image_section(elf, ".debug_info", &header) &&
+	    !image_section(elf, ".debug_frame", &header))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getchdr(section, &packing))
+			unpacked += packing.ch_size < UNPACKED_MAX ? packing.ch_size : UNPACKED_MAX;
+	return unpacked < UNPACKED_MAX;
+}
+
+Dwarf *image_dwarf(struct image *image)
+{
+	if (image->tried_dwarf || image->skip_dwarf)
+		return image->dwarf;
+	image->tried_dwarf = true;
+
+	Elf *elf = has_usable_dwarf(image->debug) ? image->debug : image->elf;
+
+	image->dwarf = has_usable_dwarf(elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	return image->dwarf;
 }
 
 const char *image_build_id(const struct image *image, struct arena *arena)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <elfutils/libdw.h>
 #include <gelf.h>
 
 #include "base/arena.h"
@@ -13,15 +14,28 @@
 
 #define IMAGE_SEGMENTS_MAX 64
 
+/** Some of the code of one compilation unit. */
+struct unit_range {
+	uint64_t start;
+	uint64_t end;
+	Dwarf_Off unit;
+};
+
 struct image {
 	Elf *elf;
-	Elf *debug;	  /* the separate debug file, or NULL */
-	Elf *mini;	  /* MiniDebugInfo, or NULL */
-	void *mini_bytes; /* behind @mini */
-	bool tried_mini;
+	Elf *debug;	     /* the separate debug file, or NULL */
+	Dwarf_CFI *eh_frame; /* or NULL */
 	bool skip_dwarf;
-	struct Dwarf_CFI_s *eh_frame; /* or NULL */
-	struct lines *lines;	      /* opened on first use */
+
+	/* These are filled on first use. */
+	bool tried_mini;
+	bool tried_dwarf;
+	bool listed_ranges;
+	Elf *mini;		   /* see image_mini_debug_info() */
+	void *mini_bytes;	   /* behind @mini */
+	Dwarf *dwarf;		   /* see image_dwarf() */
+	struct unit_range *ranges; /* listed by lines.c, where the DWARF has no index */
+	size_t range_count;
 };
 
 /** An executable segment. */
@@ -41,6 +55,9 @@ int image_add_debug_file(struct image *image, int fd);
 
 /** Unpack .gnu_debugdata, once. Return: its ELF file, or NULL. */
 Elf *image_mini_debug_info(struct image *image);
+
+/** Open the DWARF of the debug file, or else of the file itself, once. Return: it, or NULL. */
+Dwarf *image_dwarf(struct image *image);
 
 /** In hexadecimal, or "". */
 const char *image_build_id(const struct image *image, struct arena *arena);

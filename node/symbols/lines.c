@@ -7,22 +7,8 @@
 #include "base/array.h"
 #include "node/symbols/symtab.h"
 
-#define UNPACKED_MAX (256 << 20) /* libdw unpacks every compressed section when it opens a file */
 #define RANGES_MAX (4 << 20)
 #define NESTING_MAX 128
-
-struct unit_range {
-	uint64_t start;
-	uint64_t end;
-	Dwarf_Off unit;
-};
-
-struct lines {
-	Dwarf *dwarf;
-	struct unit_range *ranges;
-	size_t range_count;
-	bool listed;
-};
 
 /* The function at an address, then the calls inlined into it, outermost first. */
 struct scopes {
@@ -30,72 +16,36 @@ struct scopes {
 	uint32_t count;
 };
 
-static bool has_usable_dwarf(Elf *elf)
-{
-	uint64_t unpacked = 0;
-	GElf_Shdr header;
-	GElf_Chdr packing;
-
-	if (!image_section(elf, ".debug_info", &header) &&
-	    !image_section(elf, ".debug_frame", &header))
-		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getchdr(section, &packing))
-			unpacked += packing.ch_size < UNPACKED_MAX ? packing.ch_size : UNPACKED_MAX;
-	return unpacked < UNPACKED_MAX;
-}
-
-Dwarf *lines_dwarf(struct image *image)
-{
-	if (!image->lines && !image->skip_dwarf) {
-		Elf *elf = has_usable_dwarf(image->debug) ? image->debug : image->elf;
-
-		image->lines = calloc(1, sizeof(*image->lines));
-		if (image->lines && has_usable_dwarf(elf))
-			image->lines->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-	}
-	return image->lines ? image->lines->dwarf : NULL;
-}
-
-void lines_destroy(struct lines *lines)
-{
-	if (!lines)
-		return;
-	dwarf_end(lines->dwarf);
-	free(lines->ranges);
-	free(lines);
-}
-
 /* clang writes no .debug_aranges, and libdw before 0.191 looks nowhere else. */
-static void list_ranges(struct lines *lines)
+static void list_ranges(struct image *image)
 {
 	Dwarf_Addr base, start, end;
 	Dwarf_CU *unit = NULL;
 	size_t capacity = 0;
 	Dwarf_Die die;
 
-	lines->listed = true;
-	while (dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+	image->listed_ranges = true;
+	while (dwarf_get_units(image->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
 		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-			if (lines->range_count == RANGES_MAX ||
-			    array_reserve(lines->ranges, capacity, lines->range_count + 1))
+			if (image->range_count == RANGES_MAX ||
+			    array_reserve(image->ranges, capacity, image->range_count + 1))
 				return;
 			if (start) /* the linker leaves discarded code at 0 */
-				lines->ranges[lines->range_count++] =
+				image->ranges[image->range_count++] =
 					(struct unit_range){ start, end, dwarf_dieoffset(&die) };
 		}
 	}
 }
 
-static bool find_unit(struct lines *lines, uint64_t address, Dwarf_Die *ret)
+static bool find_unit(struct image *image, uint64_t address, Dwarf_Die *ret)
 {
-	if (dwarf_addrdie(lines->dwarf, address, ret))
+	if (dwarf_addrdie(image->dwarf, address, ret))
 		return true;
-	if (!lines->listed)
-		list_ranges(lines);
-	for_each_item(range, lines->ranges, lines->range_count)
+	if (!image->listed_ranges)
+		list_ranges(image);
+	for_each_item(range, image->ranges, image->range_count)
 		if (address >= range->start && address < range->end)
-			return dwarf_offdie(lines->dwarf, range->unit, ret);
+			return dwarf_offdie(image->dwarf, range->unit, ret);
 	return false;
 }
 
@@ -171,7 +121,7 @@ uint32_t lines_describe(struct image *image, uint64_t address, const char *funct
 	int number;
 
 	ret[0] = bare;
-	if (!lines_dwarf(image) || !find_unit(image->lines, address, &unit))
+	if (!image_dwarf(image) || !find_unit(image, address, &unit))
 		return 1;
 
 	Dwarf_Line *line = dwarf_getsrc_die(&unit, address);

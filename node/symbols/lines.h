@@ -2,16 +2,10 @@
 /* Source lines and inlined calls, from DWARF. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "node/symbols/image.h"
 #include "protocol/stack.h"
 
 #define LINES_FRAMES_MAX 32 /* for one address */
-
-/** @image's DWARF, opened on first use; or NULL. */
-Dwarf *lines_dwarf(struct image *image);
-void lines_destroy(struct lines *lines);
 
 /**
  * The frames at @address, innermost first: any inlined calls, then @function itself.

@@ -5,7 +5,6 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "node/symbols/lines.h"
 
 static bool find_child(Dwarf_Die *parent, int tag, const char *name, size_t length, Dwarf_Die *ret)
 {
@@ -35,7 +34,7 @@ static int measure(Dwarf_Die *member, uint64_t *ret_offset, uint64_t *ret_size)
 int members_find(struct image *image, const char *path, uint64_t *ret_offset, uint64_t *ret_size)
 {
 	const char *dot = strchr(path, '.');
-	Dwarf *dwarf = dot ? lines_dwarf(image) : NULL;
+	Dwarf *dwarf = dot ? image_dwarf(image) : NULL;
 	Dwarf_Die top, type, member;
 	Dwarf_CU *unit = NULL;
 

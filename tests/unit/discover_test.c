@@ -54,7 +54,7 @@ static int set_up(void **state _unused_)
 	static int serial;
 
 	arena = ARENA_INIT(1 << 26);
-	options = (struct discover_options){ .uid = DISCOVER_ANY_USER };
+	options = (struct discover_options){ .uid = ANY_USER };
 	id = arena_printf(&arena, "9%d%03d", getpid(), serial++);
 	return 0;
 }
