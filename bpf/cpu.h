@@ -23,8 +23,6 @@
 #define SAVED_REGISTER_WORDS 21
 
 #elif defined(__TARGET_ARCH_arm64) || (!defined(__bpf__) && defined(__aarch64__))
-#define CPU_ARM64 1
-
 #define REG_FP 29
 #define REG_RETURN 30
 #define REG_SP 31
@@ -41,5 +39,7 @@
 #error "hangdx runs on x86-64 and arm64"
 #endif
 
-#define RED_ZONE_SIZE 128 /* below the stack pointer, where a function may keep registers */
+#define RED_ZONE_SIZE 128    /* below the stack pointer, where a function may keep registers */
+#define FRAME_RECORD_SIZE 16 /* where a frame pointer points: the caller's, and a return address \
+			      */
 #define REGS_ALL (REG_BIT(REG_COUNT) - 1)

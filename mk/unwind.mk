@@ -4,7 +4,9 @@
 # What is quick enough under emulation, and needs no tools but gcc and eu-stack.
 KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another)
 KERNEL_ARCHES ?= amd64 arm64
-PYTHONS ?= 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15
+# Each row of the table, as 3.13, or 3.13t for the free-threaded build.
+PYTHONS ?= $(shell sed -n 's/.*minor = \([0-9]*\), .free_threaded = \(.\),/3.\1 \2/p' \
+	node/python/layout_table.c | sed 's/ 0//; s/ 1/t/')
 PYTHONS_HOME = $(TEST_PYTHON:%/test/bin/python=%)/pythons
 
 .PHONY: test-kernels test-pythons bench bench-unwind

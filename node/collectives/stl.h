@@ -11,7 +11,6 @@
 #include "node/process/target.h"
 
 #define STL_STRING_SIZE 32
-#define STL_MAP_SIZE 48
 #define STL_MAP_NODE_VALUE 32 /* where a node's key lies; its value follows */
 
 /** Bytes copied from @address. */

@@ -18,6 +18,7 @@ struct search {
 	struct local_job **jobs;
 	uint32_t job_count;
 	struct selection selection;
+	bool skipped_other_user;
 	bool is_cut; /* SELECTION_PROCESSES_MAX was reached */
 };
 
@@ -113,8 +114,10 @@ static void add_process(struct search *search, struct proc *proc, enum process_r
 	struct selection *selection = &search->selection;
 	struct process *process;
 
-	if (!is_permitted(search, proc))
+	if (!is_permitted(search, proc)) {
+		search->skipped_other_user = true;
 		return;
+	}
 	if (selection->process_count == SELECTION_PROCESSES_MAX) {
 		search->is_cut = true;
 		return;
@@ -385,7 +388,8 @@ static int select_by_map(struct search *search, const struct rank_map *map, cons
 	select_mapped(search, entries, count);
 	if (!search->selection.process_count)
 		return error_say(search->err, -ESRCH,
-				 "no process that the rank map puts on %s is running, such as %u",
+				 "each process that the rank map puts on %s, such as %u, has ended "
+				 "or is another user's",
 				 host, entries[0].pid);
 	return 0;
 }
@@ -408,6 +412,9 @@ int discover_select(const struct discover_options *options, const struct selecto
 		result = select_by_map(&search, selector->rank_map, selector->host_name ?: "");
 	else
 		result = select_by_pid(&search, selector);
+	if (search.skipped_other_user)
+		add_gap(&search, "processes: a child that is another user's is left out",
+			"ask an operator to take the snapshot");
 	if (search.is_cut) {
 		search.selection.host.fully_scanned = false;
 		add_gap(&search,

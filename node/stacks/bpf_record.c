@@ -54,6 +54,7 @@ bool bpf_record_finish(const struct unwind_record *record, int rules_fd, struct 
 	trace->first_argument = record->first_argument;
 	trace->python_count = record->python_count;
 	trace->python_stop = WALK_ROOT;
+	trace->is_torn = was_running && !python_done;
 	memcpy(trace->python, record->python_frames, record->python_count * sizeof(*trace->python));
 	if (!python_done)
 		host_walk_python(space, &record->python, trace);

@@ -42,12 +42,14 @@ static const char *explain_native(const struct trace *trace, struct space *space
 						       : "it could not be parsed");
 }
 
-static const char *explain_python(enum walk_stop stop)
+static const char *explain_python(enum walk_stop stop, bool is_torn)
 {
-	return stop == WALK_ROOT       ? ""
-	       : stop == WALK_TOO_DEEP ? TOO_DEEP
-	       : stop == WALK_GOING    ? "the Python frames kept changing while they were read"
-				    : "the chain of Python frames breaks after the last one shown";
+	if (stop == WALK_ROOT)
+		return is_torn ? "the Python frames are from a moment after the native ones" : "";
+	if (stop == WALK_GOING)
+		return "the Python frames kept changing while they were read";
+	return stop == WALK_TOO_DEEP ? TOO_DEEP
+				     : "the chain of Python frames breaks after the last one shown";
 }
 
 static void *copy_of(struct arena *arena, const void *items, size_t count, size_t size)
@@ -79,7 +81,7 @@ int draft_from_trace(const struct trace *trace, struct space *space, struct pyth
 		python_stop = WALK_CORRUPT;
 
 	const char *native = explain_native(trace, space, arena),
-		   *other = explain_python(python_stop);
+		   *other = explain_python(python_stop, trace->is_torn);
 
 	draft.incomplete = !*other || text_equal(native, other) ? native
 			   : *native ? arena_printf(arena, "%s; %s", native, other)

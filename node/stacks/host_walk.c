@@ -9,6 +9,7 @@
 #include "node/stacks/call_site.h"
 
 #define MOVING_TRIES 16
+#define HIDDEN_FRAME_BYTES_MAX 8192
 
 struct walker {
 	struct target *target;
@@ -85,6 +86,46 @@ static bool called_code_with_no_table(struct space *space, const struct native_c
 			   rule.flags & RULE_FRAME_POINTER);
 }
 
+/* Frames start aligned, and clang makes room for an odd word with a push that is not counted. */
+static uint64_t frame_pointer_above(uint64_t sp, const struct extent *frame)
+{
+	return (sp + frame->size + 15) & ~15ULL;
+}
+
+static uint64_t read_word(struct walker *walker, uint64_t address)
+{
+	uint64_t word;
+
+	do {
+		walker->cache.stop = WALK_GOING;
+		word = memory_word(&walker->cache, address);
+	} while (fetch_wanted(walker, walker->cache.stop));
+	return word;
+}
+
+/*
+ * If that outer function was called through a pointer, its call says nothing. But its own return
+ * address then lies between @sp and @fp, as far below @fp as its prologue says. The remains of an
+ * earlier call can look the same, which only makes the walk stop early.
+ */
+static bool hides_a_frame(struct walker *walker, struct space *space, uint64_t sp, uint64_t fp)
+{
+	for (uint64_t end = fp; end > sp && fp - end < HIDDEN_FRAME_BYTES_MAX; end -= sizeof(end)) {
+		uint64_t address = read_word(walker, end - sizeof(end)) - 1;
+		const struct region *region =
+			space_lists_code(space, address) ? space_region(space, address) : NULL;
+		struct extent frame;
+
+		if (region && region->loaded.module &&
+		    !module_measure_frame(region->loaded.module, address - region->loaded.bias,
+					  &frame) &&
+		    frame_pointer_above(end, &frame) == fp &&
+		    call_site_read(space->target, address + 1, &(uint64_t){ 0 }))
+			return true;
+	}
+	return false;
+}
+
 /*
  * In an epilogue, gcc's tables still point at registers that have been popped. A perf sample has no
  * copy of what lies below the stack pointer, but then the registers themselves are right.
@@ -124,7 +165,9 @@ static enum walk_stop walk_native(struct walker *walker, struct space *space,
 			stop = native_step(&walker->cache, cursor, &rule);
 		while (fetch_wanted(walker, stop));
 		if (rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER &&
-		    (stop || !called_code_with_no_table(space, cursor))) {
+		    (stop || !called_code_with_no_table(space, cursor) ||
+		     hides_a_frame(walker, space, sp,
+				   cursor->values[REG_SP] - FRAME_RECORD_SIZE))) {
 			cursor->values[REG_SP] = sp;
 			return WALK_NO_TABLE;
 		}
@@ -156,9 +199,7 @@ static bool recover_frame_pointer(struct walker *walker, struct space *space,
 	if (cursor->known & REG_BIT(REG_FP) || !loaded->module ||
 	    module_measure_frame(loaded->module, native_address(cursor) - loaded->bias, &frame))
 		return false;
-	/* Frames start aligned, and clang makes room for an odd word with a push that is not
-	 * counted. */
-	derived.values[REG_FP] = (cursor->values[REG_SP] + frame.size + 15) & ~15ULL;
+	derived.values[REG_FP] = frame_pointer_above(cursor->values[REG_SP], &frame);
 	derived.known |= REG_BIT(REG_FP);
 	derived.in_memory &= ~REG_BIT(REG_FP);
 	trace->native_count--;

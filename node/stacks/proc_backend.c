@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/stacks/proc_backend.h"
 
+#include <xxhash.h>
+
 #include "base/clock.h"
 #include "node/process/procfs.h"
 #include "node/stacks/kernel.h"
@@ -95,7 +97,21 @@ static int read_resting(const struct trace_order *order, uint64_t *sleeps, struc
 	return result ?: *sleeps == sleeps_before ? 0 : -EAGAIN;
 }
 
-static bool read_sampled(const struct trace_order *order, struct perf_shot *shot,
+static uint64_t hash_python_frames(const struct trace *trace)
+{
+	return XXH3_64bits(trace->python, trace->python_count * sizeof(*trace->python));
+}
+
+/* Where the thread is in its Python code. This uses @trace as room. */
+static uint64_t read_python_place(const struct trace_order *order, struct trace *trace)
+{
+	trace_clear(trace, UNWINDER_PROC);
+	host_walk_python(order->space, &order->python, trace);
+	return hash_python_frames(trace);
+}
+
+/* A sample has no Python frames. They are those of its instant if the thread is still at @place. */
+static bool read_sampled(const struct trace_order *order, struct perf_shot *shot, uint64_t place,
 			 struct trace *trace)
 {
 	struct native_cursor registers;
@@ -106,6 +122,7 @@ static bool read_sampled(const struct trace_order *order, struct perf_shot *shot
 	trace_clear(trace, UNWINDER_PROC);
 	note_first_argument(&registers, trace);
 	host_walk_moving_python(order->space, &order->python, trace);
+	trace->is_torn = trace->python_count && hash_python_frames(trace) != place;
 	host_walk_native(order->space, &registers, &copy, trace);
 	return true;
 }
@@ -115,7 +132,7 @@ int proc_backend_read(struct proc_backend *backend, const struct trace_order *or
 {
 	_cleanup_(perf_shot_deinit) struct perf_shot shot =
 		take_early_shot(backend, order->thread->tid);
-	uint64_t sleeps = order->thread->switches;
+	uint64_t sleeps = order->thread->switches, place = 0;
 	int failure = 0;
 
 	for (int tries = 1;; tries++) {
@@ -125,9 +142,11 @@ int proc_backend_read(struct proc_backend *backend, const struct trace_order *or
 			return result;
 		if (tries < RESTING_TRIES)
 			continue;
-		if (!shot.ring && !failure)
+		if (!shot.ring && !failure) {
+			place = read_python_place(order, ret);
 			failure = perf_shot_init(&shot, order->thread->tid);
-		if (!failure && read_sampled(order, &shot, ret))
+		}
+		if (!failure && read_sampled(order, &shot, place, ret))
 			return 0;
 		if (clock_monotonic_ns() > order->deadline_ns ||
 		    (failure && tries > UNSAMPLED_TRIES))

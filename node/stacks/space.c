@@ -25,6 +25,11 @@ static const struct mapping *listed_code(struct space *space, uint64_t address)
 	return mapping && mapping->executable ? mapping : NULL;
 }
 
+bool space_lists_code(struct space *space, uint64_t address)
+{
+	return listed_code(space, address);
+}
+
 static bool is_vdso(const struct mapping *mapping)
 {
 	return text_equal(mapping->path, "[vdso]");
@@ -114,7 +119,7 @@ static void make_frame_pointer_rule(struct unwind_rule *ret)
 		.saved = REG_BIT(REG_FP) | REG_BIT(REG_RETURN),
 		.lost = REGS_ALL,
 		.base = REG_FP,
-		.base_offset = 16,
+		.base_offset = FRAME_RECORD_SIZE,
 		.offsets = { [REG_FP] = -16, [REG_RETURN] = -8 },
 		.return_register = REG_RETURN,
 		.flags = RULE_FRAME_POINTER,

@@ -37,6 +37,9 @@ void space_deinit(struct space *space);
 /** Have the target list its mappings, unless it has during this sample. Return: as that does. */
 int space_list(struct space *space);
 
+/** True if the mappings as last listed have code at @address: a cheap test for a mere guess. */
+bool space_lists_code(struct space *space, uint64_t address);
+
 /** The region that holds @address, or NULL if no code is there. It lasts for the sample. */
 const struct region *space_region(struct space *space, uint64_t address);
 

@@ -23,6 +23,7 @@ struct trace {
 	uint8_t unwinder;	    /* enum unwinder */
 	enum walk_stop native_stop; /* WALK_GOING if the thread would not hold still */
 	enum walk_stop python_stop;
+	bool is_torn;		 /* the thread ran on between its native and its Python frames */
 	uint64_t first_argument; /* of the system call, if the thread is in one */
 	uint64_t native_end;	 /* the stack pointer above the last native frame */
 	uint32_t kernel_count;

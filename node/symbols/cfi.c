@@ -242,6 +242,12 @@ static int32_t signal_context_offset(int number)
 }
 #endif
 
+/* A return address is looked up one byte early. */
+bool cfi_is_signal_return(const struct image *image, uint64_t address)
+{
+	return code_is(image, address + 1, sigreturn_code, sizeof(sigreturn_code));
+}
+
 static void make_signal_rule(struct unwind_rule *ret)
 {
 	*ret = (struct unwind_rule){ .saved = REGS_ALL & ~REG_BIT(REG_SP),
@@ -279,8 +285,7 @@ int cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ret
 {
 	uint64_t call = address - sizeof(syscall_code);
 
-	/* A return address is looked up one byte early. */
-	if (code_is(image, address + 1, sigreturn_code, sizeof(sigreturn_code))) {
+	if (cfi_is_signal_return(image, address)) {
 		make_signal_rule(ret);
 		return 0;
 	}

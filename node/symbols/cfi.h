@@ -7,3 +7,6 @@
 
 /** The rule for the instruction at @address. Return: 0, or -ENOENT if no table covers it. */
 int cfi_find_rule(struct image *image, uint64_t address, struct unwind_rule *ret);
+
+/** True if @address is that of the frame to which a signal handler returns. */
+bool cfi_is_signal_return(const struct image *image, uint64_t address);

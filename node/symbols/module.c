@@ -373,11 +373,6 @@ uint32_t module_find_returns(const struct loaded_module *loaded, const struct ex
 	return answer.return_count;
 }
 
-const char *module_build_id(const struct loaded_module *loaded)
-{
-	return loaded->module->opened.build_id;
-}
-
 static struct site *find_site(struct module *module, uint64_t address)
 {
 	struct site *site;

@@ -88,9 +88,6 @@ int module_find_usdt(const struct loaded_module *loaded, const char *name, uint6
 uint32_t module_find_returns(const struct loaded_module *loaded, const struct extent *function,
 			     uint64_t ret[RETURNS_MAX]);
 
-/** The GNU build ID in hexadecimal, or "". Whoever built the file chose it. */
-const char *module_build_id(const struct loaded_module *loaded);
-
 /* The rest take ELF addresses. */
 
 /** The rule for the instruction at @address. Return: 0, -ENOENT if it has none, or an errno. */

@@ -9,7 +9,6 @@
 
 #ifdef CPU_X86
 #define PROLOGUE_SIZE_MAX 96
-#define FRAME_RECORD_SIZE 16 /* the return address and the caller's frame pointer */
 
 #define STARTS_WITH(code, text) starts_with(code, text, sizeof(text) - 1)
 

@@ -9,6 +9,8 @@
 #include "node/symbols/returns.h"
 #include "node/symbols/symtab.h"
 
+#define SIGNAL_FRAME "<signal>"
+
 /* clang-format off */
 const struct codec_type query_codec = CODEC_TYPE(query,
 	CODEC_ENUM(1, query, kind, QUERY_RETURNS),
@@ -107,8 +109,9 @@ static int answer_describe(struct image *image, const struct query *query, struc
 		return -ENOMEM;
 	for (uint32_t i = 0; i < query->address_count; i++) {
 		struct frame frames[LINES_FRAMES_MAX];
-		uint32_t count =
-			lines_describe(image, query->addresses[i], names[i], arena, frames);
+		uint64_t address = query->addresses[i];
+		const char *name = cfi_is_signal_return(image, address) ? SIGNAL_FRAME : names[i];
+		uint32_t count = lines_describe(image, address, name, arena, frames);
 
 		for_each_item(frame, frames, count) {
 			struct frame *added = arena_append(arena, ret->frames, ret->frame_count);

@@ -80,6 +80,7 @@ def test_frames_are_those_that_eu_stack_finds(shapes, backend):
     assert own_functions(threads["in_read"]) == ["read_into_litter", "in_read"]
     assert own_functions(threads["last_call"])[-2:] == ["never_returns", "last_call"]
     assert own_functions(threads["signalled"]) == ["park", "handler", "signalled"]
+    assert "handler <signal> " in " ".join(functions(threads["signalled"]))
     assert own_functions(threads["deep"]).count("recurse") == 5001
 
 
@@ -146,8 +147,11 @@ def test_odd_frames(states, backend, state, expected):
 
 
 @both_backends
-def test_a_frame_pointer_that_is_a_callers_is_not_followed(states, backend):
-    with started(states, "generated_frameless") as job:
+@pytest.mark.parametrize("state", ["generated_frameless", "frameless_by_pointer"])
+def test_a_frame_pointer_that_is_a_callers_is_not_followed(states, backend, state):
+    if state == "frameless_by_pointer" and os.uname().machine != "x86_64":
+        pytest.skip("frames are measured only on x86-64")
+    with started(states, state) as job:
         (thread,) = dump(job.pid, backend)["threads"]
     assert own_functions(thread) == ["park", ""] and "no unwind table" in thread["incomplete"]
 

@@ -2,6 +2,7 @@
 """Python frames, names, variables and the GIL, on every CPython that is installed."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -22,7 +23,9 @@ from unwinding import (
     why_no_bpf,
 )
 
-KNOWN = {label: path for label, path in pythons().items() if 9 <= minor_of(label) <= 15}
+TABLE = ROOT / "node/python/layout_table.c"
+MINORS = set(map(int, re.findall(r"\.minor = (\d+)", TABLE.read_text())))
+KNOWN = {label: path for label, path in pythons().items() if minor_of(label) in MINORS}
 OLD = [path for label, path in pythons().items() if minor_of(label) in (7, 8)]
 EVALUATOR = "_PyEval_EvalFrameDefault"
 STATES = PROGRAMS / "python_states.py"
@@ -137,7 +140,25 @@ def test_a_spinning_thread_has_its_python_frames(backend):
             (thread,) = dump(job.pid, backend)["threads"]
             assert functions(thread, "python") == expected
             assert thread["holds_gil"]
-            assert thread["complete"] or (backend == "proc" and "perf" in thread["incomplete"])
+            assert thread["complete"] or (
+                backend == "proc" and re.search("perf|moment", thread["incomplete"])
+            )
+
+
+@pytest.mark.parametrize("state", ["in_one_call", "in_many_calls"])
+def test_without_bpf_a_running_thread_is_whole_only_if_it_stays_in_one_call(state):
+    with started(sys.executable, STATES, state, awake=1) as job:
+
+        def reason():
+            process = dump(job.pid, "proc")
+            if "perf_event_paranoid" in str(process["not_seen"]):
+                pytest.skip("this host allows no perf samples")
+            return process["threads"][0]["incomplete"]
+
+        if state == "in_one_call":
+            wait_until(lambda: reason() == "", "a whole stack", 20)
+        else:
+            wait_until(lambda: "a moment after" in reason(), "a stack of two instants", 20)
 
 
 @both_backends
@@ -161,9 +182,9 @@ def test_an_unknown_version_keeps_its_native_frames_and_says_why():
 
 def test_the_table_of_layouts_matches_the_headers():
     derive = [sys.executable, ROOT / "scripts" / "python_layout.py", sys.executable]
-    derived, table = subprocess.check_output(derive, text=True), ROOT / "node/python/layout_table.c"
+    derived = subprocess.check_output(derive, text=True)
     # From 3.13 the offsets that differ between patch releases are read from the interpreter.
-    assert derived == table.read_text() or sys.version_info >= (3, 13)
+    assert derived == TABLE.read_text() or sys.version_info >= (3, 13)
 
 
 @both_backends

@@ -482,6 +482,20 @@ TEST(test_another_users_job_is_neither_listed_nor_selected)
 	assert_int_equal(err.code, -EPERM);
 }
 
+TEST(test_another_users_child_is_left_out_with_a_gap)
+{
+	if (geteuid())
+		skip_because("starting another user's process needs root");
+
+	pid_t pid = start(2, "nap & setpriv --reuid=65534 sleep 600 &");
+
+	options.uid = 0;
+	describe((struct selector){ .kind = SELECT_TREE, .pid = pid });
+	assert_int_equal(selection.process_count, 2);
+	require(selection.host.gap_count == 1);
+	assert_contains(selection.host.gaps->what, "another user's");
+}
+
 TEST(test_a_listed_job_has_safe_text_and_no_argument)
 {
 	struct found_job *jobs;
@@ -556,6 +570,7 @@ int main(void)
 		CASE(test_servers_are_numbered_by_their_titles),
 		CASE(test_a_rank_map_names_ranks_and_never_says_that_one_exited),
 		CASE(test_another_users_job_is_neither_listed_nor_selected),
+		CASE(test_another_users_child_is_left_out_with_a_gap),
 		CASE(test_a_listed_job_has_safe_text_and_no_argument),
 		CASE(test_a_plain_process_is_selected_alone_or_with_its_tree),
 		CASE(test_every_check_that_is_not_ok_has_a_remedy),

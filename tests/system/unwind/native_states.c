@@ -129,6 +129,14 @@ FRAME void generated_frameless(void)
 	NO_TAIL_CALL;
 }
 
+FRAME void frameless_by_pointer(void)
+{
+	void (*volatile run)(const void *, size_t) = run_generated;
+
+	run(frameless, sizeof(frameless));
+	NO_TAIL_CALL;
+}
+
 FRAME void vfork_parent(void)
 {
 	/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork) */
@@ -242,10 +250,19 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*enter)(void);
-	} states[] = { STATE(sleepers),	     STATE(spinners),	  STATE(other_stack),
-		       STATE(generated),     STATE(vfork_parent), STATE(first_thread_gone),
-		       STATE(smashed),	     STATE(plugins),	  STATE(return_probe),
-		       STATE(interruptible), STATE(without_perf), STATE(generated_frameless) };
+	} states[] = { STATE(sleepers),
+		       STATE(spinners),
+		       STATE(other_stack),
+		       STATE(generated),
+		       STATE(vfork_parent),
+		       STATE(first_thread_gone),
+		       STATE(smashed),
+		       STATE(plugins),
+		       STATE(return_probe),
+		       STATE(interruptible),
+		       STATE(without_perf),
+		       STATE(generated_frameless),
+		       STATE(frameless_by_pointer) };
 
 	arguments = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(states) / sizeof(*states); i++)

@@ -39,6 +39,23 @@ def spinning():
     sorted([0], key=lambda _: count())
 
 
+def in_one_call():
+    lock = ctypes.c_int()
+    libc = ctypes.CDLL(None)
+    libc.pthread_spin_init(ctypes.byref(lock), 0)
+    libc.pthread_spin_lock(ctypes.byref(lock))
+    ready()
+    libc.pthread_spin_lock(ctypes.byref(lock))
+
+
+def in_many_calls():
+    """Each line is over in a microsecond, and is come to again only after all the others."""
+    ready()
+    code = compile("sum(range(20))\n" * 5000, "lines", "exec")
+    while True:
+        exec(code)
+
+
 def forked():
     def child():
         if os.fork() == 0:
