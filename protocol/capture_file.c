@@ -2,6 +2,7 @@
 #include "protocol/capture_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 #include "base/array.h"
@@ -295,7 +296,18 @@ int capture_file_save(const struct capture *capture, const char *path, struct er
 int capture_file_load(const char *path, struct error *err, struct capture **ret)
 {
 	_cleanup_(freep) char *bytes = NULL;
+	char start[MAGIC_SIZE + 1];
+	struct stat status = { 0 };
 	size_t size;
+
+	if (stat(path, &status) == 0 && S_ISCHR(status.st_mode))
+		return error_say(err, -EINVAL, "%s is a device, not a file", path);
+	/* The file may be a log of any size. A pipe cannot be read twice. */
+	if (S_ISREG(status.st_mode) &&
+	    file_read_start(AT_FDCWD, path, start, sizeof(start)) == MAGIC_SIZE &&
+	    memcmp(start, MAGIC, MAGIC_SIZE))
+		return capture_file_decode(start, MAGIC_SIZE, path, err, ret);
+
 	int result = file_read(AT_FDCWD, path, CAPTURE_FILE_BYTES_MAX, &bytes, &size);
 
 	if (result)

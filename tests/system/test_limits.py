@@ -12,8 +12,8 @@ CPU_S = 5
 VIA = ["snapshot", "--via=ssh", "--via-option=-oProxyCommand=false"]
 
 
-def capped():
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+def capped(memory_bytes=MEMORY_BYTES):
+    resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
 
 
@@ -31,12 +31,21 @@ def refusal(*args):
         ([*VIA, "--hosts=gpu[1-2049]"], "at most 2048"),
         ([*VIA, "--hostfile=/dev/zero"], "large"),
         (["snapshot", "--rank-map=/dev/zero"], "large"),
-        (["show", "/dev/zero"], "not a"),
+        (["show", "/dev/zero"], "is a device"),
         (["snapshot", "--duration=169h"], "over a week"),
     ],
 )
 def test_an_endless_argument_is_refused(args, cause):
     assert cause in refusal(*args)
+
+
+def test_a_log_larger_than_the_memory_is_read(tmp_path):
+    with (tmp_path / "log").open("wb") as file:
+        file.seek(64 << 20)
+        file.write(b"\n[rank3]:[E] [Rank 3] Watchdog caught collective operation timeout: ")
+        file.write(b"WorkNCCL(SeqNum=48, OpType=ALLREDUCE, Timeout(ms)=600000)\n")
+    run = hangdx("show", tmp_path / "log", expect=None, preexec_fn=lambda: capped(32 << 20))
+    assert "all_reduce" in run.stdout, run.stderr
 
 
 @pytest.mark.parametrize(
