@@ -5,12 +5,11 @@
 #include <sys/stat.h>
 #include <zmq.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 #define KEY_FILE_BYTES_MAX 4096
 #define Z85_SIZE (KEY_BYTES / 4 * 5 + 1)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"
 
 const char *key_to_text(const struct key *key, char ret[KEY_TEXT_SIZE])
@@ -47,8 +46,6 @@ int keys_next_line(char **text, uint32_t *line_number, int most, char **ret)
 
 	for (char *line, *rest; !count && (line = take_line(text));) {
 		++*line_number;
-		if (text_starts_with(line, BYTE_ORDER_MARK))
-			line += strlen(BYTE_ORDER_MARK);
 		line[strcspn(line, "#")] = '\0';
 		while (count < most && (ret[count] = strtok_r(count ? NULL : line, BLANKS, &rest)))
 			count++;
@@ -123,11 +120,10 @@ static int parse(char *text, const char *path, struct error *err, struct keys *r
 int keys_load(const char *path, struct error *err, struct keys *ret)
 {
 	_cleanup_(freep) char *text = NULL;
-	int result = file_read(AT_FDCWD, path, KEY_FILE_BYTES_MAX, &text, NULL);
+	int result =
+		text_file_read(path, KEY_FILE_BYTES_MAX, err, &text) ?: parse(text, path, err, ret);
 	struct stat status;
 
-	result = result ? error_set(err, result, "cannot read the key %s", path)
-			: parse(text, path, err, ret);
 	if (result) {
 		error_remedy(err, "`hangdx keygen`, on the coordinator's host, makes a key");
 		return result;

@@ -35,7 +35,7 @@ bool key_from_text(const char *text, struct key *ret);
 
 /**
  * Split the next line of a key file or an allow-list, in place, into at most @most words. Blank
- * lines, comments and a byte order mark are skipped, and @line_number counts all lines.
+ * lines and comments are skipped, and @line_number counts all lines.
  *
  * Return: the number of words, which is 0 at the end of the text.
  */

@@ -2,16 +2,14 @@
 #include "coordinator/cli/watch_options.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "coordinator/http/http.h"
 #include "coordinator/report/report.h"
 
 #define INTERVAL_MIN_NS (500 * NS_PER_MS)
 #define SIZE_COUNT_MAX (1 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
 
 int watch_flag_interval(const char *text, struct error *err, void *value)
@@ -52,17 +50,14 @@ int watch_flag_webhook(const char *text, struct error *err, void *value)
 	const char *checked;
 	bool is_address = strstr(text, "://");
 	int result = is_address ? ((copy = strdup(text)) ? 0 : -ENOMEM)
-				: file_read(AT_FDCWD, text, WATCH_URL_MAX, &copy, NULL);
+				: text_file_read(text, WATCH_URL_MAX, NULL, &copy);
 
 	if (is_address)
 		memset((char *)text, '*', strlen(text));
 	if (result)
 		return error_set(err, result, "cannot read the address");
 
-	char *url = copy + (text_starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-
-	url += strspn(url, BLANKS);
-
+	char *url = copy + strspn(copy, BLANKS);
 	size_t length = strcspn(url, BLANKS);
 
 	if (length >= WATCH_URL_MAX || url[length + strspn(url + length, BLANKS)])

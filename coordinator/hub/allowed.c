@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/flags.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 #define LIST_BYTES_MAX (32 << 20)
 
@@ -41,12 +41,15 @@ int allowed_own_keys(const char *folder, struct error *err, struct keys *ret)
 int allowed_add(const char *folder, const char *role, const struct key *key, const char *user,
 		const char *note, struct error *err)
 {
-	char path[PATH_MAX], text[KEY_TEXT_SIZE], last = '\n';
+	char path[PATH_MAX], text[KEY_TEXT_SIZE], first = 0, last = '\n';
 	struct stat status;
 
 	snprintf(path, sizeof(path), "%s/" ALLOWED_LIST_NAME, folder);
 
 	_cleanup_(closep) int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	if (fd >= 0 && pread(fd, &first, 1, 0) == 1 && text_file_is_utf16(first))
+		return error_say(err, -EILSEQ,
+				 "cannot add the key to %s until it is saved as UTF-8", path);
 	if (fd < 0 || fstat(fd, &status) ||
 	    (status.st_size && pread(fd, &last, 1, status.st_size - 1) < 0) ||
 	    dprintf(fd, "%s%s %s%s%s  # %s\n", last == '\n' ? "" : "\n", role,
@@ -100,25 +103,22 @@ static void clear(struct allowed *allowed)
 static int load(struct allowed *allowed, struct error *err)
 {
 	_cleanup_(freep) char *text = NULL;
-	size_t size = 0;
-	int result = file_read(AT_FDCWD, allowed->path, LIST_BYTES_MAX, &text, &size);
-	char *rest = text, *words[4];
 	struct error cause = { 0 };
+	int result = text_file_read(allowed->path, LIST_BYTES_MAX, &cause, &text);
+	char *rest = text, *words[4];
 	uint32_t line = 0;
 
-	if (result && result != -ENOENT) {
-		error_set(err, result, "cannot read %s", allowed->path);
+	if (result && result != -ENOENT)
+		error_say(err, result, "%s", cause.message);
+	if (result && result != -ENOENT && result != -EILSEQ) {
 		allowed->status = (struct stat){ .st_size = -1 }; /* to be tried again */
 		return result;
 	}
 	clear(allowed);
-	if (!text)
-		return 0;
+	if (result)
+		return result == -ENOENT ? 0 : result;
 	if (allowed->status.st_mode & S_IWOTH)
 		return error_say(err, -EPERM, "every user can write to %s", allowed->path);
-	if (strlen(text) != size)
-		result = error_say(err, -EBADMSG, "%s is not plain text; is it UTF-16?",
-				   allowed->path);
 	for (int count; (count = keys_next_line(&rest, &line, ARRAY_SIZE(words), words));) {
 		if (add_entry(allowed, words, count, &cause) && !result)
 			result = error_say(err, cause.code, "%s:%u: %s", allowed->path, line,

@@ -1,53 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/via/rows.h"
 
-#include <fcntl.h>
-#include <iconv.h>
-
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 #define DELIMITERS ",;\t|"
-#define UTF8_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 /* The likeliest first: beside sinfo's NODELIST, NODES is a count. */
 const char *const rows_host_headings[] = { "hostname",	"host",	     "nodename",  "nodelist",
 					   "node",	"pod",	     "host name", "host_name",
 					   "node name", "hostnames", "hosts",	  "nodes",
 					   NULL };
-
-static int convert_utf16(char *bytes, size_t size, struct arena *arena, char **ret)
-{
-	size_t room = 2 * size;
-	char *to = *ret = arena_alloc(arena, room + 1, 1);
-	iconv_t converter = to ? iconv_open("UTF-8", "UTF-16") : (iconv_t)-1;
-
-	if (converter == (iconv_t)-1)
-		return -ENOMEM;
-	iconv(converter, &bytes, &size, &to, &room);
-	iconv_close(converter);
-	return size || strlen(*ret) != (size_t)(to - *ret) ? -EILSEQ : 0;
-}
-
-static int decode(char *bytes, size_t size, struct arena *arena, char **ret)
-{
-	if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff"))
-		return convert_utf16(bytes, size, arena, ret);
-	if (strlen(bytes) != size)
-		return -EILSEQ;
-	*ret = arena_alloc(arena, size + 1, 1);
-	if (!*ret)
-		return -ENOMEM;
-	memcpy(*ret, bytes, size);
-	return 0;
-}
-
-static void blank_out(char *text, const char *part)
-{
-	while ((text = strstr(text, part)))
-		memset(text, ' ', strlen(part));
-}
 
 size_t rows_span(const char *text, const char *separators)
 {
@@ -123,19 +86,17 @@ static void cut_comment(char *line)
 int rows_read(const char *path, struct arena *arena, struct error *err, struct rows *ret)
 {
 	_cleanup_(freep) char *bytes = NULL;
-	char *text = NULL;
-	size_t size;
-	int result = file_read(AT_FDCWD, text_equal(path, "-") ? "/dev/stdin" : path,
-			       ROWS_BYTES_MAX, &bytes, &size);
+	int result = text_file_read(text_equal(path, "-") ? "/dev/stdin" : path, ROWS_BYTES_MAX,
+				    err, &bytes);
 
-	result = result ?: decode(bytes, size, arena, &text);
-	if (result == -EILSEQ)
-		return error_say(err, -EINVAL, "%s is not text in UTF-8 or UTF-16", path);
 	if (result)
-		return error_set(err, result, "cannot read %s", path);
-	blank_out(text, UTF8_MARK);
-	blank_out(text, NO_BREAK_SPACE);
+		return result;
 
+	char *text = arena_alloc(arena, strlen(bytes) + 1, 1);
+
+	if (!text)
+		return error_set(err, -ENOMEM, "cannot read %s", path);
+	memcpy(text, bytes, strlen(bytes) + 1);
 	*ret = (struct rows){ 0 };
 	for (uint32_t number = 1; *text; number++) {
 		struct row row = { .line = number }, *added;

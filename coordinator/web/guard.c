@@ -8,15 +8,14 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "protocol/keys.h"
 
 #define REQUESTS_PER_S 20
 #define REQUESTS_AT_ONCE 100
 #define NAME_BYTES_MAX 255
 #define TOKEN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~+/="
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
 
 static int make_token(struct guard *guard, struct error *err)
@@ -50,28 +49,23 @@ static int read_token_file(struct guard *guard, const char *path, struct error *
 {
 	_cleanup_(freep) char *text = NULL;
 	struct stat status;
-	size_t size = 0;
-	int failure = stat(path, &status) ? -errno
-					  : file_read(AT_FDCWD, path, (size_t)2 * TOKEN_BYTES_MAX,
-						      &text, &size);
+	int failure = text_file_read(path, (size_t)4 * TOKEN_BYTES_MAX, err, &text);
 
-	if (failure || !text)
-		return error_set(err, failure, "cannot read the token in %s", path);
+	if (failure)
+		return failure;
+	if (stat(path, &status))
+		return error_set(err, -errno, "cannot read %s", path);
 	if (status.st_mode & S_IRWXO) {
 		error_say(err, -EPERM, "every user can get at the token in %s", path);
 		error_remedy(err, "chmod o= %s", path);
 		return -EPERM;
 	}
 
-	const char *token =
-		text + (text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-
-	token += strspn(token, BLANKS);
-
+	const char *token = text + strspn(text, BLANKS);
 	size_t length = strspn(token, TOKEN_CHARACTERS);
 
 	if (length >= TOKEN_BYTES_MIN && length <= TOKEN_BYTES_MAX &&
-	    token + length + strspn(token + length, BLANKS) == text + size) {
+	    !token[length + strspn(token + length, BLANKS)]) {
 		snprintf(guard->token, sizeof(guard->token), "%.*s", (int)length, token);
 		return 0;
 	}

@@ -14,8 +14,9 @@
 
 #define THREAD_COUNT 2
 #define CALLS_MAX 256
-#define CODE_TAG 0xc0de /* the top 16 bits of a word that stands for an address in the C library \
-			 */
+#define CODE_TAG                                                                        \
+	0xc0de /* the top 16 bits of a word that stands for an address in the C library \
+		*/
 #define CODE_PLACES 1024
 
 static struct space *own_space(void)
