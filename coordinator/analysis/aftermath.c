@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/aftermath.h"
 
-#include <sys/param.h>
-
-#include "base/clock.h"
-#include "coordinator/analysis/group.h"
+#include "coordinator/analysis/phrase.h"
 
 #define FREE_RANKS_MAX 64 /* each is compared with every rank */
+#define TIMEOUT_PAUSE_MIN_NS (500 * NS_PER_MS)
 
 /* An operation that is still unfinished past its timeout shows that none was taken off. */
 static bool shows_timed_out_operation(const struct wait_graph *waits)
@@ -47,7 +45,12 @@ static bool has_truly_finished(const struct wait_graph *waits, const struct reco
 	return recorder;
 }
 
-bool aftermath_weigh(const struct wait_graph *waits, struct charge *charges)
+/*
+ * Some releases of PyTorch record the operation that timed out as finished, and a rank that waited
+ * in it then seems to have been free. Lower the confidence in blame that rests on a sample from
+ * after the timeout. Return: false if there may be such a rank.
+ */
+static bool weigh_late_samples(const struct wait_graph *waits, struct charge *charges)
 {
 	const struct roll *roll = waits->roll;
 	bool keeps_all = shows_timed_out_operation(waits);
@@ -62,7 +65,50 @@ bool aftermath_weigh(const struct wait_graph *waits, struct charge *charges)
 		    (++free_count > FREE_RANKS_MAX ||
 		     !has_truly_finished(waits, waits->stances[rank].recorder)))
 			return false;
-		charges[rank].confidence = MIN(charges[rank].confidence, CONFIDENCE_MEDIUM);
+		charge_cap(&charges[rank], CONFIDENCE_MEDIUM);
 	}
 	return true;
+}
+
+void aftermath_decide_from_samples(struct hearing *hearing)
+{
+	const struct pace *pace = &hearing->pace;
+
+	if (!pace->waiter_count || (pace->has_clock && pace->pause_ns < TIMEOUT_PAUSE_MIN_NS) ||
+	    !weigh_late_samples(hearing->waits, hearing->charges))
+		hearing_conclude(hearing, VERDICT_UNKNOWN,
+				 "an operation timed out, but no capture shows for certain who "
+				 "waited in it");
+	else
+		hearing_conclude(hearing, VERDICT_HUNG, "an operation timed out");
+}
+
+/* Each rank writes its file or its lines at a moment of its own, and none shows time passing. */
+static void conclude_from_records(struct hearing *hearing, enum verdict_status status,
+				  const char *headline)
+{
+	hearing->verdict->pause_ns = 0;
+	for_each_item(charge, hearing->charges, hearing->rank_count)
+		charge_cap(charge, CONFIDENCE_MEDIUM);
+	hearing_conclude(hearing, status, headline);
+}
+
+void aftermath_decide_from_dumps(struct hearing *hearing)
+{
+	uint32_t count = hearing->pace.waiter_count;
+
+	if (count)
+		conclude_from_records(hearing, VERDICT_HUNG,
+				      arena_printf(hearing->arena,
+						   "%s had unfinished operations when dumped",
+						   phrase_count(hearing->arena, count, "rank")));
+	else
+		conclude_from_records(hearing, VERDICT_UNKNOWN,
+				      "no dump holds an unfinished operation");
+}
+
+/* A log is read only if it tells of a timeout. */
+void aftermath_decide_from_log(struct hearing *hearing)
+{
+	conclude_from_records(hearing, VERDICT_HUNG, "an operation timed out");
 }

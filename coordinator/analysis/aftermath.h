@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Blame that rests on a sample from after a timeout. Some releases of PyTorch record the operation
- * that timed out as finished, and a rank that waited in it then seems to have been free.
+ * The status of a job in which an operation has timed out. The timeout stands in for a window of
+ * time, so one moment of each rank is enough.
  */
 #pragma once
 
-#include "coordinator/analysis/charge.h"
+#include "coordinator/analysis/hearing.h"
 
-/** Lower the confidence in such blame. Return: false if there may be such a rank. */
-bool aftermath_weigh(const struct wait_graph *waits, struct charge *charges);
+/* Conclude from Flight Recorder dumps, from the job's log, or from samples taken at the timeout. */
+void aftermath_decide_from_dumps(struct hearing *hearing);
+void aftermath_decide_from_log(struct hearing *hearing);
+void aftermath_decide_from_samples(struct hearing *hearing);

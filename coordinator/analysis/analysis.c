@@ -3,8 +3,10 @@
 
 #include "coordinator/analysis/absence.h"
 #include "coordinator/analysis/counters.h"
+#include "coordinator/analysis/culprit.h"
 #include "coordinator/analysis/finding.h"
 #include "coordinator/analysis/hardware.h"
+#include "coordinator/analysis/heartbeat.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/running.h"
 #include "coordinator/analysis/stall.h"
@@ -41,13 +43,14 @@ static int judge(struct roll *roll, struct verdict *verdict)
 
 	seats_init(&seats, roll);
 	if (stances) {
+		heartbeat_amend(roll, stances);
 		running_amend(&seats, stances, &verdict->arena);
 		counters_amend(roll, stances, &verdict->arena);
 	}
 	if (!stances || wait_graph_init(&waits, roll, stances))
 		return -ENOMEM;
 
-	struct charge *charges = charges_bring(&waits);
+	struct charge *charges = culprits_charge(&waits);
 
 	if (!charges || roll->arena->failed)
 		return -ENOMEM;

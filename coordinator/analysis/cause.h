@@ -1,43 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The causes that a verdict can give. docs/causes.md explains each under its name. */
+/* The causes that a verdict can give. causes.inc lists them. */
 #pragma once
 
+#include <stdbool.h>
+
 enum cause {
-	CAUSE_NONE,
-	CAUSE_UNDETERMINED,
-	CAUSE_STRAGGLER,
+#define CAUSE(constant, name, traits, advice) constant,
+#include "coordinator/analysis/causes.inc"
+#undef CAUSE
+};
 
-	CAUSE_RANK_EXITED,
-	CAUSE_RANK_STOPPED,
-	CAUSE_GIL_DEADLOCK,
-	CAUSE_THREAD_DEADLOCK,
-	CAUSE_LOADER_STUCK,
-	CAUSE_CHILD_STUCK,
-	CAUSE_STUCK_AT_EXIT,
-	CAUSE_AWAITING_INPUT,
-	CAUSE_BLOCKED_IO,
-	CAUSE_BLOCKED_NETWORK,
-	CAUSE_LOCK_WAIT,
-	CAUSE_BUSY,
-	CAUSE_SLEEPING,
-	CAUSE_GPU_WAIT,
-	CAUSE_GPU_BEHIND,
-	CAUSE_KERNEL_STUCK,
-	CAUSE_GPU_FAULT,
-	CAUSE_FELL_BEHIND,
-	CAUSE_NEVER_ENTERED,
-
-	CAUSE_LOCK_HELD_IN_WAIT,
-	CAUSE_COLLECTIVE_MISMATCH,
-	CAUSE_SIZE_MISMATCH,
-	CAUSE_WAIT_CYCLE,
-
-	CAUSE_OPERATION_STUCK,
-	CAUSE_TRANSFER_STOPPED,
-	CAUSE_ALL_STALLED,
-	CAUSE_RANKS_UNSEEN,
-
-	CAUSE_COUNT,
+enum cause_trait {
+	TRAIT_BLAMES_NO_RANK = 1 << 0,	/* its ranks are not even suspects */
+	TRAIT_MAY_BE_HARDWARE = 1 << 1, /* the state of their GPUs and ports is evidence */
 };
 
 /** The word that JSON and the docs use: "rank_exited". */
@@ -45,3 +20,5 @@ const char *cause_name(enum cause cause);
 
 /** What to do about it, where the evidence gives nothing more exact; or "". */
 const char *cause_advice(enum cause cause);
+
+bool cause_has(enum cause cause, enum cause_trait trait);

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/chain.h"
 
+bool thread_is_stopped(const struct thread *thread)
+{
+	return thread->state == THREAD_STOPPED || thread->state == THREAD_TRACED ||
+	       thread->state == THREAD_FROZEN;
+}
+
 bool thread_is_idle(const struct thread *thread)
 {
 	enum wait_kind kind = thread->activity->wait.kind;
@@ -159,35 +165,50 @@ static enum tie follow(struct roll *roll, uint32_t rank, struct chain *chain, st
 	return TIE_NONE;
 }
 
-void chain_follow(struct roll *roll, uint32_t rank, const struct sample *sample, struct chain *ret)
+/* Return: false if @chain has ended. */
+static bool extend(struct roll *roll, uint32_t rank, struct chain *chain)
 {
-	ret->count = 0;
-	ret->end = CHAIN_ENDS_HERE;
-	if (!sample->thread_count)
-		return;
-	ret->links[ret->count++] =
-		(struct link){ roll->ranks[rank].process, sample, sample->threads,
-			       roll_outline(roll, sample->threads), TIE_NONE };
+	struct link next;
+	enum tie tie = follow(roll, rank, chain, &next);
+	uint32_t index = 0;
 
-	while (ret->count < CHAIN_LINKS_MAX) {
-		struct link next;
-		enum tie tie = follow(roll, rank, ret, &next);
-
-		if (tie == TIE_NONE)
-			return;
-		for (uint32_t i = 0; i < ret->count; i++) {
-			if (ret->links[i].thread != next.thread)
-				continue;
-			if (tie == TIE_GUESS)
-				return;
-			ret->links[ret->count - 1].tie = tie;
-			ret->end = CHAIN_ENDS_IN_LOOP;
-			ret->loop_start = i;
-			return;
-		}
-		ret->links[ret->count - 1].tie = tie;
-		ret->links[ret->count++] = next;
+	if (tie == TIE_NONE)
+		return false;
+	while (index < chain->count && chain->links[index].thread != next.thread)
+		index++;
+	if (index < chain->count && tie == TIE_GUESS)
+		return false;
+	chain->links[chain->count - 1].tie = tie;
+	if (index < chain->count) {
+		chain->end = CHAIN_ENDS_IN_LOOP;
+		chain->loop_start = index;
+		return false;
 	}
+	chain->links[chain->count++] = next;
+	return chain->count < CHAIN_LINKS_MAX;
+}
+
+struct chain chain_follow(struct roll *roll, uint32_t rank, const struct sample *sample,
+			  struct link room[CHAIN_LINKS_MAX])
+{
+	struct chain chain = { .links = room, .count = 1, .end = CHAIN_ENDS_HERE };
+
+	room[0] = (struct link){ roll->ranks[rank].process, sample, sample->threads,
+				 roll_outline(roll, sample->threads), TIE_NONE };
+	while (extend(roll, rank, &chain))
+		;
+	return chain;
+}
+
+struct chain chain_copy(const struct chain *chain, struct arena *arena)
+{
+	struct chain copy = *chain;
+
+	copy.links = arena_new(arena, struct link, chain->count);
+	if (!copy.links)
+		return (struct chain){ 0 };
+	memcpy(copy.links, chain->links, chain->count * sizeof(*copy.links));
+	return copy;
 }
 
 bool chain_is_deadlock(const struct chain *chain)

@@ -32,15 +32,23 @@ enum chain_end {
 };
 
 struct chain {
-	struct link links[CHAIN_LINKS_MAX];
-	uint32_t count; /* 0 if the sample has no threads */
-	enum chain_end end;
+	struct link *links;   /* from the main thread on */
 	uint32_t lock_holder; /* another rank */
-	uint32_t loop_start;
+	uint8_t count;
+	uint8_t end; /* enum chain_end */
+	uint8_t loop_start;
 };
 
-/** Follow the main thread of @rank in @sample, which is one of that rank's own. */
-void chain_follow(struct roll *roll, uint32_t rank, const struct sample *sample, struct chain *ret);
+/**
+ * Follow the main thread of @rank in @sample, which is one of that rank's own and has threads.
+ *
+ * The chain's links are in @room.
+ */
+struct chain chain_follow(struct roll *roll, uint32_t rank, const struct sample *sample,
+			  struct link room[CHAIN_LINKS_MAX]);
+
+/** A copy of @chain that lives in @arena. After a failure, it has no links. */
+struct chain chain_copy(const struct chain *chain, struct arena *arena);
 
 static inline const struct link *chain_last(const struct chain *chain)
 {
@@ -53,6 +61,9 @@ const struct thread *chain_find_caller(struct roll *roll, const struct sample *s
 
 /** True for a loop of locks and joins, which nothing outside it can break. */
 bool chain_is_deadlock(const struct chain *chain);
+
+/** True for a thread that a signal, a debugger or a cgroup keeps from running. */
+bool thread_is_stopped(const struct thread *thread);
 
 /** True for a thread that sleeps on a timer, an event or several descriptors. */
 bool thread_is_idle(const struct thread *thread);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the waits end, and which ranks answer for that. Whether the job is hung is decided later.
+/*
+ * What is held against one rank. culprit.c brings the charges, later steps amend them, and
+ * reason.c puts each basis into words.
  */
 #pragma once
 
@@ -27,6 +29,7 @@ enum basis {
 	BASIS_STALLED, /* no rank waits for any other */
 
 	BASIS_STRAGGLER,
+	BASIS_COUNT,
 };
 
 struct charge {
@@ -36,8 +39,12 @@ struct charge {
 	bool is_closed; /* throughout the capture, waits ended here and nothing could end them */
 };
 
-/** Return: the charge against each rank, in the roll's arena; or NULL. */
-struct charge *charges_bring(const struct wait_graph *waits);
+/** Lower @charge's confidence to @most. */
+static inline void charge_cap(struct charge *charge, enum confidence most)
+{
+	if (charge->confidence > most)
+		charge->confidence = most;
+}
 
 static inline bool basis_is_cycle(enum basis basis)
 {

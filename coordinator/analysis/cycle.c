@@ -42,11 +42,6 @@ static bool contains(const struct cycle *cycle, uint32_t node)
 	return cycle->waits->components.of_node[node] == cycle->component;
 }
 
-static bool is_collective(const struct stance *stance)
-{
-	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE;
-}
-
 static uint64_t side_key(const struct stance *stance)
 {
 	const struct frame *place = stance->place;
@@ -55,7 +50,7 @@ static uint64_t side_key(const struct stance *stance)
 	if (place && place->kind == FRAME_PYTHON &&
 	    text_starts_with(stance->outline->call.name, "MPI_"))
 		return hash_text(place->line, place->file);
-	if (!is_collective(stance))
+	if (!stance_is_collective(stance))
 		return hash_text(0, stance_operation_name(stance));
 	return hash_text(hash_number(stance_signature(stance), stance->operation->sequence),
 			 comm_group_label(stance->group));
@@ -146,7 +141,7 @@ static bool convict_lock_holders(struct cycle *cycle)
 static bool siblings_have_finished(const struct wait_graph *waits, const struct stance *stance)
 {
 	const struct group *own =
-		is_collective(stance) ? groups_find(&waits->groups, stance->group) : NULL;
+		stance_is_collective(stance) ? groups_find(&waits->groups, stance->group) : NULL;
 	uint32_t siblings = 0, finished = 0;
 
 	if (!own)
@@ -247,7 +242,7 @@ static bool convict_by_counts(struct cycle *cycle)
 		return true;
 	}
 
-	const struct meeting *meeting = wait_graph_meeting(waits, waits->awaited_in[needed]);
+	const struct meeting *meeting = wait_graph_awaiting(waits, needed);
 	bool is_counted = waits->stances[meeting->rank].operation;
 
 	/* Counts that leave transfers out show nothing, and only a lone rank is still odd. */
@@ -267,7 +262,7 @@ static const struct stance *find_oldest(const struct cycle *cycle)
 	for_each_rank(rank, cycle) {
 		const struct stance *stance = &cycle->waits->stances[*rank];
 
-		if (!is_collective(stance) ||
+		if (!stance_is_collective(stance) ||
 		    (oldest && !text_equal(oldest->group->name, stance->group->name)))
 			return NULL;
 		if (!oldest || stance->operation->sequence < oldest->operation->sequence)
@@ -324,7 +319,7 @@ static bool convict_wrong_peers(struct cycle *cycle)
 
 		if (!odd || odd->peer == RANK_NONE || !contains(cycle, offer->peer) ||
 		    stance_is_send(odd) == stance_is_send(offer) ||
-		    !is_collective(&stances[odd->peer]))
+		    !stance_is_collective(&stances[odd->peer]))
 			continue;
 		convict(cycle, offer->peer, BASIS_MINORITY, CONFIDENCE_LOW);
 		found = true;
@@ -335,8 +330,9 @@ static bool convict_wrong_peers(struct cycle *cycle)
 static uint32_t group_size(const struct cycle *cycle, const struct side *side)
 {
 	const struct stance *stance = &cycle->waits->stances[side->rank];
-	const struct group *group =
-		is_collective(stance) ? groups_find(&cycle->waits->groups, stance->group) : NULL;
+	const struct group *group = stance_is_collective(stance)
+					    ? groups_find(&cycle->waits->groups, stance->group)
+					    : NULL;
 
 	return group ? group->member_count : 0;
 }

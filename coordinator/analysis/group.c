@@ -175,8 +175,7 @@ uint64_t stance_signature(const struct stance *stance)
 
 const struct operation *stance_counterpart(const struct stance *stance, const struct stance *waiter)
 {
-	if (!stance->recorder || !waiter->operation ||
-	    waiter->operation->kind != OPERATION_COLLECTIVE)
+	if (!stance->recorder || !stance_is_collective(waiter))
 		return NULL;
 
 	const struct comm_group *view = recorder_find_group(stance->recorder, waiter->group);

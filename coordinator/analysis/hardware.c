@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "coordinator/analysis/counters.h"
 #include "coordinator/analysis/phrase.h"
-#include "coordinator/analysis/story.h"
 
 /* A host goes on issuing work for a while after its GPU has failed, but not for longer. */
 #define FAULT_LEAD_NS (60 * NS_PER_S)
@@ -355,13 +354,6 @@ static void tell_all(struct telling *telling)
 		finding->next_step = telling->next_step;
 }
 
-static bool hardware_can_explain(enum cause cause)
-{
-	return cause == CAUSE_GPU_WAIT || cause == CAUSE_GPU_BEHIND || cause == CAUSE_GPU_FAULT ||
-	       cause == CAUSE_FELL_BEHIND || cause == CAUSE_OPERATION_STUCK ||
-	       cause == CAUSE_KERNEL_STUCK || cause == CAUSE_TRANSFER_STOPPED;
-}
-
 /* Where only NCCL's counters speak, say what they cannot show. */
 static void tell_limits(const struct wait_graph *waits, struct finding *finding,
 			struct arena *arena)
@@ -397,7 +389,7 @@ void hardware_tell(const struct wait_graph *waits, struct verdict *verdict)
 		is_awaited |= state && state->driver == DRIVER_ASKED;
 	}
 	for_each_item(finding, verdict->findings, seen_count ? verdict->finding_count : 0) {
-		if (!hardware_can_explain(finding->cause))
+		if (!cause_has(finding->cause, TRAIT_MAY_BE_HARDWARE))
 			continue;
 		tell_limits(waits, finding, &verdict->arena);
 		tell_all(&(struct telling){ .roll = roll,

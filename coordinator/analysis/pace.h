@@ -32,16 +32,3 @@ int64_t pace_limit_ns(const struct pace *pace);
 
 /** True if the pause is past that limit. */
 bool pace_is_overdue(const struct pace *pace);
-
-/** True if the end of @rank's chain, or a child of the rank, used the CPU or did I/O. */
-bool rank_is_working(struct roll *roll, uint32_t rank);
-
-/** True if @rank's own process has read or written anything during the capture. */
-bool rank_moves_data(const struct roll *roll, uint32_t rank);
-
-/** The share of one CPU, in percent, that @link's thread used over the capture. */
-unsigned int link_cpu_percent(const struct link *link);
-
-/** When the collective @sequence of @view was issued, by its own host's clock; or 0. */
-int64_t comm_group_arrival_ns(const struct recorder *recorder, const struct comm_group *view,
-			      uint64_t sequence);

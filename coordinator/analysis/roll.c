@@ -5,12 +5,6 @@
 
 #include "base/array.h"
 
-bool thread_is_stopped(const struct thread *thread)
-{
-	return thread->state == THREAD_STOPPED || thread->state == THREAD_TRACED ||
-	       thread->state == THREAD_FROZEN;
-}
-
 static uint32_t count_ranks(const struct capture *capture)
 {
 	uint32_t count = capture->info.job.world_size;
@@ -46,6 +40,42 @@ static void place_ranks(struct roll *roll, const struct host *host)
 	}
 }
 
+enum grade {
+	GRADE_EMPTY,
+	GRADE_THREADS_ONLY,
+	GRADE_READ,
+};
+
+static enum grade grade_of(const struct sample *sample)
+{
+	if (sample->status == SAMPLE_READ)
+		return GRADE_READ;
+	return sample->thread_count ? GRADE_THREADS_ONLY : GRADE_EMPTY;
+}
+
+const struct sample *process_best_sample(const struct process *process)
+{
+	const struct sample *best = NULL;
+
+	for_each_item(sample, process->samples, process->sample_count)
+		if (!best || grade_of(sample) >= grade_of(best))
+			best = sample;
+	return best;
+}
+
+const struct sample *attendee_next_sample(const struct attendee *attendee,
+					  const struct sample *previous)
+{
+	if (previous == attendee->last)
+		return NULL;
+
+	const struct sample *next = previous ? previous + 1 : attendee->process->samples;
+
+	while (grade_of(next) != grade_of(attendee->last))
+		next++;
+	return next;
+}
+
 static enum presence presence_of_process(const struct process *process, bool was_read)
 {
 	if (!process->sample_count)
@@ -62,37 +92,15 @@ static enum presence presence_of_process(const struct process *process, bool was
 	return status == SAMPLE_BLOCKED ? PRESENCE_BLOCKED : PRESENCE_FAILED;
 }
 
-/* A thread that is caught as it wakes can leave a stack that stops short of saying anything. */
-static bool is_blurred(struct roll *roll, const struct sample *sample)
+static void seat(struct attendee *attendee, const struct process *process)
 {
-	if (!sample->thread_count)
-		return true;
-
-	const struct outline *outline = roll_outline(roll, sample->threads);
-
-	return !thread_is_stopped(sample->threads) &&
-	       (!outline->stack || (*outline->stack->incomplete && !outline->user_count));
-}
-
-static void seat(struct roll *roll, struct attendee *attendee, const struct process *process)
-{
-	bool was_read = false;
-
-	for_each_item(sample, process->samples, process->sample_count)
-		was_read |= sample->status == SAMPLE_READ;
+	const struct sample *best = process_best_sample(process);
+	enum grade grade = best ? grade_of(best) : GRADE_EMPTY;
 
 	attendee->process = process;
-	attendee->presence = presence_of_process(process, was_read);
-	attendee->first = attendee->last = attendee->clear = NULL;
-	for_each_item(sample, process->samples, process->sample_count) {
-		if (was_read ? sample->status != SAMPLE_READ : !sample->thread_count)
-			continue;
-		attendee->first = attendee->first ?: sample;
-		attendee->last = sample;
-		if (!is_blurred(roll, sample))
-			attendee->clear = sample;
-	}
-	attendee->clear = attendee->clear ?: attendee->last;
+	attendee->presence = presence_of_process(process, grade == GRADE_READ);
+	attendee->last = grade == GRADE_EMPTY ? NULL : best;
+	attendee->first = attendee_next_sample(attendee, NULL);
 }
 
 int roll_init(struct roll *roll, const struct capture *capture, struct arena *arena)
@@ -129,7 +137,7 @@ int roll_init(struct roll *roll, const struct capture *capture, struct arena *ar
 			attendee->first_child = i;
 		} else if (!attendee->process || attendee->presence == PRESENCE_VANISHED) {
 			attendee->host = &capture->hosts[process->host];
-			seat(roll, attendee, process);
+			seat(attendee, process);
 		}
 	}
 	return 0;
@@ -184,15 +192,6 @@ const struct outline *roll_outline(struct roll *roll, const struct thread *threa
 	return outlines_get(&roll->outlines, thread->activity->stack_id);
 }
 
-bool attendee_counts(struct roll *roll, const struct attendee *attendee,
-		     const struct sample *sample)
-{
-	if (is_blurred(roll, sample) && !is_blurred(roll, attendee->clear))
-		return false;
-	return attendee->last->status == SAMPLE_READ ? sample->status == SAMPLE_READ
-						     : sample->thread_count > 0;
-}
-
 const struct sample *process_sample_at(const struct process *process, uint32_t round)
 {
 	for (uint32_t i = process->sample_count; i-- > 0;) {
@@ -206,12 +205,4 @@ const struct sample *process_sample_at(const struct process *process, uint32_t r
 			return sample;
 	}
 	return NULL;
-}
-
-const struct sample *process_best_sample(const struct process *process)
-{
-	for (uint32_t i = process->sample_count; i-- > 0;)
-		if (process->samples[i].status == SAMPLE_READ)
-			return &process->samples[i];
-	return process->sample_count ? &process->samples[process->sample_count - 1] : NULL;
 }

@@ -23,11 +23,9 @@ enum presence {
 struct attendee {
 	const struct process *process; /* or NULL */
 	const struct host *host;       /* or NULL */
-	/* The samples to go by: those read in full, or else those with threads. NULL for none. */
-	const struct sample *first, *last;
-	/* The last of them in which the main thread's stack reaches the user's code, or else @last.
+	/* Of the samples to go by: those read in full, or else those with threads. NULL for none.
 	 */
-	const struct sample *clear;
+	const struct sample *first, *last;
 	uint32_t first_child; /* an index into the capture's processes, or INDEX_NONE */
 	uint8_t presence;     /* enum presence */
 };
@@ -57,15 +55,15 @@ const struct process *roll_next_child(const struct roll *roll, uint32_t rank,
 /** The outline of @thread's stack. */
 const struct outline *roll_outline(struct roll *roll, const struct thread *thread);
 
-/** True if @sample is one of those that @attendee is judged by. */
-bool attendee_counts(struct roll *roll, const struct attendee *attendee,
-		     const struct sample *sample);
+/** The first of the samples that @attendee goes by, or the one after @previous; or NULL. */
+const struct sample *attendee_next_sample(const struct attendee *attendee,
+					  const struct sample *previous);
 
-/** The latest sample of @process that has threads and is no later than @round, or NULL. */
-const struct sample *process_sample_at(const struct process *process, uint32_t round);
-
-/** The latest sample of @process that was read in full, or else its latest; NULL if it has none. */
+/**
+ * The one sample that stands for @process: its latest that was read in full, or else that has
+ * threads, or else its latest. NULL if it has none.
+ */
 const struct sample *process_best_sample(const struct process *process);
 
-/** True for a thread that a signal, a debugger or a cgroup keeps from running. */
-bool thread_is_stopped(const struct thread *thread);
+/** The threads of @process as they were at @round: its latest sample with any by then; or NULL. */
+const struct sample *process_sample_at(const struct process *process, uint32_t round);

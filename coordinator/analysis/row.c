@@ -22,7 +22,7 @@ static uint64_t row_key(const struct stance *stance)
 		key = hash_number(
 			hash_text(hash_text(key, stance->place->file), stance->place->function),
 			stance->place->line);
-	if (!stance->operation || stance->operation->kind != OPERATION_COLLECTIVE)
+	if (!stance_is_collective(stance))
 		return key;
 	key = hash_number(key, stance_signature(stance));
 	/* Groups of one kind share a row, or a large job would have thousands. */
@@ -36,9 +36,7 @@ static void start_row(struct wait_row *row, const struct stance *stance)
 	*row = (struct wait_row){
 		.operation = stance_operation_name(stance),
 		.group = operation ? comm_group_label(stance->group) : "",
-		.sequence = operation && operation->kind == OPERATION_COLLECTIVE
-				    ? operation->sequence
-				    : 0,
+		.sequence = stance_is_collective(stance) ? operation->sequence : 0,
 		.input = operation ? operation->input : "",
 		.place = stance->place,
 	};

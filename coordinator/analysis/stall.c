@@ -9,7 +9,6 @@
 #include "coordinator/analysis/pace.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/analysis/profile.h"
-#include "coordinator/analysis/story.h"
 
 #define KERNEL_NAME_WIDTH 160
 #define LAUNCH_FRAMES 3

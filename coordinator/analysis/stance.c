@@ -1,191 +1,82 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/stance.h"
 
-#include "base/hash.h"
 #include "base/text.h"
 
 /* A rank's arrival at the operation that hangs wakes Gloo's workers too, and so may its peers'. */
 #define WORKER_WAKINGS_MIN 3
 
-/* Ranks are not sampled at one instant, so their counts of a heartbeat may differ by this. */
-#define HEARTBEAT_SLACK 4
-
-/* What one sample shows. */
-struct look {
-	const struct thread *thread; /* the one in the call, or else the main thread */
-	const struct outline *outline;
-	enum posture posture;
-	uint32_t peer;
-	bool is_loose;
+/* The looks that a rank's stance is made from. */
+struct looks {
+	struct look first, previous;
+	struct look polling; /* the latest in which it asked whether an operation had finished */
 };
 
-/* A number that the thread of @look passed to its call in torch.distributed, or NULL. */
-static const struct variable *find_argument(const struct look *look, const char *name)
+static void add_look(struct stance *stance, struct looks *looks, const struct look *look)
 {
-	const struct activity *activity = look->thread->activity;
-
-	for_each_item(variable, activity->variables, activity->variable_count)
-		if (variable->frame == look->outline->call_frame && !variable->is_real &&
-		    !variable->is_global && text_equal(variable->name, name))
-			return variable;
-	return NULL;
-}
-
-/* The `dst` of a send and the `src` of a receive are global ranks. */
-static uint32_t find_peer(const struct look *look, uint32_t rank_count)
-{
-	enum call_kind kind = look->outline->call.kind;
-	const struct variable *peer = kind == CALL_SEND	  ? find_argument(look, "dst")
-				      : kind == CALL_RECV ? find_argument(look, "src")
-							  : NULL;
-
-	return peer && peer->integer >= 0 && peer->integer < rank_count ? peer->integer : RANK_NONE;
-}
-
-/* No recorder keeps a tag or a root. */
-static const struct variable *find_term(const struct look *look)
-{
-	if (look->posture != POSTURE_WAITING || look->is_loose)
-		return NULL;
-	if (call_is_transfer(look->outline->call.kind))
-		return find_argument(look, "tag");
-	return find_argument(look, "src") ?: find_argument(look, "dst");
-}
-
-static struct look look_at(struct roll *roll, uint32_t rank, const struct sample *sample)
-{
-	struct chain chain;
-
-	chain_follow(roll, rank, sample, &chain);
-
-	const struct link *last = chain_last(&chain);
-	struct look look = { chain.links[0].thread, chain.links[0].outline, POSTURE_OCCUPIED,
-			     RANK_NONE, false };
-
-	if (thread_is_stopped(look.thread)) {
-		look.posture = POSTURE_STOPPED;
-	} else if (chain_is_deadlock(&chain)) {
-		look.posture = POSTURE_DEADLOCKED;
-	} else if (chain.end == CHAIN_ENDS_AT_LOCK) {
-		look.posture = POSTURE_LOCKED_OUT;
-		look.peer = chain.lock_holder;
-	} else if (chain.end == CHAIN_ENDS_IN_CALL) {
-		look = (struct look){ last->thread, last->outline, POSTURE_WAITING, RANK_NONE,
-				      last->outline->call.kind == CALL_POLL };
-		look.peer = find_peer(&look, roll->rank_count);
-		for_each_item(link, &chain.links[0], chain.count)
-			look.is_loose |= link->tie == TIE_GUESS;
-	} else if (!look.outline->place && look.thread->state != THREAD_BLOCKED) {
-		look.posture = POSTURE_UNSEEN;
+	if (!stance->look_count++) {
+		looks->first = *look;
+		stance->is_parked = true;
+	} else if (look_has_returned(&looks->previous, look)) {
+		stance->has_moved = true;
+	} else if (look_has_helper_returned(&looks->previous, look)) {
+		stance->has_side_traffic = true;
 	}
-	return look;
+	if (look->outline->call.kind == CALL_POLL)
+		looks->polling = *look;
+	stance->is_steady &= look_is_same_wait(&looks->first, look);
+	stance->is_parked &= look_is_same_spot(&looks->first, look);
+	stance->busy_count += look->posture == POSTURE_OCCUPIED;
+	looks->previous = *look;
 }
 
-static uint64_t hash_variables(const struct activity *activity)
+/* Return: false if there was no sample to look at. */
+static bool take_looks(struct roll *roll, uint32_t rank, bool even_blurred, struct stance *stance,
+		       struct looks *looks)
 {
-	uint64_t hash = 0;
+	const struct attendee *attendee = &roll->ranks[rank];
+	struct link room[CHAIN_LINKS_MAX];
+	struct chain chain = { 0 };
 
-	for_each_item(variable, activity->variables, activity->variable_count)
-		if (!variable->is_real)
-			hash = hash_number(hash, variable->integer);
-	return hash;
-}
+	for (const struct sample *sample = attendee->first; sample;
+	     sample = attendee_next_sample(attendee, sample)) {
+		if (!sample->thread_count || (!even_blurred && look_is_blurred(roll, sample)))
+			continue;
+		chain = chain_follow(roll, rank, sample, room);
 
-static bool thread_has_run(const struct thread *before, const struct thread *after)
-{
-	return before->tid != after->tid || before->cpu_us != after->cpu_us ||
-	       before->switches != after->switches || after->state == THREAD_RUNNING;
-}
+		struct look look = look_at(&chain, roll->rank_count);
 
-/* Gloo's callers sleep on a condition until the operation ends. Other libraries poll. */
-static bool sleeps_until_done(const struct look *look)
-{
-	return look->thread->state == THREAD_SLEEPING &&
-	       look->thread->activity->wait.kind == WAIT_FUTEX &&
-	       look->outline->call.kind != CALL_RENDEZVOUS;
-}
-
-/* True if the thread that was in a call at @before has returned from it by @after. */
-static bool has_returned(const struct look *before, const struct look *after)
-{
-	if (before->posture != POSTURE_WAITING || after->posture == POSTURE_STOPPED ||
-	    !call_shows_progress(before->outline->call.kind))
-		return false;
-	if (before->is_loose || after->is_loose)
-		return before->thread->tid == after->thread->tid &&
-		       before->outline->site != after->outline->site;
-	if (after->posture != POSTURE_WAITING || before->outline->site != after->outline->site)
-		return true;
-	if (before->thread->caller_digest && after->thread->caller_digest &&
-	    before->thread->caller_digest != after->thread->caller_digest)
-		return true;
-	if (sleeps_until_done(before))
-		return thread_has_run(before->thread, after->thread);
-	return before->thread->state == THREAD_RUNNING &&
-	       hash_variables(before->thread->activity) != hash_variables(after->thread->activity);
-}
-
-/* The same for a thread that the main thread is only guessed to wait for. */
-static bool has_helper_returned(const struct look *before, const struct look *after)
-{
-	return before->is_loose && call_shows_progress(before->outline->call.kind) &&
-	       sleeps_until_done(before) && after->posture != POSTURE_STOPPED &&
-	       thread_has_run(before->thread, after->thread);
-}
-
-static bool looks_the_same(const struct look *before, const struct look *after)
-{
-	return before->posture == after->posture && before->peer == after->peer &&
-	       (before->posture != POSTURE_WAITING ||
-		before->outline->site == after->outline->site);
-}
-
-static void take_look(struct stance *stance, const struct look *look)
-{
-	stance->posture = look->posture;
-	stance->outline = look->outline;
-	stance->peer = look->peer;
-	stance->term = find_term(look);
-	stance->is_loose = look->is_loose;
+		if (look.posture == POSTURE_UNSEEN)
+			continue;
+		add_look(stance, looks, &look);
+		stance->place = look.outline->user[0] ?: chain.links->outline->place;
+	}
+	if (chain.count)
+		stance->chain = chain_copy(&chain, roll->arena);
+	return chain.count;
 }
 
 static void read_threads(struct roll *roll, uint32_t rank, struct stance *stance)
 {
 	const struct attendee *attendee = &roll->ranks[rank];
-	struct look first = { 0 }, previous = { 0 }, polling = { 0 };
+	struct looks looks = { 0 };
 
-	for (const struct sample *sample = attendee->first; sample <= attendee->last; sample++) {
-		if (!attendee_counts(roll, attendee, sample) || !sample->thread_count)
-			continue;
-
-		struct look look = look_at(roll, rank, sample);
-
-		if (look.posture == POSTURE_UNSEEN)
-			continue;
-		if (!stance->look_count++)
-			first = look;
-		else if (has_returned(&previous, &look))
-			stance->has_moved = true;
-		else if (has_helper_returned(&previous, &look))
-			stance->has_side_traffic = true;
-		if (look.outline->call.kind == CALL_POLL)
-			polling = look;
-		stance->is_steady &= looks_the_same(&first, &look);
-		stance->is_parked = (stance->look_count == 1 || stance->is_parked) &&
-				    look.outline->site == first.outline->site &&
-				    hash_variables(look.thread->activity) ==
-					    hash_variables(first.thread->activity);
-		stance->busy_count += look.posture == POSTURE_OCCUPIED;
-		stance->place = look.outline->user[0] ?: roll_outline(roll, sample->threads)->place;
-		previous = look;
-	}
-	if (!previous.thread)
+	if (!take_looks(roll, rank, false, stance, &looks))
+		take_looks(roll, rank, true, stance, &looks);
+	if (!looks.previous.thread)
 		return;
 
-	take_look(stance,
-		  polling.thread && previous.posture == POSTURE_OCCUPIED ? &polling : &previous);
+	bool is_between_polls = looks.polling.thread && looks.previous.posture == POSTURE_OCCUPIED;
+	const struct look *look = is_between_polls ? &looks.polling : &looks.previous;
+
+	stance->posture = look->posture;
+	stance->outline = look->outline;
+	stance->peer = look->peer;
+	stance->term = look_term(look);
+	stance->is_loose = look->is_loose;
 	stance->is_steady &= !stance->has_moved;
-	stance->is_proven = stance->is_steady && !thread_has_run(first.thread, previous.thread);
+	stance->is_proven =
+		stance->is_steady && !thread_has_run(looks.first.thread, looks.previous.thread);
 	stance->has_run = !attendee->first->thread_count || !attendee->last->thread_count ||
 			  thread_has_run(attendee->first->threads, attendee->last->threads);
 }
@@ -286,8 +177,7 @@ static bool is_held(const struct stance *stance)
 {
 	if (stance->look_count && !stance->has_run)
 		return !(stance->outline->marks & MARK_JOIN) && !stance->is_loose;
-	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE &&
-	       stance->is_steady && !stance->is_loose;
+	return stance_is_collective(stance) && stance->is_steady && !stance->is_loose;
 }
 
 /* A heartbeat on a thread and group of its own must not hide that training has stopped. */
@@ -349,53 +239,6 @@ static void read_recorder(struct roll *roll, uint32_t rank, struct stance *stanc
 		stance->has_moved = false;
 }
 
-/* True if the main thread idles as one does that has left the work to another. */
-static bool is_overseeing(const struct roll *roll, uint32_t rank, const struct stance *stance)
-{
-	const struct sample *sample = roll->ranks[rank].last;
-
-	return sample->thread_count && thread_is_idle(sample->threads) &&
-	       !(stance->outline->marks & (MARK_LOADER_WAIT | MARK_QUEUE));
-}
-
-/* Where no main thread waits for another rank, what the other threads exchange is the job. */
-static void credit_side_traffic(const struct roll *roll, struct stance *stances)
-{
-	for_each_item(stance, stances, roll->rank_count) {
-		if (!stance->has_side_traffic || !is_overseeing(roll, stance - stances, stance))
-			continue;
-		stance->has_moved = true;
-		stance->has_side_traffic = stance->is_steady = stance->is_proven = false;
-	}
-}
-
-/* A main thread that polls or computes has got nowhere if it finished no more than @held did. */
-static void discount_side_traffic(const struct roll *roll, struct stance *stances,
-				  const struct stance *held)
-{
-	for_each_item(stance, stances, roll->rank_count) {
-		if (!stance->has_moved || stance->busy_count != stance->look_count ||
-		    stance->finished_count > held->finished_count + HEARTBEAT_SLACK)
-			continue;
-		stance->has_moved = false;
-		stance->has_side_traffic = stance->is_steady = true;
-	}
-}
-
-static void weigh_side_traffic(const struct roll *roll, struct stance *stances)
-{
-	const struct stance *held = NULL;
-
-	for_each_item(stance, stances, roll->rank_count)
-		if (stance_waits(stance) && stance->is_steady && !stance->is_loose &&
-		    (!held || stance->has_side_traffic))
-			held = stance;
-	if (!held)
-		credit_side_traffic(roll, stances);
-	else if (held->has_side_traffic)
-		discount_side_traffic(roll, stances, held);
-}
-
 struct stance *stances_read(struct roll *roll)
 {
 	struct stance *stances = arena_new(roll->arena, struct stance, roll->rank_count + 1);
@@ -416,8 +259,6 @@ struct stance *stances_read(struct roll *roll)
 		read_recorder(roll, rank, stance);
 		stance->is_steady &= !stance->has_moved;
 	}
-	if (stances)
-		weigh_side_traffic(roll, stances);
 	return stances;
 }
 

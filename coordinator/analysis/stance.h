@@ -2,21 +2,12 @@
 /* Where one rank stands at the end of the capture, and whether that changed during it. */
 #pragma once
 
-#include "coordinator/analysis/chain.h"
-
-enum posture {
-	POSTURE_UNSEEN,
-	POSTURE_EXITED,
-	POSTURE_STOPPED,
-	POSTURE_DEADLOCKED, /* within itself */
-	POSTURE_OCCUPIED,   /* it waits for no other rank */
-	POSTURE_WAITING,
-	POSTURE_LOCKED_OUT, /* by the rank @peer */
-};
+#include "coordinator/analysis/look.h"
 
 struct stance {
-	const struct outline *outline;	   /* of the call, or else of the main thread */
-	const struct frame *place;	   /* the line of the user's that it is at, or NULL */
+	struct chain chain;	       /* in its last clear sample; no links if none has threads */
+	const struct outline *outline; /* of the call, or else of the main thread */
+	const struct frame *place;     /* the line of the user's that it is at, or NULL */
 	const struct recorder *recorder;   /* or NULL */
 	const struct comm_group *group;	   /* of @operation */
 	const struct operation *operation; /* the recorded one that it waits in, or NULL */
@@ -56,6 +47,12 @@ static inline bool stance_is_final(const struct stance *stance)
 {
 	return stance->posture == POSTURE_EXITED || stance->posture == POSTURE_STOPPED ||
 	       stance->posture == POSTURE_DEADLOCKED;
+}
+
+/** True if it waits in a recorded collective. */
+static inline bool stance_is_collective(const struct stance *stance)
+{
+	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE;
 }
 
 static inline bool stance_is_send(const struct stance *stance)

@@ -4,94 +4,9 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "coordinator/analysis/pace.h"
+#include "coordinator/analysis/effort.h"
+#include "coordinator/analysis/obstacle.h"
 #include "coordinator/analysis/phrase.h"
-
-/* A thread that used this much CPU is busy, even if the last sample caught it in a short wait. */
-#define BUSY_CPU_PERCENT 25
-
-static bool is_at_prompt(const struct link *link)
-{
-	const struct thread_wait *wait = &link->thread->activity->wait;
-
-	return link->outline->marks & MARK_PROMPT ||
-	       (text_equal(wait->verb, "reading") && (text_starts_with(wait->object, "/dev/pts/") ||
-						      text_starts_with(wait->object, "/dev/tty")));
-}
-
-static enum cause cause_of_wait(const struct link *link)
-{
-	if (is_at_prompt(link))
-		return CAUSE_AWAITING_INPUT;
-	if (link->outline->call.kind == CALL_GPU)
-		return CAUSE_GPU_WAIT;
-	if (link_cpu_percent(link) >= BUSY_CPU_PERCENT || link->thread->state == THREAD_RUNNING)
-		return CAUSE_BUSY;
-	if (link->thread->state == THREAD_BLOCKED)
-		return CAUSE_BLOCKED_IO;
-
-	switch (link->thread->activity->wait.kind) {
-	case WAIT_FILE:
-	case WAIT_PIPE:
-	case WAIT_PAGE_FAULT:
-		return CAUSE_BLOCKED_IO;
-	case WAIT_SOCKET:
-	case WAIT_POLL:
-		return CAUSE_BLOCKED_NETWORK;
-	case WAIT_SLEEP:
-		return CAUSE_SLEEPING;
-	case WAIT_CHILD:
-		return CAUSE_CHILD_STUCK;
-	case WAIT_NONE:
-		return CAUSE_NEVER_ENTERED;
-	default:
-		return CAUSE_LOCK_WAIT;
-	}
-}
-
-enum cause story_cause(struct roll *roll, uint32_t rank, const struct stance *stance)
-{
-	const struct sample *sample = roll->ranks[rank].clear;
-	struct chain chain;
-
-	if (stance->posture == POSTURE_EXITED)
-		return CAUSE_RANK_EXITED;
-	if (stance->posture == POSTURE_STOPPED)
-		return CAUSE_RANK_STOPPED;
-	if (!sample || !sample->thread_count)
-		return CAUSE_NEVER_ENTERED;
-
-	chain_follow(roll, rank, sample, &chain);
-	if (chain_is_deadlock(&chain)) {
-		for (uint32_t i = chain.loop_start; i < chain.count; i++)
-			if (chain.links[i].thread->activity->wait.kind == WAIT_GIL)
-				return CAUSE_GIL_DEADLOCK;
-		return CAUSE_THREAD_DEADLOCK;
-	}
-	if (chain.links[0].outline->marks & MARK_AT_EXIT)
-		return CAUSE_STUCK_AT_EXIT;
-	for_each_item(link, &chain.links[0], chain.count)
-		if (link->outline->marks & MARK_LOADER_WAIT)
-			return CAUSE_LOADER_STUCK;
-	if (chain.count > 1 && chain.links[1].process != chain.links[0].process)
-		return CAUSE_CHILD_STUCK;
-	return cause_of_wait(chain_last(&chain));
-}
-
-struct clue *finding_add_clue(struct finding *finding, struct arena *arena, const char *text)
-{
-	struct clue *clue = arena_append(arena, finding->clues, finding->clue_count);
-
-	if (clue)
-		clue->text = text;
-	return clue;
-}
-
-static void add_frame(struct clue *clue, const struct frame *frame)
-{
-	if (frame && clue->frame_count < CLUE_FRAMES_MAX)
-		clue->frames[clue->frame_count++] = frame;
-}
 
 /* The kernel's frame says something only where the kernel is what does not return. */
 static void add_thread_clue(struct finding *finding, struct arena *arena, const char *text,
@@ -103,14 +18,14 @@ static void add_thread_clue(struct finding *finding, struct arena *arena, const 
 	if (!clue)
 		return;
 	if (link->thread->state == THREAD_BLOCKED)
-		add_frame(clue, outline->kernel);
+		clue_add_frame(clue, outline->kernel);
 	if (outline->library && outline->library < outline->place)
-		add_frame(clue, outline->library);
+		clue_add_frame(clue, outline->library);
 	for_each_item(frame, &outline->user[0], outline->user_count)
 		if (*(*frame)->function || frame == outline->user)
-			add_frame(clue, *frame);
+			clue_add_frame(clue, *frame);
 	if (!outline->user_count)
-		add_frame(clue, outline->place);
+		clue_add_frame(clue, outline->place);
 }
 
 static const char *name_thread(struct arena *arena, const struct link *link)
@@ -130,20 +45,19 @@ static const char *describe_alone(struct arena *arena, const struct link *link)
 	const struct thread_wait *wait = &link->thread->activity->wait;
 	const struct outline *outline = link->outline;
 	const char *text = phrase_activity(arena, link->thread);
-	unsigned int cpu_percent = link_cpu_percent(link);
 
 	if (thread_is_stopped(link->thread) || link->thread->state == THREAD_BLOCKED)
 		return text;
 	if (outline->call.kind != CALL_NONE)
 		return arena_printf(arena, "is in %s", outline->call.name);
-	if (is_at_prompt(link))
+	if (obstacle_is_prompt(link))
 		return "waits for someone to type at a prompt";
 	if (outline->marks & MARK_LOADER_WAIT)
 		return "waits for a batch, and no loader worker is making one";
-	if (link->thread->state == THREAD_RUNNING || cpu_percent >= BUSY_CPU_PERCENT)
+	if (obstacle_is_work(link))
 		return arena_printf(arena, "is %s, using %u%% of a CPU",
 				    outline->marks & MARK_COMPILE ? "compiling" : "running",
-				    cpu_percent);
+				    effort_cpu_percent(link));
 	if (wait->kind == WAIT_MUTEX && !wait->holder_tid)
 		return arena_printf(
 			arena, "%s, whose owner is gone: it ended, or the process forked", text);
@@ -192,7 +106,7 @@ static void tell_link(struct arena *arena, const struct link *link, const struct
 
 static bool is_in_chain(const struct chain *chain, const struct thread *thread)
 {
-	for_each_item(link, &chain->links[0], chain->count)
+	for_each_item(link, chain->links, chain->count)
 		if (link->thread == thread)
 			return true;
 	return false;
@@ -224,68 +138,36 @@ static void tell_bystanders(struct roll *roll, uint32_t rank, const struct chain
 	}
 }
 
-static const char *exact_step(struct roll *roll, const struct link *end, struct arena *arena)
+void story_tell(struct roll *roll, uint32_t rank, const struct stance *stance, struct arena *arena,
+		struct finding *finding)
 {
-	const struct thread_wait *wait = &end->thread->activity->wait;
-	const char *host = roll->capture->hosts[end->process->host].name;
-	uint32_t pid = end->process->pid;
+	const struct chain *chain = &stance->chain;
 
-	if (end->thread->state == THREAD_STOPPED)
-		return arena_printf(arena,
-				    "find who stopped it; to resume it, run on %s: kill -CONT %u",
-				    host, pid);
-	if (end->thread->state == THREAD_TRACED)
-		return arena_printf(arena,
-				    "detach the debugger: TracerPid in /proc/%u/status on %s", pid,
-				    host);
-	if (end->thread->state == THREAD_FROZEN)
-		return arena_printf(arena, "thaw the cgroup in /proc/%u/cgroup on %s", pid, host);
-	if (!*wait->object || end->outline->call.kind != CALL_NONE || is_at_prompt(end) ||
-	    end->outline->marks & MARK_LOADER_WAIT)
-		return NULL;
-	if (wait->kind == WAIT_FILE || wait->kind == WAIT_PAGE_FAULT)
-		return arena_printf(arena, "check the mount of %s on %s", wait->object, host);
-	if (wait->kind == WAIT_PIPE)
-		return arena_printf(arena, "find what should be at the other end of %s on %s",
-				    wait->object, host);
-	if (wait->kind == WAIT_SOCKET)
-		return arena_printf(arena,
-				    "check the server at %s from %s, and give the call a timeout",
-				    wait->object, host);
-	return NULL;
-}
-
-void story_tell(struct roll *roll, uint32_t rank, struct arena *arena, struct finding *finding)
-{
-	const struct sample *sample = roll->ranks[rank].clear;
-	struct chain chain;
-
-	if (!sample || !sample->thread_count)
+	if (!chain->count)
 		return;
-	chain_follow(roll, rank, sample, &chain);
 
-	const struct link *end = chain_last(&chain);
+	const struct link *end = chain_last(chain);
 	const struct link *after_end =
-		chain.end == CHAIN_ENDS_IN_LOOP ? &chain.links[chain.loop_start] : NULL;
+		chain->end == CHAIN_ENDS_IN_LOOP ? &chain->links[chain->loop_start] : NULL;
 
-	for_each_item(link, &chain.links[0], chain.count)
+	for_each_item(link, chain->links, chain->count)
 		tell_link(arena, link, link == end ? after_end : link + 1, finding);
-	if (chain.end == CHAIN_ENDS_HERE && !thread_is_stopped(end->thread))
-		tell_bystanders(roll, rank, &chain, arena, finding);
-	if (chain.end == CHAIN_ENDS_HERE)
-		finding->next_step = exact_step(roll, end, arena) ?: finding->next_step;
+	if (chain->end == CHAIN_ENDS_HERE && !thread_is_stopped(end->thread))
+		tell_bystanders(roll, rank, chain, arena, finding);
+	finding->next_step = obstacle_next_step(roll, chain, arena) ?: finding->next_step;
 }
 
 static bool find_own_work(struct roll *roll, uint32_t rank, const struct sample *sample,
 			  struct link *ret)
 {
-	struct chain chain;
-
-	chain_follow(roll, rank, sample, &chain);
-	if (!chain.count || chain.end != CHAIN_ENDS_HERE || !chain_last(&chain)->outline->place)
+	if (!sample->thread_count)
 		return false;
+
+	struct link room[CHAIN_LINKS_MAX];
+	struct chain chain = chain_follow(roll, rank, sample, room);
+
 	*ret = *chain_last(&chain);
-	return true;
+	return chain.end == CHAIN_ENDS_HERE && ret->outline->place;
 }
 
 void story_tell_time_spent(struct roll *roll, uint32_t rank, struct arena *arena,
@@ -316,11 +198,9 @@ void story_tell_time_spent(struct roll *roll, uint32_t rank, struct arena *arena
 				&best);
 }
 
-static const struct activity *main_activity(const struct roll *roll, uint32_t rank)
+static const struct activity *main_activity(const struct stance *stance)
 {
-	const struct sample *sample = roll->ranks[rank].clear;
-
-	return sample && sample->thread_count ? sample->threads->activity : NULL;
+	return stance->chain.count ? stance->chain.links->thread->activity : NULL;
 }
 
 /* The innermost integer called @name. */
@@ -332,12 +212,12 @@ static const struct variable *find_variable(const struct activity *activity, con
 	return NULL;
 }
 
-void story_tell_differences(struct roll *roll, uint32_t rank, const uint32_t peers[2],
+void story_tell_differences(const struct stance *stances, uint32_t rank, const uint32_t peers[2],
 			    struct arena *arena, struct finding *finding)
 {
-	const struct activity *own = main_activity(roll, rank);
-	const struct activity *first = main_activity(roll, peers[0]);
-	const struct activity *second = main_activity(roll, peers[1]);
+	const struct activity *own = main_activity(&stances[rank]);
+	const struct activity *first = main_activity(&stances[peers[0]]);
+	const struct activity *second = main_activity(&stances[peers[1]]);
 	uint32_t told = 0;
 
 	if (!own || !first || !second)

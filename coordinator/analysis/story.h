@@ -8,22 +8,17 @@
 #define STORY_BYSTANDERS_MAX 3
 #define STORY_VARIABLES_MAX 4
 
-/** Why @rank, which waits for no other rank, gets no further. */
-enum cause story_cause(struct roll *roll, uint32_t rank, const struct stance *stance);
-
-/** Add a clue to @finding, in @arena, and return it; or NULL. */
-struct clue *finding_add_clue(struct finding *finding, struct arena *arena, const char *text);
-
 /**
- * Add a clue for each thread in the chain of @rank's last sample, and for other threads and
- * children that run the user's code. Set the next step, if the chain gives an exact one.
+ * Add a clue for each thread in @rank's chain, and for other threads and children that
+ * run the user's code. Set the next step, if the chain gives an exact one.
  */
-void story_tell(struct roll *roll, uint32_t rank, struct arena *arena, struct finding *finding);
+void story_tell(struct roll *roll, uint32_t rank, const struct stance *stance, struct arena *arena,
+		struct finding *finding);
 
 /** Add where @rank spent most of the samples in which it waited for nobody. */
 void story_tell_time_spent(struct roll *roll, uint32_t rank, struct arena *arena,
 			   struct finding *finding);
 
 /** Add the numbers in which @rank differs from both of @peers, where those two agree. */
-void story_tell_differences(struct roll *roll, uint32_t rank, const uint32_t peers[2],
+void story_tell_differences(const struct stance *stances, uint32_t rank, const uint32_t peers[2],
 			    struct arena *arena, struct finding *finding);

@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "coordinator/analysis/pace.h"
+#include "base/clock.h"
 
 /* Where arrival times agree, the shares of samples that a straggler works and the rest wait. */
 #define BUSY_PERCENT 60
@@ -19,13 +19,25 @@
 #define PEERS_COMPARED_MAX 8
 #define SUSPECTS_CHECKED_MAX 64
 
+/* When the collective @sequence of @view was issued, by its own host's clock; or 0. */
+static int64_t issued_ns(const struct recorder *recorder, const struct comm_group *view,
+			 uint64_t sequence)
+{
+	if (sequence > view->last_issued || view->last_issued - sequence >= view->arrival_count ||
+	    recorder->last_issue_ns <= 0)
+		return 0;
+	return recorder->last_issue_ns -
+	       view->arrival_ages_us[view->last_issued - sequence] * NS_PER_US;
+}
+
+/* The same for @rank, by the hub's clock. */
 static int64_t arrival_ns(const struct wait_graph *waits, uint32_t rank,
 			  const struct comm_group *like, uint64_t sequence)
 {
 	const struct recorder *recorder =
 		rank < waits->roll->rank_count ? waits->stances[rank].recorder : NULL;
 	const struct comm_group *view = recorder ? recorder_find_group(recorder, like) : NULL;
-	int64_t time_ns = view ? comm_group_arrival_ns(recorder, view, sequence) : 0;
+	int64_t time_ns = view ? issued_ns(recorder, view, sequence) : 0;
 
 	if (time_ns <= 0 || time_ns > INT64_MAX / 2)
 		return 0;

@@ -9,6 +9,21 @@ void verdict_destroy(struct verdict *verdict)
 	free(verdict);
 }
 
+struct clue *finding_add_clue(struct finding *finding, struct arena *arena, const char *text)
+{
+	struct clue *clue = arena_append(arena, finding->clues, finding->clue_count);
+
+	if (clue)
+		clue->text = text;
+	return clue;
+}
+
+void clue_add_frame(struct clue *clue, const struct frame *frame)
+{
+	if (frame && clue->frame_count < CLUE_FRAMES_MAX)
+		clue->frames[clue->frame_count++] = frame;
+}
+
 enum exit_code verdict_exit_code(const struct verdict *verdict)
 {
 	if (verdict->status == VERDICT_HUNG)

@@ -104,6 +104,17 @@ struct verdict {
 void verdict_destroy(struct verdict *verdict);
 DEFINE_CLEANUP(struct verdict, verdict_destroy)
 
+/** Add a clue to @finding, in @arena, and return it; or NULL. */
+struct clue *finding_add_clue(struct finding *finding, struct arena *arena, const char *text);
+
+/** Does nothing if @frame is NULL or @clue is full. */
+void clue_add_frame(struct clue *clue, const struct frame *frame);
+
+static inline uint32_t finding_first_rank(const struct finding *finding)
+{
+	return finding->ranks.ranges->first;
+}
+
 enum exit_code verdict_exit_code(const struct verdict *verdict);
 
 /* The words that JSON uses. */

@@ -30,9 +30,7 @@ static enum meeting_kind kind_of(const struct stance *stance)
 		return MEETING_LOCK;
 	if (stance->peer != RANK_NONE)
 		return MEETING_TRANSFER;
-	return stance->operation && stance->operation->kind == OPERATION_COLLECTIVE
-		       ? MEETING_COLLECTIVE
-		       : MEETING_CALL;
+	return stance_is_collective(stance) ? MEETING_COLLECTIVE : MEETING_CALL;
 }
 
 /* True if the transfer of @rank and that of its peer could complete each other. */

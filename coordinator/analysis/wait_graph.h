@@ -59,6 +59,13 @@ static inline const struct meeting *wait_graph_meeting(const struct wait_graph *
 	return &waits->meetings[node - waits->roll->rank_count];
 }
 
+/** The meeting that @rank answers to, or NULL. A rank in a cycle always has one. */
+static inline const struct meeting *wait_graph_awaiting(const struct wait_graph *waits,
+							uint32_t rank)
+{
+	return waits->awaited_in[rank] ? wait_graph_meeting(waits, waits->awaited_in[rank]) : NULL;
+}
+
 /** The node of the meeting that @rank waits in, or 0. */
 static inline uint32_t wait_graph_meeting_of(const struct wait_graph *waits, uint32_t rank)
 {

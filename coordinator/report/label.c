@@ -52,8 +52,7 @@ const char *label_role(const struct verdict *verdict, const struct finding *find
 {
 	if (finding->is_blamed)
 		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
-	if (finding->cause == CAUSE_OPERATION_STUCK || finding->cause == CAUSE_ALL_STALLED ||
-	    finding->cause == CAUSE_RANKS_UNSEEN || finding->cause == CAUSE_TRANSFER_STOPPED)
+	if (cause_has(finding->cause, TRAIT_BLAMES_NO_RANK))
 		return "NOT BLAMED";
 	return "SUSPECT";
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "coordinator/analysis/charge.h"
+#include "coordinator/analysis/culprit.h"
 
 #include "coordinator/analysis/cycle.h"
 
@@ -17,22 +17,22 @@ struct tally {
 
 static bool is_guessed(const struct wait_graph *waits, uint32_t rank)
 {
-	return waits->awaited_in[rank] &&
-	       wait_graph_meeting(waits, waits->awaited_in[rank])->is_guess;
+	const struct meeting *meeting = wait_graph_awaiting(waits, rank);
+
+	return meeting && meeting->is_guess;
 }
 
 static struct charge charge_free_rank(const struct wait_graph *waits, uint32_t rank)
 {
 	const struct stance *stance = &waits->stances[rank];
-	uint32_t node = waits->awaited_in[rank];
-	bool is_needed = node && wait_graph_meeting(waits, node)->is_steady;
+	const struct meeting *meeting = wait_graph_awaiting(waits, rank);
 
 	if (stance->posture == POSTURE_DEADLOCKED)
 		return (struct charge){ .basis = BASIS_ROOT,
 					.confidence = CONFIDENCE_HIGH,
 					.is_blamed = true,
 					.is_closed = stance->is_steady };
-	if (!node)
+	if (!meeting)
 		return (struct charge){ .basis = stance->posture == POSTURE_STOPPED ? BASIS_ROOT
 										    : BASIS_NONE };
 	if (stance->posture == POSTURE_UNSEEN)
@@ -40,8 +40,8 @@ static struct charge charge_free_rank(const struct wait_graph *waits, uint32_t r
 	return (struct charge){ .basis = BASIS_ROOT,
 				.confidence = CONFIDENCE_HIGH,
 				.is_blamed = true,
-				.is_closed =
-					is_needed && stance->is_steady && stance_is_final(stance) };
+				.is_closed = meeting->is_steady && stance->is_steady &&
+					     stance_is_final(stance) };
 }
 
 static struct charge charge_waiter(const struct wait_graph *waits, uint32_t rank)
@@ -142,7 +142,7 @@ static void weigh_lone_waiter(const struct wait_graph *waits, const struct tally
 						       .is_blamed = true };
 }
 
-struct charge *charges_bring(const struct wait_graph *waits)
+struct charge *culprits_charge(const struct wait_graph *waits)
 {
 	uint32_t count = waits->roll->rank_count;
 	struct charge *charges = arena_new(waits->roll->arena, struct charge, count + 1);
