@@ -4,9 +4,9 @@
 # What is quick enough under emulation, and needs no tools but gcc and eu-stack.
 KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another)
 KERNEL_ARCHES ?= amd64 arm64
-# Each row of the table, as 3.13, or 3.13t for the free-threaded build.
-PYTHONS ?= $(shell sed -n 's/.*minor = \([0-9]*\), .free_threaded = \(.\),/3.\1 \2/p' \
-	node/python/layout_table.c | sed 's/ 0//; s/ 1/t/')
+# Each row of the table, as 3.13, or 3.13t for the free-threaded build. conda-forge has no 3.15t.
+PYTHONS ?= $(filter-out 3.15t,$(shell sed -n -e 's/.*minor = \([0-9]*\), .* = 0,$$/3.\1/p' \
+	-e 's/.*minor = \([0-9]*\), .* = 1,$$/3.\1t/p' node/python/layout_table.c))
 PYTHONS_HOME = $(TEST_PYTHON:%/test/bin/python=%)/pythons
 
 .PHONY: test-kernels test-pythons bench bench-unwind
