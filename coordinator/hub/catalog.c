@@ -33,37 +33,18 @@ static int compare_mentions(const void *left, const void *right)
 		       ?: array_order(lowest_rank(a->found), lowest_rank(b->found));
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-	return array_order(((const struct rank_range *)a)->first,
-			   ((const struct rank_range *)b)->first);
-}
-
 static struct rankset unite(struct arena *arena, const struct job_part *parts, uint32_t count)
 {
-	struct rankset set = { 0 };
-	size_t total = 0;
+	struct rank_range *ranges = NULL, *added;
+	uint32_t total = 0;
 
-	for_each_item(part, parts, count)
-		total += part->ranks.range_count;
-	set.ranges = arena_new(arena, struct rank_range, total);
-	if (!set.ranges)
-		return set;
-	total = 0;
 	for_each_item(part, parts, count) {
-		for_each_item(range, part->ranks.ranges, part->ranks.range_count)
-			set.ranges[total++] = *range;
+		for_each_item(range, part->ranks.ranges, part->ranks.range_count) {
+			if ((added = arena_append(arena, ranges, total)))
+				*added = *range;
+		}
 	}
-	array_sort(set.ranges, total, compare_ranges);
-	for_each_item(range, set.ranges, total) {
-		struct rank_range *last = set.range_count ? &set.ranges[set.range_count - 1] : NULL;
-
-		if (last && range->first <= last->last + 1)
-			last->last = MAX(last->last, range->last);
-		else
-			set.ranges[set.range_count++] = *range;
-	}
-	return set;
+	return rankset_of_ranges(arena, ranges, total);
 }
 
 static void add_job(struct catalog *catalog, const struct mention *mentions, uint32_t count)
