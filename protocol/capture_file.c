@@ -283,6 +283,11 @@ int capture_file_decode(const void *bytes, size_t size, const char *name, struct
 	return 0;
 }
 
+int capture_file_write(const msgpack_sbuffer *bytes, const char *path, struct error *err)
+{
+	return file_replace(path, bytes->data, bytes->size, 0644, err);
+}
+
 int capture_file_save(const struct capture *capture, const char *path, struct error *err)
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
@@ -290,7 +295,7 @@ int capture_file_save(const struct capture *capture, const char *path, struct er
 
 	if (result)
 		return error_set(err, result, "cannot write %s", path);
-	return file_replace(path, bytes.data, bytes.size, 0644, err);
+	return capture_file_write(&bytes, path, err);
 }
 
 int capture_file_load(const char *path, struct error *err, struct capture **ret)

@@ -18,4 +18,7 @@ int capture_file_decode(const void *bytes, size_t size, const char *name, struct
 /** Write @path atomically. */
 int capture_file_save(const struct capture *capture, const char *path, struct error *err);
 
+/** The same, for what capture_file_encode() has made. */
+int capture_file_write(const msgpack_sbuffer *bytes, const char *path, struct error *err);
+
 int capture_file_load(const char *path, struct error *err, struct capture **ret);

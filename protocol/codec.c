@@ -161,20 +161,21 @@ static int pack_field(msgpack_packer *packer, const struct codec_field *field, c
 
 static int pack_struct(msgpack_packer *packer, const struct codec_type *type, const void *value)
 {
-	uint64_t present = 0, keys = 0;
+	const struct codec_field *present[CODEC_KEY_MAX + 1];
+	uint32_t count = 0;
+	uint64_t keys = 0;
 
-	for (size_t i = 0; i < type->field_count; i++) {
-		present |= (uint64_t)!is_empty(&type->fields[i], value) << i;
-		keys |= UINT64_C(1) << type->fields[i].key;
+	for_each_item(field, type->fields, type->field_count) {
+		assert(!(keys >> field->key & 1)); /* no key is used twice */
+		keys |= UINT64_C(1) << field->key;
+		if (!is_empty(field, value))
+			present[count++] = field;
 	}
-	assert((size_t)__builtin_popcountll(keys) == type->field_count); /* no key is used twice */
 
-	int failed = msgpack_pack_map(packer, __builtin_popcountll(present));
-	for (size_t i = 0; i < type->field_count && !failed; i++) {
-		if (present >> i & 1)
-			failed = msgpack_pack_uint8(packer, type->fields[i].key) ||
-				 pack_field(packer, &type->fields[i], value);
-	}
+	int failed = msgpack_pack_map(packer, count);
+	for (uint32_t i = 0; i < count && !failed; i++)
+		failed = msgpack_pack_uint8(packer, present[i]->key) ||
+			 pack_field(packer, present[i], value);
 	return failed;
 }
 

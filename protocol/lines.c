@@ -71,7 +71,7 @@ static struct partial *partial_create(struct lines *lines, uint32_t tag)
 	return NULL;
 }
 
-static bool add_chunk(struct lines *lines, const struct chunk *chunk)
+static void add_chunk(struct lines *lines, const struct chunk *chunk)
 {
 	struct partial *partial;
 
@@ -84,7 +84,7 @@ static bool add_chunk(struct lines *lines, const struct chunk *chunk)
 	    lines->partial_bytes > STREAM_BUFFERED_MAX ||
 	    array_reserve(partial->bytes, partial->capacity, partial->size + CHUNK_BYTES)) {
 		partial_destroy(lines, partial);
-		return false;
+		return;
 	}
 	memcpy(partial->bytes + partial->size, chunk->bytes, chunk->size);
 	partial->size += chunk->size;
@@ -93,7 +93,6 @@ static bool add_chunk(struct lines *lines, const struct chunk *chunk)
 		lines->events->message(lines->context, chunk->tag, partial->bytes, partial->size);
 		partial_destroy(lines, partial);
 	}
-	return true;
 }
 
 static size_t padded_size(const struct chunk *chunk)
@@ -101,7 +100,7 @@ static size_t padded_size(const struct chunk *chunk)
 	return CHUNK_HEAD_SIZE + roundup(chunk->size, 4);
 }
 
-static bool read_line(struct lines *lines, const char *line, size_t length)
+static void read_line(struct lines *lines, const char *line, size_t length)
 {
 	const char *mark =
 		memmem(line, length, lines->own_tag ? MARK_TO_AGENT : MARK_TO_HUB, MARK_SIZE);
@@ -110,12 +109,13 @@ static bool read_line(struct lines *lines, const char *line, size_t length)
 	struct chunk chunk = { 0 };
 
 	if (!size || size > CHUNK_TEXT_MAX || !text_is_plain(mark, size + MARK_SIZE))
-		return false;
+		return;
 	memcpy(text, mark + MARK_SIZE, size);
 	text[size] = '\0';
 	if (!zmq_z85_decode((uint8_t *)&chunk, text) || padded_size(&chunk) / 4 * 5 != size)
-		return false;
-	return (lines->own_tag && chunk.tag != lines->own_tag) || add_chunk(lines, &chunk);
+		return;
+	if (!lines->own_tag || chunk.tag == lines->own_tag)
+		add_chunk(lines, &chunk);
 }
 
 static size_t on_received(void *context, const char *bytes, size_t size)
@@ -132,8 +132,8 @@ static size_t on_received(void *context, const char *bytes, size_t size)
 
 	while (length && (bytes[length - 1] == '\n' || bytes[length - 1] == '\r'))
 		length--;
-	if (length && !(end && read_line(lines, bytes, length)) && lines->events->noise)
-		lines->events->noise(lines->context, bytes, length);
+	if (end)
+		read_line(lines, bytes, length);
 	return used;
 }
 

@@ -3,7 +3,8 @@
  * Messages on standard streams, as short lines of text that each carry their agent's tag.
  *
  * That gets them through what lies between a login node and a job: srun copies its input to every
- * task and mixes their output line by line, and a login shell prints banners.
+ * task and mixes their output line by line, and a login shell prints banners. A line that is not
+ * ours, or is damaged, is skipped.
  */
 #pragma once
 
@@ -15,8 +16,6 @@ struct lines;
 
 struct lines_events {
 	void (*message)(void *context, uint32_t tag, const void *bytes, size_t size);
-	/* A line that is not ours, or is damaged. May be NULL. */
-	void (*noise)(void *context, const char *text, size_t length);
 	void (*ended)(void *context);
 };
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 #define KIND_COMPRESSED 0x80
-#define COMPRESS_FROM_BYTES 256
+#define COMPRESS_FROM_BYTES 1024 /* below one packet, unpacking costs more than sending */
 #define COMPRESSION_LEVEL 1
 #define FRAME_BYTES 160 /* a typical one, encoded */
 #define ERRNO_MAX 4095

@@ -113,6 +113,21 @@ static bool same_gaps(const struct sample *a, const struct sample *b)
 	return a->gap_count && a->gap_count == b->gap_count;
 }
 
+static struct thread changes_of(const struct thread *thread, uint32_t place,
+				const struct sample *previous)
+{
+	const struct thread *before = sample_thread(previous, thread->tid);
+	struct thread changes = *thread;
+
+	if (!before || !same(&activity_codec, before->activity, thread->activity))
+		return changes;
+	changes.activity = before->activity;
+	if (before - previous->threads == place && same(&thread_codec, before, &changes))
+		return (struct thread){ 0 };
+	changes.activity = NULL;
+	return changes;
+}
+
 int sample_drop_unchanged(const struct sample *sample, const struct sample *previous,
 			  struct arena *arena, struct sample *ret)
 {
@@ -123,13 +138,8 @@ int sample_drop_unchanged(const struct sample *sample, const struct sample *prev
 	ret->threads = arena_new(arena, struct thread, sample->thread_count);
 	if (!ret->threads)
 		return -ENOMEM;
-	for (uint32_t i = 0; i < sample->thread_count; i++) {
-		const struct thread *before = sample_thread(previous, sample->threads[i].tid);
-
-		ret->threads[i] = sample->threads[i];
-		if (before && same(&activity_codec, before->activity, ret->threads[i].activity))
-			ret->threads[i].activity = NULL;
-	}
+	for (uint32_t i = 0; i < sample->thread_count; i++)
+		ret->threads[i] = changes_of(&sample->threads[i], i, previous);
 	ret->same_recorder = same(&recorder_codec, sample->recorder, previous->recorder);
 	if (ret->same_recorder)
 		ret->recorder = NULL;
@@ -153,6 +163,8 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 	for (uint32_t i = 0; i < sample->thread_count; i++) {
 		struct thread *thread = &sample->threads[i];
 
+		if (!thread->tid && !thread->activity && i < previous->thread_count)
+			*thread = previous->threads[i];
 		if ((i >= 1 && thread->tid == sample->threads[0].tid) ||
 		    (i >= 2 && thread->tid <= thread[-1].tid))
 			return -EBADMSG;

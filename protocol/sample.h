@@ -140,6 +140,7 @@ void sample_add_gap(struct sample *sample, struct arena *arena, const char *what
 /**
  * Make the form that is sent and stored: @sample without what @previous (or NULL) already says.
  *
+ * A thread that is as it was, at the same place in the list, becomes all zero; most threads are.
  * @ret shares memory with @sample, and takes its thread list from @arena.
  * Return: 0 or -ENOMEM.
  */

@@ -201,8 +201,8 @@ int gpu_command(int argc, char **argv)
 		return error_print(&answer.error);
 
 	/* What was traced is reported even if it cannot be saved. */
-	bool is_lost = save && capture_file_save(answer.capture, save, &answer.error) &&
-		       error_print(&answer.error);
+	bool is_lost =
+		save && answer_save(&answer, save, &answer.error) && error_print(&answer.error);
 	int code = conclude(&answer, report, &asking, path);
 
 	return is_lost && !code ? EXIT_CODE_FAILED : code;

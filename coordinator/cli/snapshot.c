@@ -9,7 +9,6 @@
 #include "coordinator/cli/options.h"
 #include "coordinator/report/report.h"
 #include "coordinator/via/rank_file.h"
-#include "protocol/capture_file.h"
 
 #define NAME_JOB_MAX 48
 #define NAME_ATTEMPTS_MAX 100
@@ -21,9 +20,10 @@
 /* clang-format on */
 
 /* The file is created first, so that no other is replaced and no link in /tmp is followed. */
-static int save_as_new(const struct capture *capture, const char *folder, struct error *err,
+static int save_as_new(const struct answer *answer, const char *folder, struct error *err,
 		       char ret[PATH_MAX])
 {
+	const struct capture *capture = answer->capture;
 	time_t seconds = capture->info.start_ns / NS_PER_S;
 	char job[NAME_JOB_MAX], stamp[32], suffix[16] = "";
 	struct tm parts;
@@ -43,7 +43,7 @@ static int save_as_new(const struct capture *capture, const char *folder, struct
 	}
 	close(fd);
 
-	int result = capture_file_save(capture, ret, err);
+	int result = answer_save(answer, ret, err);
 	if (result)
 		unlink(ret);
 	return result;
@@ -53,17 +53,16 @@ static int save_as_new(const struct capture *capture, const char *folder, struct
  * Save at @wanted, or for NULL in the current folder; failing that, among the temporary files.
  * @ret is where, or "". Return: false if it is not at @wanted.
  */
-static bool save(const struct capture *capture, const char *wanted, char ret[PATH_MAX])
+static bool save(const struct answer *answer, const char *wanted, char ret[PATH_MAX])
 {
 	const char *temporary = getenv("TMPDIR");
 	struct error err = { 0 };
 
 	snprintf(ret, PATH_MAX, "%s", wanted ?: "");
-	if (!(wanted ? capture_file_save(capture, wanted, &err)
-		     : save_as_new(capture, "", &err, ret)))
+	if (!(wanted ? answer_save(answer, wanted, &err) : save_as_new(answer, "", &err, ret)))
 		return true;
 	error_print(&err);
-	if (save_as_new(capture, temporary && *temporary ? temporary : "/tmp", &err, ret)) {
+	if (save_as_new(answer, temporary && *temporary ? temporary : "/tmp", &err, ret)) {
 		error_print(&err);
 		*ret = '\0';
 	}
@@ -76,7 +75,7 @@ static int conclude(const struct answer *answer, const char *output, struct repo
 	struct error err = { 0 };
 	char path[PATH_MAX] = "";
 
-	if ((output || code == EXIT_CODE_HUNG) && !save(answer->capture, output, path) &&
+	if ((output || code == EXIT_CODE_HUNG) && !save(answer, output, path) &&
 	    code != EXIT_CODE_HUNG)
 		code = EXIT_CODE_FAILED;
 	report.saved_as = *path ? path : NULL;

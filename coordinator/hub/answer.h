@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coordinator/analysis/verdict.h"
+#include "protocol/capture_file.h"
 #include "protocol/query.h"
 
 #define ANSWER_BYTES_MAX (1ULL << 30)
@@ -10,6 +11,7 @@
 struct answer {
 	struct error error; /* its code is 0 unless the query has failed */
 	struct capture *capture;
+	msgpack_sbuffer file;	 /* the capture as a file, if it came as one */
 	struct verdict *verdict; /* of a capture that has a window */
 	bool is_stored;		 /* the capture is from the history */
 	struct listing listing;
@@ -18,11 +20,19 @@ struct answer {
 
 #define ANSWER_INIT ((struct answer){ .arena = ARENA_INIT(ANSWER_BYTES_MAX) })
 
+/** Save its capture at @path. One that came as a file is not encoded again. */
+static inline int answer_save(const struct answer *answer, const char *path, struct error *err)
+{
+	return answer->file.size ? capture_file_write(&answer->file, path, err)
+				 : capture_file_save(answer->capture, path, err);
+}
+
 static inline void answer_deinit(struct answer *answer)
 {
 	if (answer->verdict)
 		verdict_destroy(answer->verdict);
 	capture_destroy(answer->capture);
+	msgpack_sbuffer_destroy(&answer->file);
 	arena_deinit(&answer->arena);
 	*answer = ANSWER_INIT;
 }

@@ -27,7 +27,8 @@ struct gather {
 	int64_t judge_after_ns;
 
 	uint32_t rounds_judged;
-	bool is_tracing; /* it lasts its whole window, however sure the verdict */
+	bool is_tracing;       /* it lasts its whole window, however sure the verdict */
+	bool has_window_ended; /* on some host, so the final verdict is not far off */
 	bool roll_called;
 	struct error first_failure;
 };
@@ -46,8 +47,10 @@ static int on_replied(void *context, struct party *party, const struct message *
 	int result = merge_add(gather->merge, party->index, message, err);
 	uint32_t rounds = merge_host_rounds(gather->merge, party->index);
 
-	if (rounds == merge_progress(gather->merge)->round_count)
+	if (rounds == merge_progress(gather->merge)->round_count) {
 		inquiry_mark_done(gather->inquiry, party);
+		gather->has_window_ended = true;
+	}
 	party->due_ns = MAX(clock_monotonic_ns(),
 			    gather->start_ns + schedule_offset_ns(&gather->schedule, rounds));
 	return result;
@@ -128,8 +131,9 @@ static bool is_over(struct gather *gather)
 	}
 	if (expired || progress->rounds_done == progress->round_count)
 		return judge(gather, true);
-	return !gather->is_tracing && progress->rounds_done > gather->rounds_judged &&
-	       now_ns >= gather->judge_after_ns && judge(gather, false);
+	return !gather->is_tracing && !gather->has_window_ended &&
+	       progress->rounds_done > gather->rounds_judged && now_ns >= gather->judge_after_ns &&
+	       judge(gather, false);
 }
 
 static void on_changed(void *context)

@@ -168,7 +168,7 @@ static int spawn(char *const *argv, int pipes[3][2], pid_t *ret)
 
 static int run(struct carrier *carrier, char *const *argv)
 {
-	static const struct lines_events on_lines = { on_message, NULL, on_lines_ended };
+	static const struct lines_events on_lines = { on_message, on_lines_ended };
 	static const struct stream_events on_stream = { on_errors, on_errors_ended };
 	int pipes[3][2] = { { -1, -1 }, { -1, -1 }, { -1, -1 } };
 	uv_loop_t *loop = carrier->timer->loop;

@@ -102,12 +102,15 @@ static int add_part(struct remote *remote, const struct part *part, struct error
 		return error_set(err, -ENOMEM, "cannot take the coordinator's answer");
 	if (!part->is_last)
 		return 0;
-	if (remote->query->kind == QUERY_CAPTURE || remote->query->kind == QUERY_STORED)
+	if (remote->query->kind == QUERY_CAPTURE || remote->query->kind == QUERY_STORED) {
 		capture_file_decode(bytes->data, bytes->size, "the coordinator's answer",
 				    &answer.error, &answer.capture);
-	else
+		answer.file = remote->bytes;
+		msgpack_sbuffer_init(&remote->bytes);
+	} else {
 		codec_decode(&listing_codec, bytes->data, bytes->size, &answer.arena, &answer.error,
 			     &answer.listing);
+	}
 	deliver(remote, &answer);
 	return 0;
 }

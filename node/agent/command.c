@@ -96,7 +96,7 @@ static void on_lines_ended(void *context)
 
 static int connect_hub(struct service *service, struct error *err)
 {
-	static const struct lines_events on_lines = { on_line_message, NULL, on_lines_ended };
+	static const struct lines_events on_lines = { on_line_message, on_lines_ended };
 	static const struct dialer_events quietly = { on_dialled_message, NULL };
 	static const struct dialer_events logging = { on_dialled_message, on_trouble };
 

@@ -14,11 +14,6 @@ static void on_message(void *context _unused_, uint32_t tag _unused_, const void
 	free(fuzz_text(bytes, size));
 }
 
-static void on_noise(void *context, const char *text, size_t length)
-{
-	on_message(context, 0, text, length);
-}
-
 static void on_ended(void *context)
 {
 	*(bool *)context = true;
@@ -26,7 +21,7 @@ static void on_ended(void *context)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	static const struct lines_events events = { on_message, on_noise, on_ended };
+	static const struct lines_events events = { on_message, on_ended };
 	static uv_loop_t loop;
 	struct lines *lines;
 	bool has_ended = false;

@@ -135,7 +135,6 @@ struct heard {
 	size_t sizes[4];
 	uint32_t tags[4];
 	uint32_t count;
-	uint32_t noises;
 };
 
 static void on_message(void *context, uint32_t tag, const void *bytes, size_t size)
@@ -149,11 +148,6 @@ static void on_message(void *context, uint32_t tag, const void *bytes, size_t si
 	heard->sizes[heard->count++] = size;
 }
 
-static void on_noise(void *context, const char *text _unused_, size_t length _unused_)
-{
-	((struct heard *)context)->noises++;
-}
-
 static void on_ended(void *context _unused_)
 {
 }
@@ -162,7 +156,7 @@ static void on_ended(void *context _unused_)
 static struct heard converse(uint32_t own_tag, const char *input, uint32_t tag, size_t size,
 			     char ret_text[BUFSIZ])
 {
-	static const struct lines_events events = { on_message, on_noise, on_ended };
+	static const struct lines_events events = { on_message, on_ended };
 	struct heard heard = { 0 };
 	struct lines *lines;
 	uint8_t bytes[2000];
@@ -200,7 +194,6 @@ TEST(test_lines_of_two_agents_survive_mixing_banners_and_a_terminal)
 	assert_int_equal(heard.count, 2);
 	assert_true(heard.tags[0] == 2 && heard.sizes[0] == 3);
 	assert_true(heard.tags[1] == 1 && heard.sizes[1] == 1441);
-	assert_true(heard.noises >= 2);
 }
 
 TEST(test_an_agent_hears_neither_what_is_for_another_nor_its_own_echo)

@@ -50,6 +50,20 @@ TEST(test_only_changes_are_kept_and_the_rest_comes_back)
 	assert_true(codec_equal(&sample_codec, &changes, &second));
 }
 
+TEST(test_a_thread_that_is_as_it_was_takes_no_room_unless_it_has_moved_in_the_list)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+	struct thread later[] = { threads[0], threads[2] };
+	struct sample second = { .threads = later, .thread_count = 2 }, changes;
+
+	require(sample_drop_unchanged(&second, &first, &arena, &changes) == 0);
+	assert_int_equal(changes.threads[0].tid, 0);
+	assert_int_equal(changes.threads[1].tid, 60);
+	assert_int_equal(sample_fill_unchanged(&changes, &first), 0);
+	assert_true(codec_equal(&sample_codec, &changes, &second));
+	assert_int_equal(fill(0, 0, 0, &second), -EBADMSG);
+}
+
 TEST(test_what_has_gone_is_not_brought_back)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
@@ -100,6 +114,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_threads_are_found_though_the_main_one_is_out_of_order),
 		cmocka_unit_test(test_only_changes_are_kept_and_the_rest_comes_back),
+		cmocka_unit_test(
+			test_a_thread_that_is_as_it_was_takes_no_room_unless_it_has_moved_in_the_list),
 		cmocka_unit_test(test_what_has_gone_is_not_brought_back),
 		cmocka_unit_test(test_threads_that_are_unknown_repeated_or_unsorted_are_refused),
 		cmocka_unit_test(test_gaps_are_noted_once_up_to_their_limit),
