@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/dumps/dump.h"
 
-#include <ctype.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "coordinator/dumps/pickle.h"
+#include "coordinator/dumps/dump_file.h"
 #include "protocol/flight.h"
 
 #define SCRATCH_BYTES_MAX (2UL << 30)
@@ -23,29 +22,6 @@ struct parser {
 	uint32_t first_entry;
 	size_t member_text; /* bytes parsed so far */
 };
-
-/* Some editors save JSON with a byte order mark. */
-static size_t mark_size(const char *bytes, size_t size)
-{
-	return size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-}
-
-bool dump_is_likely(const char *bytes, size_t size)
-{
-	static const char *const keys[] = {
-		"pg_config", "entries", "comm_lib_version", "nccl_comm_state", "record_id",
-	};
-	size_t blanks = mark_size(bytes, size);
-
-	while (blanks < size && isspace((unsigned char)bytes[blanks]))
-		blanks++;
-	if (!pickle_has_magic(bytes, size) && (blanks == size || bytes[blanks] != '{'))
-		return false;
-	for_each_item(key, keys, ARRAY_SIZE(keys))
-		if (memmem(bytes, size, *key, strlen(*key)))
-			return true;
-	return false;
-}
 
 static bool read_count(const struct value *map, const char *key, uint64_t *ret)
 {
@@ -299,20 +275,16 @@ static void parser_deinit(struct parser *parser)
 	arena_deinit(&parser->scratch);
 }
 
-int dump_parse(const char *bytes, size_t size, struct capture *capture, struct error *err,
-	       struct dump *ret)
+int dump_read(const char *path, struct capture *capture, struct error *err, struct dump *ret)
 {
 	_cleanup_(parser_deinit) struct parser parser = {
 		.scratch = ARENA_INIT(SCRATCH_BYTES_MAX),
 		.dictionary = &capture->dictionary,
 		.log = { .backend = "", .describe = describe, .context = &parser },
 	};
-	size_t mark = mark_size(bytes, size);
+	_cleanup_(freep) char *bytes = NULL;
 	struct value *root;
-	int result =
-		pickle_has_magic(bytes, size)
-			? pickle_parse(bytes, size, &parser.scratch, err, &root)
-			: value_from_json(bytes + mark, size - mark, &parser.scratch, err, &root);
+	int result = dump_file_parse(path, &parser.scratch, err, &bytes, &root);
 
 	if (result)
 		return result;

@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The bytes of one Flight Recorder dump, as a struct recorder. */
+/* What one Flight Recorder dump says, as a struct recorder. */
 #pragma once
 
 #include "protocol/capture.h"
-
-#define DUMP_BYTES_MAX (256UL << 20)
-#define DUMP_SNIFF_BYTES 4096
 
 struct dump {
 	struct recorder recorder;
@@ -14,14 +11,10 @@ struct dump {
 	bool groups_left_out;
 };
 
-/** True if the first DUMP_SNIFF_BYTES of a file, or all of a shorter one, could start a dump. */
-bool dump_is_likely(const char *bytes, size_t size);
-
 /**
- * Parse a pickle or JSON. @ret points into @capture's arena and dictionary.
+ * Read the file at @path. @ret points into @capture's arena and dictionary.
  *
  * @err says what is wrong without naming the file.
- * Return: 0, -ENOMSG for sound data that is not a dump, -EBADMSG or -ENOMEM.
+ * Return: as dump_file_parse().
  */
-int dump_parse(const char *bytes, size_t size, struct capture *capture, struct error *err,
-	       struct dump *ret);
+int dump_read(const char *path, struct capture *capture, struct error *err, struct dump *ret);

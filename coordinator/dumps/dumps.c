@@ -2,13 +2,11 @@
 #include "coordinator/dumps/dumps.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "coordinator/dumps/dump.h"
 #include "protocol/flight.h"
@@ -26,6 +24,7 @@ struct file {
 	uint32_t rank;
 	bool is_numbered;
 	bool is_dump; /* by its contents, damaged or not */
+	bool is_unreadable;
 	bool is_chosen;
 };
 
@@ -67,47 +66,27 @@ static void parse_name(struct arena *arena, struct file *file)
 	file->pattern = arena_printf(arena, "%.*s*%s", (int)start, name, name + end);
 }
 
-static int parse_file(struct folder *folder, int dir_fd, const char *path, struct file *file,
-		      struct error *err)
-{
-	char start[DUMP_SNIFF_BYTES + 1];
-	_cleanup_(freep) char *bytes = NULL;
-	size_t size;
-	ssize_t length = file_read_start(dir_fd, path, start, sizeof(start));
-
-	if (length < 0)
-		return error_set(err, (int)length, "it cannot be read");
-	if (!dump_is_likely(start, length))
-		return error_say(err, -ENOMSG, "it is %s",
-				 length ? "not a Flight Recorder dump" : "empty");
-	file->is_dump = true;
-
-	int result = file_read(dir_fd, path, DUMP_BYTES_MAX, &bytes, &size);
-	if (result == -EFBIG)
-		return error_say(err, result, "it is larger than %lu MiB", DUMP_BYTES_MAX >> 20);
-	if (result)
-		return error_set(err, result, "it cannot be read");
-	result = dump_parse(bytes, size, folder->capture, err, &file->dump);
-	file->is_dump = result != -ENOMSG;
-	return result;
-}
-
 /* Anything but a regular file is passed over: opening a dump request's FIFO would block. */
-static void add_file(struct folder *folder, int dir_fd, const char *path)
+static void add_file(struct folder *folder, const char *path)
 {
 	struct error problem;
 	struct stat status;
 
-	if (fstatat(dir_fd, path, &status, 0) || !S_ISREG(status.st_mode))
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return;
 
 	struct file *file = arena_append(&folder->arena, folder->files, folder->file_count);
 	if (!file)
 		return;
-	file->name = arena_printf(&folder->arena, "%s", text_basename(path));
+	file->name = text_basename(path);
 	file->modified_s = status.st_mtime;
 	parse_name(&folder->arena, file);
-	if (parse_file(folder, dir_fd, path, file, &problem))
+
+	int result = dump_read(path, folder->capture, &problem, &file->dump);
+
+	file->is_unreadable = result == -EIO;
+	file->is_dump = result != -ENOMSG && !file->is_unreadable;
+	if (result)
 		file->problem = arena_printf(&folder->arena, "%s", problem.message);
 }
 
@@ -118,10 +97,11 @@ static int list_files(struct folder *folder, const char *path, struct error *err
 	if (!dir && errno != ENOTDIR)
 		return error_set(err, -errno, "cannot open %s", path);
 	if (!dir)
-		add_file(folder, AT_FDCWD, path);
+		add_file(folder, path);
 	for (const struct dirent *entry; dir && (entry = readdir(dir));)
 		if (entry->d_name[0] != '.')
-			add_file(folder, dirfd(dir), entry->d_name);
+			add_file(folder,
+				 arena_printf(&folder->arena, "%s/%s", path, entry->d_name));
 	return folder->arena.failed ? error_set(err, -ENOMEM, "cannot list %s", path) : 0;
 }
 
@@ -295,6 +275,9 @@ static int refuse(const struct folder *folder, const char *path, struct error *e
 {
 	const struct file *file = folder->first_skipped;
 
+	for_each_item(other, folder->files, folder->file_count)
+		if (!file && other->is_unreadable)
+			file = other;
 	if (file)
 		return error_say(err, -EBADMSG, "no usable Flight Recorder dump in %s: %s: %s",
 				 path, file->name, file->problem);

@@ -65,15 +65,18 @@ static struct value *convert(json_t *json, unsigned int depth, struct arena *are
 	return value;
 }
 
-int value_from_json(const char *bytes, size_t size, struct arena *arena, struct error *err,
-		    struct value **ret)
+int value_from_json(const char *text, struct arena *arena, struct error *err, struct value **ret)
 {
 	json_error_t problem;
-	json_auto_t *json = json_loadb(bytes, size, 0, &problem);
+	json_auto_t *json = json_loads(text, 0, &problem);
 
+	if (!json &&
+	    (text_ends_with(problem.text, "near '#'") || text_ends_with(problem.text, "near '/'")))
+		return error_say(err, -EBADMSG, "line %d has a comment, which JSON does not allow",
+				 problem.line);
 	if (!json)
-		return error_say(err, -EBADMSG, "bad JSON at byte %d: %s", problem.position,
-				 problem.text);
+		return error_say(err, -EBADMSG, "bad JSON at line %d, column %d: %s", problem.line,
+				 problem.column, problem.text);
 	*ret = convert(json, 0, arena);
 	return *ret ? 0 : error_say(err, -ENOMEM, "it holds too many values");
 }

@@ -29,8 +29,7 @@ struct value {
 };
 
 /** Parse JSON into @arena. Return: 0, -EBADMSG or -ENOMEM. */
-int value_from_json(const char *bytes, size_t size, struct arena *arena, struct error *err,
-		    struct value **ret);
+int value_from_json(const char *text, struct arena *arena, struct error *err, struct value **ret);
 
 /** Add to a list or a map. Return: 0 or -ENOMEM. */
 int value_append(struct value *container, struct arena *arena, struct value *item);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <uchar.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 	"\"pg_config\":{\"0\":{\"desc\":\"default_pg\",\"ranks\":%s}},\"pg_status\":{\"0\":{"  \
 	"\"last_enqueued_collective\":\"8\",\"last_completed_collective\":\"-1\"}}}"
 #define FOUR_RANKS "\"[0, 1, 2, 3]\""
+#define NOBODY 65534
 
 static char folder[64];
 static int folder_fd;
@@ -114,6 +116,50 @@ TEST(test_members_may_be_a_list_and_json_may_start_with_a_byte_order_mark)
 	assert_int_equal(capture->info.job.world_size, 3);
 }
 
+TEST(test_json_may_be_utf16)
+{
+	static const char16_t text[] =
+		u"\ufeff{\r\n\"pg_config\": {\"0\": {\"ranks\": [0, 1, 2]}}}\r\n";
+	_cleanup_(closep) int fd = openat(folder_fd, "t1", O_WRONLY | O_CREAT, 0600);
+
+	assert_int_equal(file_write_all(fd, text, sizeof(text) - sizeof(*text)), 0);
+	assert_loads("1", 0);
+	assert_int_equal(capture->info.job.world_size, 3);
+}
+
+TEST(test_a_comment_in_json_is_named)
+{
+	static const char *const texts[] = {
+		"\n# rank 0\n{\"pg_config\": {}}",
+		"\r\n/* rank 0 */ // again\r\n{\"pg_config\": {}}",
+		"{\"pg_config\":\n{}} // rank 0",
+	};
+
+	for_each_item(text, &texts[0], ARRAY_SIZE(texts)) {
+		put("t0", *text);
+		assert_int_equal(dumps_load(folder, &err, &capture), -EBADMSG);
+		assert_contains(err.message, "t0: line 2 has a comment");
+	}
+	put("t0", "# a log\nthat has {\"entries\"");
+	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+}
+
+TEST(test_dumps_that_may_not_be_read_are_not_called_absent)
+{
+	uid_t own = geteuid();
+
+	put_dump("t0");
+	assert_int_equal(fchmod(folder_fd, 0755) ?: fchmodat(folder_fd, "t0", 0, 0), 0);
+	if (!own && seteuid(NOBODY))
+		skip_because("root reads every file, and cannot become another user here");
+
+	int result = dumps_load(folder, &err, &capture);
+
+	assert_int_equal(seteuid(own), 0);
+	assert_int_equal(result, -EBADMSG);
+	assert_contains(err.message, "t0: it cannot be read: Permission denied");
+}
+
 TEST(test_of_two_sets_the_larger_is_read)
 {
 	put_dump("a_0");
@@ -161,24 +207,22 @@ TEST(test_folder_with_nothing_usable_says_why)
 	assert_contains(err.message, "trace: its name does not end with a rank");
 }
 
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(
-			test_missing_ranks_and_unrelated_files_are_no_obstacle, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(test_damaged_dumps_are_named_and_skipped, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(
-			test_members_may_be_a_list_and_json_may_start_with_a_byte_order_mark,
-			set_up, tear_down),
-		cmocka_unit_test_setup_teardown(test_of_two_sets_the_larger_is_read, set_up,
-						tear_down),
-		cmocka_unit_test_setup_teardown(test_rank_is_read_once, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(test_dump_left_by_a_job_of_another_size_is_skipped,
-						set_up, tear_down),
-		cmocka_unit_test_setup_teardown(test_one_file_is_read_alone, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(test_folder_with_nothing_usable_says_why, set_up,
-						tear_down),
+		CASE(test_missing_ranks_and_unrelated_files_are_no_obstacle),
+		CASE(test_damaged_dumps_are_named_and_skipped),
+		CASE(test_members_may_be_a_list_and_json_may_start_with_a_byte_order_mark),
+		CASE(test_json_may_be_utf16),
+		CASE(test_a_comment_in_json_is_named),
+		CASE(test_dumps_that_may_not_be_read_are_not_called_absent),
+		CASE(test_of_two_sets_the_larger_is_read),
+		CASE(test_rank_is_read_once),
+		CASE(test_dump_left_by_a_job_of_another_size_is_skipped),
+		CASE(test_one_file_is_read_alone),
+		CASE(test_folder_with_nothing_usable_says_why),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
