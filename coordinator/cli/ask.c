@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
+#include "coordinator/cli/options.h"
 #include "coordinator/cli/private_agent.h"
 #include "coordinator/hub/launcher.h"
 #include "coordinator/hub/remote.h"
@@ -30,16 +31,11 @@ struct asking {
 	bool has_drawn;
 };
 
-static bool is_from_variable(const char *value, const char *variable)
-{
-	return value && value == getenv(variable);
-}
-
 int ask_check_route(const char *command, struct route *route)
 {
-	bool names_coordinator =
-		route->coordinator && !is_from_variable(route->coordinator, "HANGDX_COORDINATOR");
-	bool names_via = route->via.via && !is_from_variable(route->via.via, "HANGDX_VIA");
+	bool names_coordinator = route->coordinator &&
+				 !option_is_from_variable(route->coordinator, "HANGDX_COORDINATOR");
+	bool names_via = route->via.via && !option_is_from_variable(route->via.via, "HANGDX_VIA");
 	struct error err = { 0 };
 
 	if (names_coordinator + names_via + route->is_local > 1)

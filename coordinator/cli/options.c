@@ -5,6 +5,11 @@
 
 #define AGE_DAYS_MAX 3650
 
+bool option_is_from_variable(const char *value, const char *variable)
+{
+	return value && value == getenv(variable);
+}
+
 int option_json(const char *text _unused_, struct error *err _unused_, void *value)
 {
 	*(const char **)value = "json";

@@ -30,6 +30,9 @@ struct options {
 			   .duration_ns = OPTIONS_DURATION_NS, \
 			   .timeout_ns = OPTIONS_TIMEOUT_NS })
 
+/** True if the text @value of a flag came from @variable, and not from the command line. */
+bool option_is_from_variable(const char *value, const char *variable);
+
 int option_json(const char *text, struct error *err, void *value);
 int option_text_or_json(const char *text, struct error *err, void *value);
 int option_age(const char *text, struct error *err, void *value); /* a duration, or days: 30d */
@@ -57,4 +60,10 @@ int option_backend(const char *text, struct error *err, void *value);
 #define OPTION_PTRACE(options) \
 	{ "ptrace", 0, NULL, "Pause a running thread for a moment, where nothing else can read " \
 	  "its stack", flag_switch, &(options).may_ptrace, NULL }
+#define OPTION_ALL_FRAMES(report) \
+	{ "all-frames", 0, NULL, "Fold no interpreter, library or kernel frames away", \
+	  flag_switch, &(report).all_frames, NULL }
+#define OPTION_STATE_DIR(folder) \
+	{ "state-dir", 0, "DIR", "The coordinator's folder, with its key, the list of allowed " \
+	  "keys and the history", flag_text, &(folder), "HANGDX_STATE_DIR" }
 /* clang-format on */

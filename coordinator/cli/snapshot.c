@@ -13,12 +13,6 @@
 #define NAME_JOB_MAX 48
 #define NAME_ATTEMPTS_MAX 100
 
-/* clang-format off */
-#define OPTION_ALL_FRAMES(report) \
-	{ "all-frames", 0, NULL, "Fold no interpreter or library frames away", flag_switch, \
-	  &(report).all_frames, NULL }
-/* clang-format on */
-
 /* The file is created first, so that no other is replaced and no link in /tmp is followed. */
 static int save_as_new(const struct answer *answer, const char *folder, struct error *err,
 		       char ret[PATH_MAX])

@@ -26,7 +26,7 @@ char *stored_default_folder(void)
 static bool is_at_coordinator(const struct shelf *shelf)
 {
 	return shelf->route.coordinator &&
-	       (!shelf->folder || shelf->folder == getenv("HANGDX_STATE_DIR"));
+	       (!shelf->folder || option_is_from_variable(shelf->folder, "HANGDX_STATE_DIR"));
 }
 
 static int consult(struct shelf *shelf, enum query_kind kind, const struct history_filter *filter,

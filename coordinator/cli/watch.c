@@ -150,7 +150,7 @@ static int check_usage(const char *command, struct watching *watching)
 	struct via_options *via = &watching->via;
 	struct error err = { 0 };
 
-	if (options->pid && via->via == getenv("HANGDX_VIA"))
+	if (options->pid && option_is_from_variable(via->via, "HANGDX_VIA"))
 		via->via = NULL;
 	if (options->job && options->pid)
 		return flags_refuse(command, "give only one of --job and --pid");

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/cli/coordinator.h"
+
+#include "coordinator/cli/options.h"
+#include "coordinator/cli/watch_options.h"
+#include "coordinator/hub/service.h"
+#include "coordinator/watch/warden.h"
+#include "protocol/socket.h"
+
+static int flag_listen(const char *text, struct error *err, void *value)
+{
+	struct service_config *config = value;
+
+	if (config->address_count == SERVICE_ADDRESSES_MAX)
+		return error_say(err, -EINVAL, "expected at most %d", SERVICE_ADDRESSES_MAX);
+	return socket_flag_address(text, err, &config->addresses[config->address_count++]);
+}
+
+int coordinator_command(int argc, char **argv)
+{
+	struct service_config config = { 0 };
+	struct watch_options watch = WATCH_OPTIONS_INIT;
+	struct service *service = NULL;
+	struct warden *warden = NULL;
+	struct error err = { 0 };
+	uv_loop_t loop;
+	const struct flag flags[] = {
+		{ "listen", 0, "ADDRESS",
+		  "tcp://IP:PORT, which needs keys, or ipc://PATH, which goes by the peer's user; "
+		  "may be repeated",
+		  flag_listen, &config, "HANGDX_LISTEN" },
+		OPTION_STATE_DIR(config.state_folder),
+		OPTIONS_WATCH(watch),
+	};
+
+	flags_parse(&(struct usage){ .summary =
+					     "Take the cluster's agents' calls and answer "
+					     "commands, in the foreground. It needs no privileges.",
+				     .examples = "  hangdx coordinator --listen 'tcp://*:7400' "
+						 "--state-dir /var/lib/hangdx",
+				     .flags = flags,
+				     .flag_count = ARRAY_SIZE(flags) },
+		    argc, argv);
+	if (!config.address_count)
+		return flags_refuse(argv[0], "give --listen ADDRESS");
+	for_each_item(address, config.addresses, config.address_count) {
+		if (!socket_is_ipc(*address) && !config.state_folder)
+			return flags_refuse(argv[0],
+					    "tcp:// always needs keys: give --state-dir DIR");
+	}
+	if (loop_init(&loop, &err))
+		return error_print(&err);
+
+	watch_options_settle(&watch);
+
+	int result = service_create(&loop, &config, &err, &service)
+			     ?: warden_create(service_hub(service), config.state_folder,
+					      &watch.settings, NULL, &err, &warden);
+	if (!result)
+		loop_run_until_signal(&loop);
+	warden_close(warden);
+	service_close(service);
+	loop_deinit(&loop);
+	return result ? error_print(&err) : EXIT_CODE_OK;
+}
