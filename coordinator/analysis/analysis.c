@@ -39,15 +39,19 @@ static int judge(struct roll *roll, struct verdict *verdict)
 {
 	_cleanup_(wait_graph_deinit) struct wait_graph waits = { 0 };
 	_cleanup_(seats_deinit) struct seats seats = { 0 };
+
+	/* Where does each rank stand? */
 	struct stance *stances = stances_read(roll);
 
+	if (!stances)
+		return -ENOMEM;
 	seats_init(&seats, roll);
-	if (stances) {
-		heartbeat_amend(roll, stances);
-		running_amend(&seats, stances, &verdict->arena);
-		counters_amend(roll, stances, &verdict->arena);
-	}
-	if (!stances || wait_graph_init(&waits, roll, stances))
+	heartbeat_amend(roll, stances);
+	running_amend(&seats, stances, &verdict->arena);
+	counters_amend(roll, stances, &verdict->arena);
+
+	/* Who waits for whom, and which ranks answer for that? */
+	if (wait_graph_init(&waits, roll, stances))
 		return -ENOMEM;
 
 	struct charge *charges = culprits_charge(&waits);
@@ -56,6 +60,8 @@ static int judge(struct roll *roll, struct verdict *verdict)
 		return -ENOMEM;
 	hardware_charge(&waits, charges);
 	stall_charge(&seats, &waits, charges);
+
+	/* Is the job hung, and what is the reader told? */
 	absences_write(roll, verdict);
 	status_decide(&waits, charges, verdict);
 	findings_write(&waits, charges, verdict);

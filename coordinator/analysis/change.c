@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/stance.h"
 
 struct side {
@@ -71,18 +72,12 @@ static struct change_row describe(struct side before, struct side after)
 	return row;
 }
 
-static uint64_t hash_place(uint64_t hash, const struct frame *place)
-{
-	return place ? hash_number(hash_text(hash_text(hash, place->function), place->file),
-				   place->line)
-		     : hash_number(hash, 0);
-}
-
 static void add_rank(struct changes *changes, struct index *index, struct arena *arena,
 		     uint32_t rank, struct change_row row)
 {
 	uint64_t key = hash_text(hash_number(row.issued, row.kind), row.operation);
-	uint32_t number = index_add(index, arena, hash_place(hash_place(key, row.from), row.to));
+	uint32_t number =
+		index_add(index, arena, frame_hash_line(frame_hash_line(key, row.from), row.to));
 
 	if (number == changes->row_count && arena_append(arena, changes->rows, changes->row_count))
 		changes->rows[number] = row;

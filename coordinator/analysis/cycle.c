@@ -271,30 +271,54 @@ static const struct stance *find_oldest(const struct cycle *cycle)
 	return oldest;
 }
 
+/* NULL for a member that is outside the job. */
+static const struct stance *member_at(const struct wait_graph *waits, const struct group *group,
+				      uint32_t index)
+{
+	uint32_t rank = group_rank_at(group, index);
+
+	return wait_graph_is_rank(waits, rank) ? &waits->stances[rank] : NULL;
+}
+
+/* What some member of @group has finished in the place of the collective of @waiter, or NULL. */
+static const struct operation *find_finished(const struct wait_graph *waits,
+					     const struct group *group, const struct stance *waiter)
+{
+	for (uint32_t i = group->member_count; i-- > 0;) {
+		const struct stance *member = member_at(waits, group, i);
+		const struct operation *own = member ? stance_counterpart(member, waiter) : NULL;
+
+		if (own && own != member->operation)
+			return own;
+	}
+	return NULL;
+}
+
+/* How many members of @group have issued the same as @choice in that place. */
+static uint32_t count_votes(const struct wait_graph *waits, const struct group *group,
+			    const struct stance *waiter, const struct operation *choice)
+{
+	uint32_t votes = 0;
+
+	for (uint32_t i = 0; i < group->member_count; i++) {
+		const struct stance *member = member_at(waits, group, i);
+		const struct operation *own = member ? stance_counterpart(member, waiter) : NULL;
+
+		votes += own && operation_signature(own) == operation_signature(choice);
+	}
+	return votes;
+}
+
 /* Some members can get through a broadcast or a gather that another has replaced. They vote too. */
 static bool convict_dissenters(struct cycle *cycle)
 {
 	const struct wait_graph *waits = cycle->waits;
 	const struct stance *oldest = find_oldest(cycle);
 	const struct group *group = oldest ? groups_find(&waits->groups, oldest->group) : NULL;
-	const struct operation *finished = NULL;
-	uint32_t votes = 0;
+	const struct operation *finished = group ? find_finished(waits, group, oldest) : NULL;
 	bool found = false;
 
-	for (uint32_t i = 0; group && i < 2 * group->member_count; i++) {
-		uint32_t rank = group_rank_at(group, i % group->member_count);
-		const struct operation *own =
-			rank < waits->roll->rank_count
-				? stance_counterpart(&waits->stances[rank], oldest)
-				: NULL;
-
-		/* The first pass finds what was finished, and the second counts who agrees. */
-		if (own && i < group->member_count && own != waits->stances[rank].operation)
-			finished = own;
-		votes += own && finished && i >= group->member_count &&
-			 operation_signature(own) == operation_signature(finished);
-	}
-	if (!votes || 2 * votes <= group->member_count)
+	if (!finished || 2 * count_votes(waits, group, oldest, finished) <= group->member_count)
 		return false;
 	for_each_rank(rank, cycle) {
 		const struct operation *own = stance_counterpart(&waits->stances[*rank], oldest);
@@ -372,6 +396,12 @@ static bool convict_minority(struct cycle *cycle)
 	return false;
 }
 
+static void convict_member(struct cycle *cycle, uint32_t rank)
+{
+	convict(cycle, rank, BASIS_MEMBER,
+		cycle->side_count == 1 ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+}
+
 /*
  * Where peers are unknown, every rank seems to be in the cycle. But ranks in a collective only
  * wait for those that are not, so the real cycle is among the transfers.
@@ -385,14 +415,36 @@ static bool convict_transfers(struct cycle *cycle)
 	for_each_rank(rank, cycle) {
 		if (!call_is_transfer(cycle->waits->stances[*rank].outline->call.kind))
 			continue;
-		convict(cycle, *rank, BASIS_MEMBER,
-			cycle->side_count == 1 ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+		convict_member(cycle, *rank);
 		found = true;
 	}
 	return found;
 }
 
-static void judge(struct cycle *cycle, uint32_t *comparisons)
+static bool convict_all(struct cycle *cycle)
+{
+	for_each_rank(rank, cycle)
+		convict_member(cycle, *rank);
+	return true;
+}
+
+/* The first that applies decides. docs/causes.md has them in the same order. */
+static const struct {
+	bool (*convict)(struct cycle *cycle);
+	bool consults_job; /* its work grows with the job, and not only with the cycle */
+} rules[] = {
+	{ .convict = convict_lock_holders },
+	{ .convict = convict_loose },
+	{ .convict = convict_skippers, .consults_job = true },
+	{ .convict = convict_by_counts, .consults_job = true },
+	{ .convict = convict_dissenters, .consults_job = true },
+	{ .convict = convict_wrong_peers },
+	{ .convict = convict_minority },
+	{ .convict = convict_transfers },
+	{ .convict = convict_all },
+};
+
+static void judge(struct cycle *cycle, uint32_t *consultations)
 {
 	survey(cycle);
 	if (cycle->waits->roll->arena->failed)
@@ -400,20 +452,18 @@ static void judge(struct cycle *cycle, uint32_t *comparisons)
 	/* With a way out, it is a deadlock only if every one of its waits is certain. */
 	if (!cycle->is_sink && (cycle->has_guess || cycle->has_order || cycle->loose_count))
 		return;
-	if (convict_lock_holders(cycle) || convict_loose(cycle) ||
-	    ((*comparisons)++ < CYCLE_COMPARISONS_MAX &&
-	     (convict_skippers(cycle) || convict_by_counts(cycle) || convict_dissenters(cycle))) ||
-	    convict_wrong_peers(cycle) || convict_minority(cycle) || convict_transfers(cycle))
-		return;
-	for_each_rank(rank, cycle)
-		convict(cycle, *rank, BASIS_MEMBER,
-			cycle->side_count == 1 ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+	for_each_item(rule, &rules[0], ARRAY_SIZE(rules)) {
+		if (rule->consults_job && (*consultations)++ >= CYCLE_CONSULTATIONS_MAX)
+			continue;
+		if (rule->convict(cycle))
+			return;
+	}
 }
 
 void cycles_charge(const struct wait_graph *waits, struct charge *charges)
 {
 	const struct components *components = &waits->components;
-	uint32_t comparisons = 0;
+	uint32_t consultations = 0;
 
 	for (uint32_t i = 0, start = 0; i < components->count; start = components->ends[i++]) {
 		struct cycle cycle = {
@@ -426,7 +476,7 @@ void cycles_charge(const struct wait_graph *waits, struct charge *charges)
 
 		if (cycle.node_count == 1)
 			continue;
-		judge(&cycle, &comparisons);
+		judge(&cycle, &consultations);
 		index_deinit(&cycle.index);
 	}
 }

@@ -16,6 +16,7 @@ struct writer {
 	struct arena *arena; /* the verdict's */
 };
 
+/* The operations of the cycle side by side and, if no wait in it is a guess, its order. */
 static void add_cycle(const struct writer *writer, struct finding *finding)
 {
 	const struct wait_graph *waits = writer->waits;
@@ -45,6 +46,7 @@ static void add_cycle(const struct writer *writer, struct finding *finding)
 		finding->cycle[i] = nodes[2 * i];
 }
 
+/* Compare the culprit with the first and the last of the ranks that wait for it. */
 static void add_differences(const struct writer *writer, struct finding *finding)
 {
 	const struct wait_graph *waits = writer->waits;

@@ -5,10 +5,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/roll.h"
-
-/* Kernel frames within which a sleep shows, unless it is waiting for something else in turn. */
-#define SLEEP_DEPTH_MAX 5
 
 struct merger {
 	struct merge *merge;
@@ -21,35 +19,6 @@ struct merger {
 	uint32_t *leaves; /* by path */
 	uint32_t leaf_count;
 };
-
-/* The kernel's side of these says nothing that the C library's frame does not. */
-static bool is_in_ordinary_sleep(const struct stack *stack)
-{
-	static const char *const sleeps[] = { "futex", "epoll", "sys_poll", "select", "nanosleep" };
-
-	for (uint32_t i = 0; i < stack->frame_count && stack->frames[i].kind == FRAME_KERNEL; i++)
-		for_each_item(sleep, &sleeps[0], ARRAY_SIZE(sleeps))
-			if (strstr(stack->frames[i].function, *sleep))
-				return i < SLEEP_DEPTH_MAX;
-	return false;
-}
-
-bool stack_folds_frame(const struct stack *stack, uint32_t index)
-{
-	const struct frame *frame = &stack->frames[index];
-
-	if (frame->kind == FRAME_KERNEL)
-		return frame_is_kernel_plumbing(frame) || is_in_ordinary_sleep(stack);
-	if (frame->kind == FRAME_PYTHON)
-		return false;
-	/* The inner workings of the C and C++ libraries. */
-	if (frame_is_runtime(frame) && index + 1 < stack->frame_count &&
-	    frame_is_runtime(frame + 1) && (!*frame->function || *frame->function == '_'))
-		return true;
-	/* Of a run of frames with no name in one library, the innermost stands for all. */
-	return index && (frame_is_plumbing(frame) || (!*frame->function && !*frame[-1].function &&
-						      text_equal(frame->module, frame[-1].module)));
-}
 
 /* Return: the child of @parent with @key; or @parent itself if there is no room for it. */
 static uint32_t descend(struct merger *merger, uint32_t parent, uint64_t key,

@@ -43,6 +43,3 @@ struct merge {
  */
 int merge_stacks(const struct capture *capture, bool all_frames, struct arena *arena,
 		 struct merge *ret);
-
-/** True if frame @index of @stack is one that a reader does not need, unless asked for. */
-bool stack_folds_frame(const struct stack *stack, uint32_t index);

@@ -2,76 +2,9 @@
 #include "coordinator/analysis/outline.h"
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "coordinator/analysis/frame.h"
 
 static const struct outline no_outline = { .call.name = "" };
-
-static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
-{
-	for_each_item(prefix, prefixes, count)
-		if (text_starts_with(text, *prefix))
-			return true;
-	return false;
-}
-
-bool frame_is_plumbing(const struct frame *frame)
-{
-	static const char *const modules[] = { "python", "libpython", "libffi", "_ctypes." };
-	static const char *const functions[] = {
-		"pybind11::",	 "_start",
-		"__libc_start",	 "start_thread",
-		"clone",	 "__clone",
-		"thread_start",	 "execute_native_thread_routine",
-		"std::thread::", "std::_Function_handler",
-	};
-
-	return frame->kind == FRAME_NATIVE &&
-	       (starts_with_any(text_basename(frame->module), modules, ARRAY_SIZE(modules)) ||
-		starts_with_any(frame->function, functions, ARRAY_SIZE(functions)));
-}
-
-bool frame_is_users(const struct frame *frame, bool in_python)
-{
-	const char *module = text_basename(frame->module);
-
-	if (frame->kind == FRAME_PYTHON)
-		return !frame_file_is_library(frame->file);
-	return frame->kind == FRAME_NATIVE && !in_python && *module && *module != '[' &&
-	       !strstr(module, ".so") && !frame_is_plumbing(frame);
-}
-
-/* A job can live wholly in installed packages. Its own are those that are not the framework. */
-static bool is_application_package(const struct frame *frame)
-{
-	return frame->kind == FRAME_PYTHON && strstr(frame->file, "-packages/") &&
-	       !strstr(frame->file, "-packages/torch/");
-}
-
-bool frame_is_runtime(const struct frame *frame)
-{
-	static const char *const modules[] = { "libc.", "libc-", "libpthread", "libstdc++",
-					       "[vdso" };
-
-	return frame->kind == FRAME_NATIVE &&
-	       starts_with_any(text_basename(frame->module), modules, ARRAY_SIZE(modules));
-}
-
-static bool is_telling_native(const struct frame *frame)
-{
-	return frame->kind == FRAME_NATIVE && *frame->function && !frame_is_plumbing(frame) &&
-	       !frame_is_runtime(frame);
-}
-
-bool frame_is_kernel_plumbing(const struct frame *frame)
-{
-	static const char *const functions[] = {
-		"__schedule",  "schedule",     "io_schedule",	"__switch_to", "entry_SYSCALL",
-		"do_syscall_", "x64_sys_call", "el0",		"do_el0",      "invoke_syscall",
-		"asm_",	       "irqentry_",    "ret_from_fork",
-	};
-
-	return starts_with_any(frame->function, functions, ARRAY_SIZE(functions));
-}
 
 static uint64_t hash_frame(uint64_t hash, const struct frame *frame)
 {
@@ -93,9 +26,11 @@ static void read_callee(struct outline *outline, uint32_t index)
 		outline->call = call;
 		outline->call_frame = index;
 	}
-	if (frame->kind == FRAME_KERNEL && !outline->kernel && !frame_is_kernel_plumbing(frame))
-		outline->kernel = frame;
-	if (frame->kind == FRAME_PYTHON || (is_telling_native(frame) && !outline->library))
+	if (!frame_is_telling(frame))
+		return;
+	if (frame->kind == FRAME_KERNEL)
+		outline->kernel = outline->kernel ?: frame;
+	else if (frame->kind == FRAME_PYTHON || !outline->library)
 		outline->library = frame;
 }
 
@@ -105,7 +40,7 @@ static void choose_place(struct outline *outline, uint32_t count)
 
 	outline->place = outline->user[0];
 	for (uint32_t i = 0; i < count && !outline->place; i++)
-		if (is_application_package(&frames[i]))
+		if (frame_is_in_application_package(&frames[i]))
 			outline->place = &frames[i];
 	for (uint32_t i = 0; i < count && !outline->place; i++)
 		if (frames[i].kind == FRAME_PYTHON)

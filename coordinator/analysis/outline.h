@@ -35,15 +35,3 @@ struct outlines {
 const struct outline *outlines_get(struct outlines *outlines, uint64_t stack_id);
 
 void outlines_deinit(struct outlines *outlines);
-
-/** True for a frame of the job's own code. @in_python: its stack has Python frames. */
-bool frame_is_users(const struct frame *frame, bool in_python);
-
-/** True for a native frame that only runs the interpreter, binds to it or starts a thread. */
-bool frame_is_plumbing(const struct frame *frame);
-
-/** True for a frame of the C or C++ library. */
-bool frame_is_runtime(const struct frame *frame);
-
-/** True for a kernel frame that only enters the kernel or switches tasks. */
-bool frame_is_kernel_plumbing(const struct frame *frame);

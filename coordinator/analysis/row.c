@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "coordinator/analysis/frame.h"
 
 struct draft {
 	struct wait_row row;
@@ -16,12 +17,8 @@ struct draft {
 
 static uint64_t row_key(const struct stance *stance)
 {
-	uint64_t key = hash_text(0, stance_operation_name(stance));
+	uint64_t key = frame_hash_line(hash_text(0, stance_operation_name(stance)), stance->place);
 
-	if (stance->place)
-		key = hash_number(
-			hash_text(hash_text(key, stance->place->file), stance->place->function),
-			stance->place->line);
 	if (!stance_is_collective(stance))
 		return key;
 	key = hash_number(key, stance_signature(stance));

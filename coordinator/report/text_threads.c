@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "coordinator/analysis/absence.h"
+#include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/group.h"
 #include "coordinator/analysis/merge.h"
 #include "coordinator/analysis/phrase.h"

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/group.h"
-#include "coordinator/analysis/merge.h"
 #include "coordinator/analysis/profile.h"
 #include "coordinator/report/json.h"
 #include "coordinator/report/label.h"

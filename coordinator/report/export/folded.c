@@ -2,6 +2,7 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "outer;inner THREADS" on each line. */
 #include <inttypes.h>
 
+#include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/profile.h"
 #include "coordinator/report/flame.h"
 #include "coordinator/report/label.h"
