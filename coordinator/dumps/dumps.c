@@ -24,6 +24,7 @@ struct file {
 	uint32_t rank;
 	bool is_numbered;
 	bool is_dump; /* by its contents, damaged or not */
+	bool is_empty;
 	bool is_unreadable;
 	bool is_chosen;
 };
@@ -80,6 +81,7 @@ static void add_file(struct folder *folder, const char *path)
 		return;
 	file->name = text_basename(path);
 	file->modified_s = status.st_mtime;
+	file->is_empty = !status.st_size;
 	parse_name(&folder->arena, file);
 
 	int result = dump_read(path, folder->capture, &problem, &file->dump);
@@ -281,6 +283,10 @@ static int refuse(const struct folder *folder, const char *path, struct error *e
 	if (file)
 		return error_say(err, -EBADMSG, "no usable Flight Recorder dump in %s: %s: %s",
 				 path, file->name, file->problem);
+	for_each_item(other, folder->files, folder->file_count)
+		if (other->is_empty && other->is_numbered)
+			return error_say(err, -ENOMSG, "no Flight Recorder dump in %s: %s is empty",
+					 path, other->name);
 	error_say(err, -ENOMSG, "no Flight Recorder dump in %s", path);
 	error_remedy(err, "name a capture file, or the very folder that holds one run's dumps");
 	return -ENOMSG;

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Replay the recorded captures of the corpus, and test how they are scored and kept neutral."""
 
+import re
+
 import neutral
 import pytest
-from truth import CAPTURES, CASES, EXIT_CODES, MISS, RIGHT, WRONG, case_of, read_cases
+from truth import CAPTURES, CASES, CORPUS, EXIT_CODES, MISS, RIGHT, WRONG, case_of, read_cases
 
 RECORDED = sorted(CAPTURES.glob("*.hdx"))
 
@@ -25,6 +27,15 @@ def test_a_recorded_capture_names_no_home_folder(capture):
 def test_every_case_has_a_label_and_every_label_a_case():
     sources = {path.stem for path in CASES.glob("*.*")} - {"scenario"}
     assert sources == set(read_cases())
+
+
+def test_the_manual_explains_every_cause_and_no_other():
+    top = CORPUS.parents[1]
+    table = (top / "coordinator/analysis/causes.inc").read_text()
+    manual = (top / "docs/causes.md").read_text().partition("\n## Causes\n")[2]
+    causes = re.findall(r'^CAUSE\(\w+, "(\w+)"', table, re.MULTILINE)
+    assert "rank_exited" in causes
+    assert sorted(causes) == sorted(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))
 
 
 @pytest.mark.parametrize(

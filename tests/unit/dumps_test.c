@@ -202,6 +202,9 @@ TEST(test_folder_with_nothing_usable_says_why)
 	assert_int_equal(dumps_load("/nonexistent", &err, &capture), -ENOENT);
 	put("notes", "nothing");
 	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+	put("t0", "");
+	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+	assert_contains(err.message, "t0 is empty");
 	put_dump("trace");
 	assert_int_equal(dumps_load(folder, &err, &capture), -EBADMSG);
 	assert_contains(err.message, "trace: its name does not end with a rank");
