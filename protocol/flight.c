@@ -281,11 +281,21 @@ static uint64_t order_of(const struct summary *summary, const struct flight_log 
 	return order;
 }
 
+/* Only a dump marks an unfinished entry as started. In memory, the watchdog's count alone tells. */
+static bool has_started(const struct tally *tally, const struct flight_entry *entry)
+{
+	return tally->status && !tally->from_hooks && !entry->is_transfer &&
+	       tally->status->started > 0 &&
+	       entry->collective_sequence <= (uint64_t)tally->status->started;
+}
+
 static void describe(const struct summary *summary, const struct tally *tally,
 		     const struct flight_entry *entry, struct arena *arena, struct operation *ret)
 {
 	flight_operation(tally->log, entry - tally->log->entries, tally->config, arena, ret);
 	ret->order = order_of(summary, tally->log, entry);
+	if (ret->state == OPERATION_ISSUED && has_started(tally, entry))
+		ret->state = OPERATION_STARTED;
 }
 
 static uint64_t count_in_status(const struct tally *tally, int64_t value)

@@ -45,6 +45,7 @@ struct flight_status {
 	uint64_t group_id;
 	int64_t enqueued;
 	int64_t completed;
+	int64_t started; /* only with TORCH_NCCL_ENABLE_TIMING=1 */
 };
 
 struct flight_tensor {

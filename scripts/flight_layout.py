@@ -53,6 +53,7 @@ ENTRY_MEMBERS = [
 ]
 STATUS_MEMBERS = [
     ("enqueued", "lastEnqueuedSeq", "int64_t"),
+    ("started", "lastStartedSeq", "int64_t"),
     ("completed", "lastCompletedSeq", "int64_t"),
 ]
 OPTIONAL_MEMBERS = {"reset_epoch_"}

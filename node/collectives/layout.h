@@ -28,7 +28,7 @@ struct flight_layout {
 		uint16_t input_dimensions, input_types, output_dimensions, output_types, sizes;
 	} entry;
 	struct {
-		uint16_t enqueued, completed;
+		uint16_t enqueued, started, completed;
 	} status;
 };
 

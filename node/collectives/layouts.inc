@@ -31,6 +31,7 @@
 	.entry.sizes = 384,
 	.entry.retired = 504,
 	.status.enqueued = 0,
+	.status.started = 8,
 	.status.completed = 16,
 },
 
@@ -62,5 +63,6 @@
 	.entry.sizes = 376,
 	.entry.retired = 496,
 	.status.enqueued = 0,
+	.status.started = 8,
 	.status.completed = 16,
 },

@@ -282,7 +282,9 @@ static int visit_status(void *context, struct stl_object *node)
 {
 	struct ring *ring = context;
 	const struct flight_layout *layout = ring->layout;
-	size_t size = MAX(layout->status.enqueued, layout->status.completed) + sizeof(int64_t);
+	size_t size = MAX(MAX(layout->status.enqueued, layout->status.started),
+			  layout->status.completed) +
+		      sizeof(int64_t);
 	uint64_t address = stl_word(node, STL_MAP_NODE_VALUE + sizeof(uint64_t));
 	uint8_t buffer[STATUS_SIZE_MAX];
 	struct stl_object status;
@@ -299,6 +301,7 @@ static int visit_status(void *context, struct stl_object *node)
 		.group_id = stl_word(node, STL_MAP_NODE_VALUE),
 		.enqueued = (int64_t)stl_word(&status, layout->status.enqueued),
 		.completed = (int64_t)stl_word(&status, layout->status.completed),
+		.started = (int64_t)stl_word(&status, layout->status.started),
 	};
 	return 0;
 }

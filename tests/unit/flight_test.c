@@ -145,7 +145,7 @@ TEST(test_members_of_a_batch_finish_with_it)
 
 TEST(test_batch_whose_end_was_left_out_of_a_dump_has_finished)
 {
-	const struct flight_status statuses[] = { { 0, 2, 1 }, { 1, 5, 5 } };
+	const struct flight_status statuses[] = { { 0, 2, 1, -1 }, { 1, 5, 5, -1 } };
 
 	set_rows(statuses, status_count, statuses);
 	scripts->log.pending_only = true;
@@ -178,7 +178,8 @@ TEST(test_status_is_matched_to_an_idle_group_only_where_that_is_certain)
 		{ "50", "", NULL, 0 },
 	};
 	const struct flight_status statuses[] = {
-		{ 0, 70, 70 }, { 1, 80, 79 }, { 2, 1, 0 }, { 4, 90, 90 }, { 5, 1, 0 },
+		{ 0, 70, 70, -1 }, { 1, 80, 79, -1 }, { 2, 1, 0, -1 },
+		{ 4, 90, 90, -1 }, { 5, 1, 0, -1 },
 	};
 
 	set_rows(groups, group_count, config);
@@ -200,7 +201,7 @@ TEST(test_status_is_matched_to_an_idle_group_only_where_that_is_certain)
 TEST(test_group_named_by_a_hash_has_no_place_in_the_order)
 {
 	const struct flight_group config[] = { { "0", "", NULL, 0 }, { "3f9a", "", NULL, 0 } };
-	const struct flight_status statuses[] = { { 1, 7, 7 } };
+	const struct flight_status statuses[] = { { 1, 7, 7, -1 } };
 
 	set_rows(groups, group_count, config);
 	set_rows(statuses, status_count, statuses);
