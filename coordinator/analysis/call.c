@@ -61,6 +61,10 @@ static const struct call_row call_rows[] = {
 		  "cuCtxSynchronize* cuEventSynchronize cuMemcpy* cuLaunchKernel* cuGraphLaunch* "
 		  "cuMemFree* cuMemAlloc* at::native::_local_scalar_dense_cuda" },
 	  CALL_GPU, "CUDA wait" },
+	/* Whatever is queued blocks once the queue is full, and some calls wait for all kernels. */
+	{ { NULL, "cuLaunch* cuEventRecord* cuStreamWait* cuMemset* cuMemHostAlloc cuMemUnmap "
+		  "cuMemHostRegister* cuMemHostUnregister cuModuleUnload cuGraphUpload*" },
+	  CALL_GPU, "CUDA wait" },
 
 	/* MPI. The profiling names, PMPI_*, are aliases of these. */
 	{ { NULL, "MPI_All* MPI_Barrier MPI_Bcast MPI_Gather* MPI_Reduce* MPI_Scatter* MPI_Scan "

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/counters.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "coordinator/analysis/amendment.h"
 
 #define KIND_NONE COUNTED_KINDS
 
@@ -189,7 +188,10 @@ struct ballot {
 	bool differs;
 };
 
-/* Arguments count only where every member's are known: a missing one would look like a minority. */
+/*
+ * Arguments count only where every member's are known: a missing one would look like a minority.
+ * Some that differ do no harm, so they explain a pause only if every member waits for its GPU.
+ */
 static void find_disputes(struct census *census)
 {
 	_cleanup_(index_deinit) struct index keys = { 0 };
@@ -200,6 +202,8 @@ static void find_disputes(struct census *census)
 	for (uint32_t rank = 0; rank < census->roll->rank_count; rank++) {
 		const struct gpu_trace *trace = latest_trace(census->roll, rank);
 
+		if (census->stances[rank].outline->call.kind != CALL_GPU)
+			continue;
 		for_each_item(call, trace->calls, trace->call_count) {
 			uint32_t which = index_find(&census->index, call->communicator);
 
@@ -299,20 +303,12 @@ static struct comm_group infer_group(const struct census *census, const struct s
 	};
 }
 
-static void wait_in(struct stance *stance, const struct comm_group *group, bool is_steady)
+static bool may_wait_for_gpu(const struct stance *stance)
 {
 	enum call_kind kind = stance->outline->call.kind;
 
-	if (stance_is_final(stance) || stance->posture == POSTURE_LOCKED_OUT ||
-	    kind == CALL_RENDEZVOUS || kind == CALL_STORE)
-		return;
-	stance->is_loose = stance->look_count && (stance->is_loose || !stance_waits(stance)) &&
-			   kind != CALL_GPU;
-	stance->posture = POSTURE_WAITING;
-	stance->peer = RANK_NONE;
-	stance->group = group;
-	stance->operation = group->pending;
-	stance->is_steady = stance->is_proven = is_steady;
+	return !stance_is_final(stance) && stance->posture != POSTURE_LOCKED_OUT &&
+	       kind != CALL_RENDEZVOUS && kind != CALL_STORE;
 }
 
 /* Give @rank a recorder with its communicators too. Return: true if another rank is ahead of it. */
@@ -320,22 +316,15 @@ static bool extend_recorder(struct census *census, uint32_t rank, bool is_steady
 {
 	const struct gpu_state *state = counters_latest(census->roll, rank);
 	struct stance *stance = &census->stances[rank];
-	struct recorder old = stance->recorder ? *stance->recorder : (struct recorder){ 0 };
-	struct arena *arena = census->roll->arena;
-	struct recorder *recorder = arena_new(arena, struct recorder, 1);
-	struct comm_group *groups =
-		arena_new(arena, struct comm_group, old.group_count + state->communicator_count);
+	struct recorder *recorder =
+		amendment_extend(census->roll->arena, stance, state->communicator_count);
 	const struct comm_group *oldest = NULL;
 	bool is_behind = false;
 
-	if (!recorder || !groups)
+	if (!recorder)
 		return false;
-	*recorder = old;
-	recorder->groups = groups;
-	for (uint32_t i = 0; i < old.group_count; i++)
-		groups[i] = old.groups[i];
 	for (struct seat seat = { .rank = rank }; next_seat(census, &seat);) {
-		struct comm_group *group = &groups[recorder->group_count++];
+		struct comm_group *group = &recorder->groups[recorder->group_count++];
 
 		*group = infer_group(census, &seat);
 		is_behind |=
@@ -343,9 +332,8 @@ static bool extend_recorder(struct census *census, uint32_t rank, bool is_steady
 		if (group->pending && (!oldest || group->pending->order < oldest->pending->order))
 			oldest = group;
 	}
-	stance->recorder = recorder;
-	if (oldest && !stance->operation)
-		wait_in(stance, oldest, is_steady);
+	if (oldest && !stance->operation && may_wait_for_gpu(stance))
+		amendment_wait_in(stance, oldest, is_steady);
 	return is_behind;
 }
 
@@ -391,8 +379,7 @@ static void infer_waits(struct roll *roll, struct stance *stances, const bool *i
 	find_disputes(&census);
 	if (is_behind && is_uneven(&census)) {
 		for_each_item(circle, census.circles, census.circle_count)
-			circle->name =
-				arena_printf(lasting, "nccl:%012" PRIx64, circle->hash >> 16);
+			circle->name = amendment_group_name(lasting, circle->hash);
 		for (uint32_t rank = 0; rank < roll->rank_count; rank++)
 			if (counters_latest(roll, rank))
 				is_behind[rank] = extend_recorder(&census, rank, is_steady[rank]);
@@ -407,7 +394,7 @@ void counters_amend(struct roll *roll, struct stance *stances, struct arena *las
 
 	for (uint32_t rank = 0; rank < roll->rank_count; rank++) {
 		/* The Flight Recorder knows more: what has finished, and in which order. */
-		if (stances[rank].operation && !text_equal(stances[rank].group->backend, "gloo"))
+		if (amendment_has_gpu_operation(&stances[rank]))
 			return;
 		is_counted |= counters_latest(roll, rank) != NULL;
 	}

@@ -108,10 +108,31 @@ static struct fault find_fault(const struct wait_graph *waits, uint32_t rank)
 	return (struct fault){ 0 };
 }
 
+/* A job can outlive a fault. Only the clock of a recorder shows that it has not. */
+static bool is_dated(const struct fault *fault, const struct stance *stance)
+{
+	return fault->xid && stance->recorder && stance->recorder->last_issue_ns;
+}
+
+/* True if the others wait for a live rank whose host is held up, which no GPU explains. */
+static bool blames_a_sound_host(const struct wait_graph *waits, const struct charge *charges)
+{
+	for (uint32_t rank = 0; rank < waits->roll->rank_count; rank++) {
+		const struct stance *stance = &waits->stances[rank];
+
+		if (charges[rank].basis == BASIS_ROOT && charges[rank].is_blamed &&
+		    stance->posture != POSTURE_EXITED && stance->outline->call.kind != CALL_GPU &&
+		    !find_fault(waits, rank).device)
+			return true;
+	}
+	return false;
+}
+
+/* Return: true if a rank is blamed. */
 static bool charge_faults(const struct wait_graph *waits, struct charge *charges)
 {
 	uint32_t count = waits->roll->rank_count, waiter_count = 0;
-	bool is_found = false, has_moved = false;
+	bool is_found = false, has_moved = false, has_rival = blames_a_sound_host(waits, charges);
 
 	for_each_item(stance, waits->stances, count) {
 		waiter_count += stance_waits(stance);
@@ -119,10 +140,14 @@ static bool charge_faults(const struct wait_graph *waits, struct charge *charges
 	}
 	for (uint32_t rank = 0; waiter_count && rank < count; rank++) {
 		const struct stance *stance = &waits->stances[rank];
+		struct fault fault = find_fault(waits, rank);
 
-		if (stance->has_moved || stance->posture == POSTURE_EXITED ||
-		    !find_fault(waits, rank).device)
+		if (stance->has_moved || stance->posture == POSTURE_EXITED || !fault.device)
 			continue;
+		if (has_rival && stance_waits(stance) && !is_dated(&fault, stance)) {
+			charges[rank] = (struct charge){ .basis = BASIS_GPU_FAULT };
+			continue;
+		}
 		charges[rank] = (struct charge){ .basis = BASIS_GPU_FAULT,
 						 .confidence = CONFIDENCE_HIGH,
 						 .is_blamed = true,

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/profile.h"
 
-#include <libiberty/demangle.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/index.h"
-#include "base/text.h"
 #include "coordinator/analysis/analysis.h"
+#include "coordinator/analysis/kernel_name.h"
 #include "coordinator/analysis/phrase.h"
 
 #define PROFILE_BYTES_MAX (4ULL << 30)
@@ -25,14 +24,6 @@ struct summer {
 	uint32_t site_count;
 	uint32_t quiet_round; /* the first after which no process made a call */
 };
-
-const char *profile_name(struct arena *arena, const struct gpu_tally *tally)
-{
-	_cleanup_(freep) char *plain =
-		text_starts_with(tally->name, "_Z") ? cplus_demangle_v3(tally->name, 0) : NULL;
-
-	return plain ? arena_text(arena, plain, strlen(plain)) : tally->name;
-}
 
 static void add_timing(struct timing *timing, const struct gpu_tally *tally)
 {
@@ -50,7 +41,7 @@ static struct profile_row *find_row(struct summer *summer, uint64_t key,
 
 	if (number == profile->row_count && arena_append(arena, profile->rows, profile->row_count))
 		profile->rows[number] =
-			(struct profile_row){ .name = profile_name(arena, tally),
+			(struct profile_row){ .name = kernel_name_plain(arena, tally->name),
 					      .event = tally->event,
 					      .buckets = arena_new(arena, uint64_t, GPU_BUCKETS) };
 	return arena->failed ? NULL : &profile->rows[number];
@@ -89,7 +80,7 @@ static void add_tally(struct summer *summer, struct profile_rank *rank,
 	for (uint32_t i = 0; i < tally->bucket_count && tally->first_bucket + i < GPU_BUCKETS; i++)
 		row->buckets[tally->first_bucket + i] += tally->buckets[i];
 
-	if (tally->event == GPU_EVENT_KERNEL && strstr(tally->name, "nccl"))
+	if (tally->event == GPU_EVENT_KERNEL && kernel_name_is_nccl(tally->name))
 		rank->communication_ns += tally->total_ns;
 	else if (tally->event == GPU_EVENT_KERNEL)
 		rank->compute_ns += tally->total_ns;

@@ -68,9 +68,6 @@ int profile_create(const struct capture *capture, struct profile **ret);
 void profile_destroy(struct profile *profile);
 DEFINE_CLEANUP(struct profile, profile_destroy)
 
-/** The name of @tally as people read it. */
-const char *profile_name(struct arena *arena, const struct gpu_tally *tally);
-
 /** @part_ns as a share of the time that @rank was traced, in percent. */
 static inline double profile_percent(const struct profile_rank *rank, uint64_t part_ns)
 {

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/running.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "coordinator/analysis/amendment.h"
 #include "coordinator/analysis/stall.h"
 
 /* The running operation that a rank is taken to wait in. */
@@ -25,29 +24,17 @@ static uint64_t hash_movement(const struct gpu_progress *progress)
 	return sum;
 }
 
-static bool has_nccl_operation(const struct stance *stance)
-{
-	return stance->operation && !text_equal(stance->group->backend, "gloo");
-}
-
-/* A copy of @stance's recorder, with room for @more groups, whose clock is also NCCL's. */
+/* The copy of @stance's recorder, with room for @more groups, keeps NCCL's time too. */
 static struct recorder *extend_recorder(struct arena *arena, struct stance *stance,
 					const struct gpu_progress *progress, uint32_t more)
 {
-	struct recorder old = stance->recorder ? *stance->recorder : (struct recorder){ 0 };
-	struct recorder *recorder = arena_new(arena, struct recorder, 1);
-	struct comm_group *groups = arena_new(arena, struct comm_group, old.group_count + more + 1);
+	struct recorder *recorder = amendment_extend(arena, stance, more);
 
-	if (!recorder || !groups)
+	if (!recorder)
 		return NULL;
-	for (uint32_t i = 0; i < old.group_count; i++)
-		groups[i] = old.groups[i];
-	*recorder = old;
-	recorder->groups = groups;
-	recorder->last_issue_ns = MAX(old.last_issue_ns, progress->latest_ns);
-	recorder->longest_gap_ns = MAX(old.longest_gap_ns, progress->longest_gap_ns);
-	recorder->gap_count = MAX(old.gap_count, progress->gap_count);
-	stance->recorder = recorder;
+	recorder->last_issue_ns = MAX(recorder->last_issue_ns, progress->latest_ns);
+	recorder->longest_gap_ns = MAX(recorder->longest_gap_ns, progress->longest_gap_ns);
+	recorder->gap_count = MAX(recorder->gap_count, progress->gap_count);
 	return recorder;
 }
 
@@ -77,10 +64,11 @@ static bool is_better(const struct choice *new, const struct choice *old)
 {
 	if (!old->operation)
 		return true;
-	if (new->own != old->own || new->operation->kind == OPERATION_COLLECTIVE ||
+	if (new->own != old->own)
+		return new->operation->started_ns < old->operation->started_ns;
+	if (new->operation->kind == OPERATION_COLLECTIVE ||
 	    old->operation->kind == OPERATION_COLLECTIVE)
-		return new->own !=
-		       old->own &&new->operation->started_ns < old->operation->started_ns;
+		return false;
 	if (new->answer != old->answer)
 		return new->answer > old->answer;
 	if (new->is_on_stalled_link != old->is_on_stalled_link)
@@ -136,7 +124,7 @@ static struct comm_group make_group(const struct seats *seats,
 				    const struct choice *choice, struct arena *lasting)
 {
 	struct comm_group group = {
-		.name = arena_printf(lasting, "nccl:%012" PRIx64, own->hash >> 16),
+		.name = amendment_group_name(lasting, own->hash),
 		.description = own->size == seats->roll->rank_count ? "default_pg" : "",
 		.backend = "nccl",
 		.size = own->size,
@@ -160,20 +148,9 @@ static struct comm_group make_group(const struct seats *seats,
 	return group;
 }
 
-static void wait_in(struct stance *stance, const struct comm_group *group, bool is_steady)
-{
-	stance->is_loose = stance->look_count && stance->outline->call.kind != CALL_GPU &&
-			   (stance->is_loose || !stance_waits(stance));
-	stance->posture = POSTURE_WAITING;
-	stance->group = group;
-	stance->operation = group->pending;
-	stance->peer = group->pending->peer < 0 ? RANK_NONE : (uint32_t)group->pending->peer;
-	stance->is_steady = stance->is_proven = is_steady;
-}
-
 static void wait_for_nobody(struct stance *stance)
 {
-	if (stance->outline->call.kind != CALL_GPU && !has_nccl_operation(stance))
+	if (stance->outline->call.kind != CALL_GPU && !amendment_has_gpu_operation(stance))
 		return;
 	stance->posture = POSTURE_OCCUPIED;
 	stance->group = NULL;
@@ -205,7 +182,7 @@ static void restate(const struct seats *seats, uint32_t rank, struct stance *sta
 		return;
 	if (awaited &&
 	    (best.operation->kind == OPERATION_COLLECTIVE || best.answer != ANSWER_FINISHED)) {
-		wait_in(stance, awaited, stance->observed_ns > 0);
+		amendment_wait_in(stance, awaited, stance->observed_ns > 0);
 		return;
 	}
 	wait_for_nobody(stance);
@@ -220,7 +197,8 @@ static bool recorders_agree(const struct roll *roll, const struct stance *stance
 		const struct stance *stance = &stances[rank];
 
 		if (progress_is_running(seats_latest(roll, rank)) && !stance_is_final(stance) &&
-		    (!has_nccl_operation(stance) || stance->operation->kind == OPERATION_BATCH))
+		    (!amendment_has_gpu_operation(stance) ||
+		     stance->operation->kind == OPERATION_BATCH))
 			return false;
 	}
 	return true;

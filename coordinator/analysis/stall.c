@@ -6,18 +6,12 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "coordinator/analysis/kernel_name.h"
 #include "coordinator/analysis/pace.h"
 #include "coordinator/analysis/phrase.h"
-#include "coordinator/analysis/profile.h"
 
 #define KERNEL_NAME_WIDTH 160
 #define LAUNCH_FRAMES 3
-
-static bool is_nccl(const struct unfinished_kernel *kernel)
-{
-	return strstr(kernel->name, "ncclDevKernel") || strstr(kernel->name, "ncclKernel") ||
-	       strstr(kernel->name, "ncclSym");
-}
 
 /* Of the oldest kernels of the streams, the others may only be waiting for this one. */
 static const struct unfinished_kernel *find_kernel(const struct roll *roll, uint32_t rank)
@@ -32,7 +26,7 @@ static const struct unfinished_kernel *find_kernel(const struct roll *roll, uint
 		    (kernel->has_started != best->has_started ? kernel->has_started
 							      : kernel->since_ns < best->since_ns))
 			best = kernel;
-	return best && !is_nccl(best) ? best : NULL;
+	return best && !kernel_name_is_nccl(best->name) ? best : NULL;
 }
 
 static int64_t age_ns(const struct roll *roll, uint32_t rank, int64_t since_ns)
@@ -213,7 +207,7 @@ static void tell_kernel(const struct roll *roll, struct finding *finding, struct
 	uint32_t rank = finding->ranks.ranges->first;
 	const struct unfinished_kernel *kernel = find_kernel(roll, rank);
 	const struct stack *stack = dictionary_stack(&roll->capture->dictionary, kernel->stack_id);
-	const char *name = profile_name(arena, &(struct gpu_tally){ .name = kernel->name });
+	const char *name = kernel_name_plain(arena, kernel->name);
 	const char *how = kernel->is_in_graph ? "launched as part of a CUDA graph" : "launched";
 
 	finding_add_clue(finding, arena,

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "coordinator/analysis/kernel_name.h"
 #include "coordinator/analysis/phrase.h"
-#include "coordinator/analysis/profile.h"
 #include "coordinator/report/label.h"
 
 #define NAME_BYTES_MAX (16 << 20)
@@ -17,7 +17,7 @@ static int64_t age_ns(const struct sample *sample, int64_t since_ns)
 
 static const char *name_kernel(struct arena *arena, const struct unfinished_kernel *kernel)
 {
-	return profile_name(arena, &(struct gpu_tally){ .name = kernel->name });
+	return kernel_name_plain(arena, kernel->name);
 }
 
 static void write_communicator(const struct report *report, const struct sample *sample,

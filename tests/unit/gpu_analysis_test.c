@@ -61,6 +61,14 @@ static void add_syncing(uint32_t rank, const struct gpu_state *gpu, const struct
 					       .recorder = recorder });
 }
 
+static void add_sleeping(uint32_t rank, const struct gpu_state *gpu)
+{
+	sketch_process(job, (struct sketched){ .rank = rank,
+					       .stack = SLEEPING,
+					       .wait.kind = WAIT_SLEEP,
+					       .gpu = gpu });
+}
+
 /* A recorder whose NCCL group has an all_reduce unfinished, since 47 s. */
 static struct recorder *paused(enum operation_state state)
 {
@@ -124,6 +132,56 @@ TEST(test_the_xid_of_another_process_blames_nobody)
 	job = sketch_job(4);
 	judge_all_inside(with_xid(31, 40, false));
 	assert_int_equal(verdict->culprits.range_count, 0);
+}
+
+TEST(test_a_fault_of_unknown_age_yields_to_a_host_that_is_held_up)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 3; rank++) {
+		struct gpu_state *gpu = having_launched(9);
+
+		gpu->devices->trouble = rank == 2 ? "GPU requires reset" : "";
+		add_syncing(rank, gpu, NULL);
+	}
+	add_sleeping(3, having_launched(8));
+	verdict = sketch_judge(job);
+	assert_int_equal(verdict->cause, CAUSE_SLEEPING);
+	assert_string_equal(sketch_culprits(verdict), "3");
+	assert_int_equal(verdict->findings[verdict->finding_count - 1].cause, CAUSE_GPU_FAULT);
+}
+
+TEST(test_a_rank_that_a_full_queue_holds_up_is_not_blamed)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 3; rank++)
+		add_syncing(rank, having_launched(9), NULL);
+	sketch_process(job,
+		       (struct sketched){ .rank = 3,
+					  .stack = "cuEventRecord@libcuda.so.1 train@train.py:19",
+					  .state = THREAD_RUNNING,
+					  .gpu = having_launched(9) });
+	verdict = sketch_judge(job);
+	assert_int_equal(verdict->status, VERDICT_HUNG);
+	assert_int_equal(verdict->culprits.range_count, 0);
+}
+
+TEST(test_unequal_arguments_explain_nothing_while_a_host_is_held_up)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++) {
+		struct gpu_call call = { "ncclBroadcast", rank == 1 ? "Byte[32]" : "Float[8]",
+					 .communicator = UINT64_C(1) << 32, .sequence = 5 };
+		struct gpu_trace trace = { .calls = &call, .call_count = 1 };
+
+		sketch_process(job, (struct sketched){ .rank = rank,
+						       .stack = rank < 3 ? SYNCING : SLEEPING,
+						       .state = rank < 3 ? THREAD_RUNNING
+									 : THREAD_SLEEPING,
+						       .gpu = having_launched(rank < 3 ? 9 : 8),
+						       .gpu_trace = &trace });
+	}
+	verdict = sketch_judge(job);
+	assert_string_equal(sketch_culprits(verdict), "3");
 }
 
 TEST(test_the_verdict_waits_for_the_driver)
@@ -237,10 +295,7 @@ static void add_simulated(const struct simulation *run, uint32_t rank)
 	if (host_waits_for_gpu(run, rank))
 		add_syncing(rank, gpu, NULL);
 	else
-		sketch_process(job, (struct sketched){ .rank = rank,
-						       .stack = SLEEPING,
-						       .wait.kind = WAIT_SLEEP,
-						       .gpu = gpu });
+		add_sleeping(rank, gpu);
 }
 
 static struct simulation generate(unsigned int seed)
@@ -318,6 +373,9 @@ int main(void)
 		CASE(test_a_gpu_off_the_bus_is_blamed),
 		CASE(test_an_xid_that_the_job_has_outlived_blames_nobody),
 		CASE(test_the_xid_of_another_process_blames_nobody),
+		CASE(test_a_fault_of_unknown_age_yields_to_a_host_that_is_held_up),
+		CASE(test_a_rank_that_a_full_queue_holds_up_is_not_blamed),
+		CASE(test_unequal_arguments_explain_nothing_while_a_host_is_held_up),
 		CASE(test_the_verdict_waits_for_the_driver),
 		CASE(test_still_counts_prove_nothing_under_graphs),
 		CASE(test_two_ranks_that_are_behind_may_wait_for_each_other),

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/group.h"
-#include "coordinator/analysis/profile.h"
+#include "coordinator/analysis/kernel_name.h"
 #include "coordinator/report/json.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/pick.h"
@@ -179,7 +179,7 @@ static void write_spans(struct trace *trace, struct index *lanes, uint32_t first
 
 		const struct gpu_tally *tally = &gpu->tallies[span->tally];
 
-		names[span->tally] = names[span->tally] ?: profile_name(arena, tally);
+		names[span->tally] = names[span->tally] ?: kernel_name_plain(arena, tally->name);
 		enter_lane(trace, lanes, first_track, tally, span);
 		emit(trace, json_pack("{ss sI sf ss ss s{ss}}", "ph", "X", "ts",
 				      time_us(trace, span->start_ns), "dur",
