@@ -92,7 +92,9 @@ static void on_call(void *unused _unused_, CUpti_CallbackDomain domain, CUpti_Ca
 	if (domain == CUPTI_CB_DOMAIN_SYNCHRONIZE)
 		note_wait(id, data);
 	else if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call->callbackSite == CUPTI_API_ENTER)
-		kernels_note_launch(call->correlationId);
+		kernels_note_launch(call->correlationId,
+				    id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch ||
+					    id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz);
 }
 
 /* This runs inside a launch. With no buffer, CUPTI drops records and counts them. */

@@ -14,7 +14,7 @@ struct launch {
 	uint32_t correlation;
 	uint32_t site;
 	int64_t time_ns;
-	bool is_answered;
+	bool awaits_record; /* not for a graph: no record says that it is the last of one */
 };
 
 struct history {
@@ -50,7 +50,7 @@ bool kernels_init(void)
 	return true;
 }
 
-void kernels_note_launch(uint32_t correlation)
+void kernels_note_launch(uint32_t correlation, bool is_graph)
 {
 	struct kernels_record *record = shared_load(hangdx_records.kernels);
 
@@ -61,7 +61,7 @@ void kernels_note_launch(uint32_t correlation)
 
 	launch->site = sites_here(record);
 	launch->time_ns = library_now_ns();
-	launch->is_answered = false;
+	launch->awaits_record = !is_graph;
 	shared_store(launch->correlation, correlation);
 	shared_add(books->launch_count, 1);
 }
@@ -88,7 +88,7 @@ void kernels_note_idle(uint32_t context, const uint32_t *stream)
 
 static struct history *find_history(uint64_t name)
 {
-	uint64_t first = name * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+	uint64_t first = library_scatter(name) >> 40;
 
 	for (uint64_t i = 0; i < NAME_PROBES_MAX; i++) {
 		struct history *history = &books->histories[(first + i) % NAMES];
@@ -185,8 +185,8 @@ void kernels_add(const struct kernel_record *kernel, uint32_t context)
 	struct kernel_record joined = *kernel;
 
 	joined.site = is_known ? launch->site : 0;
-	if (is_known && !launch->is_answered) {
-		launch->is_answered = true;
+	if (is_known && launch->awaits_record) {
+		launch->awaits_record = false;
 		books->answered_count++;
 	}
 	books->record_count++;
@@ -212,7 +212,7 @@ bool kernels_have_stalled(int64_t now_ns)
 		       MAX(KERNELS_STALL_NS, KERNELS_STALL_FACTOR * books->longest_ns);
 }
 
-/* What is still unanswered was captured into a graph or failed, and will never have a record. */
+/* What is still unanswered was a graph, was captured into one or failed. */
 void kernels_note_forced_flush(void)
 {
 	struct kernels_record *record = shared_load(hangdx_records.kernels);

@@ -15,7 +15,7 @@
 bool kernels_init(void);
 
 /** Note a launch of a kernel or a graph, on the thread that makes it. */
-void kernels_note_launch(uint32_t correlation);
+void kernels_note_launch(uint32_t correlation, bool is_graph);
 
 /** True if some stream is held to have an unfinished kernel. */
 bool kernels_have_unfinished(void);

@@ -25,6 +25,12 @@ extern EXPORTED struct records hangdx_records;
 /** Zeroed memory that costs nothing until it is touched, and is never freed; or NULL. */
 void *library_reserve(size_t size);
 
+/** A hash of @word, whose upper bits are the good ones. */
+static inline uint64_t library_scatter(uint64_t word)
+{
+	return word * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 /** The wall clock to within a few milliseconds, at a fraction of the cost. */
 static inline int64_t library_now_ns(void)
 {

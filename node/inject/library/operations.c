@@ -192,7 +192,7 @@ static union handle start_proxy(struct communicator_record *own, union handle pa
 			       .is_send = event->proxy.is_send != 0,
 			       .is_transfer = operation && operation->kind != RECORD_COLLECTIVE,
 			       .is_used = true };
-	uint64_t first = key.word * UINT64_C(0x9e3779b97f4a7c15) >> 48;
+	uint64_t first = library_scatter(key.word) >> 48;
 
 	for (uint64_t i = 0; operation && i < LINK_PROBES_MAX; i++) {
 		uint64_t index = (first + i) % RECORDS_LINKS;

@@ -124,8 +124,8 @@ static uint64_t hash_frames(const struct walk *walk)
 	uint64_t hash = 0;
 
 	for_each_item(frame, &walk->frames[0], walk->count) {
-		hash = (hash ^ (frame->code + (frame->name << 13) + (frame->instruction << 27))) *
-		       UINT64_C(0x9e3779b97f4a7c15);
+		hash = library_scatter(
+			hash ^ (frame->code + (frame->name << 13) + (frame->instruction << 27)));
 		hash ^= hash >> 32;
 	}
 	return hash ?: 1;
