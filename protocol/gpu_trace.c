@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/gpu_trace.h"
 
+#include <sys/param.h>
+
+#include "base/clock.h"
+
 #define ARGUMENTS_MAX 16
+#define STANDING_SLACK_MS 5000
 #define STEP_BITS 3
 
 _Static_assert(GPU_BUCKETS_PER_DOUBLING == 1 << STEP_BITS, "buckets follow the leading bits");
@@ -57,6 +62,16 @@ const struct codec_type gpu_trace_codec = CODEC_TYPE(gpu_trace,
 	CODEC_UINT(8, gpu_trace, dropped_stacks),
 	CODEC_UINT(9, gpu_trace, dropped_spans));
 /* clang-format on */
+
+struct gpu_request gpu_request_standing(int64_t interval_ns)
+{
+	return (struct gpu_request){
+		.events = 1U << GPU_EVENT_COLLECTIVE | 1U << GPU_EVENT_TRANSFER |
+			  1U << GPU_EVENT_GRAPH,
+		.lease_ms = MIN(3 * interval_ns / NS_PER_MS + STANDING_SLACK_MS, GPU_LEASE_MAX_MS),
+		.stays = true,
+	};
+}
 
 const char *gpu_event_name(enum gpu_event event)
 {

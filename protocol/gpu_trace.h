@@ -35,7 +35,7 @@ struct gpu_request {
 	uint64_t id;	   /* requests that are equal in all share their probes */
 	uint32_t events;   /* a set of enum gpu_event */
 	uint32_t lease_ms; /* the probes go once a process has not been sampled for so long */
-	bool stays;	   /* they outlast the capture, until the lease ends */
+	bool stays;	   /* see gpu_request_standing() */
 	bool with_stacks;
 	bool with_arguments; /* the raw words of each call in the ring */
 	bool with_spans;
@@ -93,7 +93,7 @@ struct gpu_trace {
 	uint32_t tally_count;
 	uint32_t span_count;
 	uint32_t call_count;
-	uint32_t events;	 /* those that the process has probes for */
+	uint32_t events;	 /* those that are tallied; none if the probes are standing ones */
 	uint64_t dropped_events; /* missing from the tallies */
 	uint64_t dropped_stacks; /* of events that were counted */
 	uint64_t dropped_spans;
@@ -101,6 +101,13 @@ struct gpu_trace {
 
 extern const struct codec_type gpu_request_codec;
 extern const struct codec_type gpu_trace_codec;
+
+/**
+ * What a watch adds to the samples that it takes every @interval_ns. These probes outlast the
+ * capture, and see only the start of each call. They keep no tallies, but any later sample of a
+ * process whose calls have ceased has its latest ones.
+ */
+struct gpu_request gpu_request_standing(int64_t interval_ns);
 
 /** The word that --events and JSON use: "launch". */
 const char *gpu_event_name(enum gpu_event event);

@@ -59,7 +59,8 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_BOOL(21, sample, same_gpu),
 	CODEC_POINTER(30, sample, progress, gpu_progress_codec),
 	CODEC_BOOL(31, sample, same_progress),
-	CODEC_POINTER(22, sample, gpu_trace, gpu_trace_codec));
+	CODEC_POINTER(22, sample, gpu_trace, gpu_trace_codec),
+	CODEC_BOOL(23, sample, same_gpu_trace));
 /* clang-format on */
 
 static int compare_tid(const void *tid, const void *thread)
@@ -146,6 +147,9 @@ int sample_drop_unchanged(const struct sample *sample, const struct sample *prev
 	ret->same_gpu = same(&gpu_state_codec, sample->gpu, previous->gpu);
 	if (ret->same_gpu)
 		ret->gpu = NULL;
+	ret->same_gpu_trace = same(&gpu_trace_codec, sample->gpu_trace, previous->gpu_trace);
+	if (ret->same_gpu_trace)
+		ret->gpu_trace = NULL;
 	ret->same_progress = same(&gpu_progress_codec, sample->progress, previous->progress);
 	if (ret->same_progress)
 		ret->progress = NULL;
@@ -180,14 +184,16 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 		sample->recorder = previous->recorder;
 	if (sample->same_gpu)
 		sample->gpu = previous->gpu;
+	if (sample->same_gpu_trace)
+		sample->gpu_trace = previous->gpu_trace;
 	if (sample->same_progress)
 		sample->progress = previous->progress;
 	if (sample->same_gaps) {
 		sample->gaps = previous->gaps;
 		sample->gap_count = previous->gap_count;
 	}
-	sample->same_recorder = sample->same_gpu = sample->same_progress = sample->same_gaps =
-		false;
+	sample->same_recorder = sample->same_gaps = false;
+	sample->same_gpu = sample->same_gpu_trace = sample->same_progress = false;
 	return 0;
 }
 

@@ -124,6 +124,7 @@ struct sample {
 	bool same_recorder; /* see sample_drop_unchanged() */
 	bool same_gaps;
 	bool same_gpu;
+	bool same_gpu_trace;
 	bool same_progress;
 };
 

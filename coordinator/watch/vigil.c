@@ -241,11 +241,15 @@ static void ask(struct vigil *vigil, int64_t duration_ns, hub_callback callback,
 		struct hub_request **ret)
 {
 	struct office *office = vigil->office;
+	/* Only the history's samples lay probes, since a look must not wait for that. */
+	const struct gpu_request standing =
+		gpu_request_standing(office->settings->sample_interval_ns);
 	const struct query query = { .kind = QUERY_CAPTURE,
 				     .selector.job = vigil->job.name,
 				     .duration_ns = duration_ns,
 				     .timeout_ns = office->settings->timeout_ns,
-				     .backend = office->settings->backend };
+				     .backend = office->settings->backend,
+				     .gpu = duration_ns ? (struct gpu_request){ 0 } : standing };
 
 	if (!hub_ask(office->hub, &query, vigil->job.uid, callback, vigil, NULL, ret))
 		office->request_count++;

@@ -54,6 +54,7 @@ struct agent {
 	struct shared_errand checking;
 	struct running_capture captures[CAPTURES_MAX];
 	struct watcher *watcher; /* or NULL */
+	bool watches_with_probes;
 };
 
 static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
@@ -238,7 +239,10 @@ int agent_watch(struct agent *agent, const struct watch_order *order, uint32_t u
 					       .events = &events,
 					       .context = agent };
 
-	return agent->watcher ? 0 : watcher_create(agent->pool, &config, err, &agent->watcher);
+	if (agent->watcher)
+		return 0;
+	agent->watches_with_probes = !order->avoids_probes && order->backend != BACKEND_PROC;
+	return watcher_create(agent->pool, &config, err, &agent->watcher);
 }
 
 static int on_session_send(void *context, enum message_kind kind, const void *body)
@@ -290,7 +294,7 @@ static int check_order(const struct agent *agent, const struct capture_order *or
 		error_remedy(err, "leave out --ptrace, or start the agent with --allow-ptrace");
 		return -EPERM;
 	}
-	if (order->gpu.events && agent->config.avoids_probes) {
+	if (order->gpu.events && !order->gpu.stays && agent->config.avoids_probes) {
 		error_say(err, -EPERM, "the agent puts no probe in a job");
 		error_remedy(err, "start the agent without --no-probes or HANGDX_NO_PROBES");
 		return -EPERM;
@@ -315,6 +319,8 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		return error_say(err, -EBUSY, "the agent is taking %u captures already", running);
 	if (!is_of_user)
 		order->uid = agent->uid;
+	if (order->gpu.stays && !agent->watches_with_probes)
+		order->gpu = (struct gpu_request){ 0 };
 	*vacant = (struct running_capture){ agent, NULL, request, is_of_user };
 	if (session_create(agent->pool, order, skew_offset_ns(&agent->skew), &events, vacant,
 			   &vacant->session))

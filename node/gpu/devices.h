@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* GPUs by their place on the PCI bus, which NCCL, nvidia-smi and the kernel log each spell apart.
- */
+/* GPUs by their PCI address, which NCCL, nvidia-smi and the kernel log each spell their way. */
 #pragma once
 
 #include "protocol/gpu.h"

@@ -10,7 +10,6 @@
 #define LIST_SLOTS_MAX 4096
 #define RODATA_BYTES_MAX (16 << 20)
 #define VERSION_MARK "NCCL version "
-#define RESULT_IN_PROGRESS 7 /* ncclInProgress, which is no error */
 
 static const struct {
 	const char *path;
@@ -130,7 +129,7 @@ static int read_communicator(struct target *target, const struct nccl_layout *la
 		.launched_count = COUNTED_KINDS,
 		.rank = values[NCCL_RANK],
 		.size = values[NCCL_SIZE],
-		.error = values[NCCL_ERROR] == RESULT_IN_PROGRESS ? 0 : values[NCCL_ERROR],
+		.error = nccl_error_of(values[NCCL_ERROR]),
 		.kernels = values[NCCL_KERNELS],
 		.is_in_graph = values[NCCL_GRAPHS],
 		.is_from_memory = true,

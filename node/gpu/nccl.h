@@ -9,6 +9,7 @@
 #include "protocol/gpu.h"
 
 #define NCCL_VERSION(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
+#define NCCL_IN_PROGRESS 7
 
 enum nccl_member {
 	NCCL_HASH,
@@ -27,6 +28,12 @@ struct nccl_layout {
 	uint64_t list_size;
 	struct extent members[NCCL_MEMBER_COUNT]; /* offsets; of size 0 if the release lacks one */
 };
+
+/** @result, an ncclResult_t, if it is an error; or 0. */
+static inline uint32_t nccl_error_of(uint64_t result)
+{
+	return result == NCCL_IN_PROGRESS ? 0 : result;
+}
 
 /** The code of the library that holds NCCL, among the mappings as last listed; or NULL. */
 const struct mapping *nccl_mapping(const struct mappings *mappings);

@@ -3,10 +3,10 @@
 
 #include <jansson.h>
 
+#include "node/gpu/nccl.h"
 #include "protocol/recorder.h"
 
 #define DEVICE_KEY "\"nvml_dev\": "
-#define RESULT_IN_PROGRESS 7 /* ncclInProgress, which is no error */
 
 static const char *const count_keys[COUNTED_KINDS] = {
 	[COUNTED_BROADCAST] = "Broadcast",  [COUNTED_REDUCE] = "Reduce",
@@ -61,7 +61,7 @@ static int add_rank(const json_t *communicator, const json_t *rank, struct arena
 				  .launched_count = COUNTED_KINDS,
 				  .rank = number_at(rank, "rank"),
 				  .size = size,
-				  .error = error == RESULT_IN_PROGRESS ? 0 : error },
+				  .error = nccl_error_of(error) },
 		.host = arena_printf(arena, "%s", text_at(rank, "host")),
 		.pid = number_at(rank, "pid"),
 		.device = number_at(rank, "nvml_dev"),

@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -26,10 +27,14 @@
 #define PACED_PER_S 100000
 #define PACED_SECONDS 3
 #define PACED_BURST 1000
+#define PACED_CALLS_PER_S 8000 /* as from eight ranks */
+#define PACED_CALLS_BURST 80
 #define ARENA_BYTES (64 << 20)
 
 enum work {
 	WORK_LAUNCHES,
+	WORK_GRAPHS,
+	WORK_PACED_GRAPHS,
 	WORK_KERNELS,
 	WORK_PACED_KERNELS
 };
@@ -41,6 +46,7 @@ struct job {
 };
 
 static const char *standins;
+static const char *driver_path = "libcuda.so.1"; /* among those, unless it is absolute */
 
 static void check(bool is_fine, const char *what)
 {
@@ -54,7 +60,7 @@ static void *find(const char *library, const char *symbol)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s", standins, library);
+	snprintf(path, sizeof(path), "%s/%s", *library == '/' ? "" : standins, library);
 
 	void *handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
 	void *found = handle ? dlsym(handle, symbol) : NULL;
@@ -63,13 +69,23 @@ static void *find(const char *library, const char *symbol)
 	return found;
 }
 
+static void keep_pace(int64_t *due_ns, int64_t interval_ns)
+{
+	*due_ns += interval_ns;
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+			&(struct timespec){ *due_ns / NS_PER_S, *due_ns % NS_PER_S }, NULL);
+}
+
+/* @parcagpu is NULL for a job that reports no kernels. */
 static void serve(int socket, const char *parcagpu)
 {
-	/* With no kernel to launch it returns at once, and it has the most arguments to read. */
+	/* With no kernel to launch these return at once. The first has the most arguments. */
 	int (*launch)(void *, int, int, int, int, int, int, int, void *, void *, void *) =
-		find("libcuda.so.1", "cuLaunchKernel");
-	void (*report)(const void *, uint32_t) = find(parcagpu, "standin_report_kernels");
-	const char *const kernel[] = { "a_kernel", NULL };
+		find(driver_path, "cuLaunchKernel");
+	int (*replay)(const void *, void *) = find(driver_path, "cuGraphLaunch");
+	void (*report)(const void *, uint32_t) =
+		parcagpu ? find(parcagpu, "standin_report_kernels") : NULL;
+	const char *const kernel[] = { "a_kernel", NULL }, *const graph[16] = { 0 };
 
 	for (char work; read(socket, &work, 1) == 1;) {
 		int64_t cpu_ns = -clock_read_ns(CLOCK_THREAD_CPUTIME_ID),
@@ -77,19 +93,31 @@ static void serve(int socket, const char *parcagpu)
 
 		for (int i = 0; work == WORK_LAUNCHES && i < CALLS; i++)
 			launch(NULL, 80, 1, 1, 256, 1, 1, 0, NULL, NULL, NULL);
-		if (work == WORK_KERNELS)
+		for (int i = 0; work == WORK_GRAPHS && i < CALLS; i++)
+			replay(graph, NULL);
+		for (int i = 1; work == WORK_PACED_GRAPHS && i <= PACED_SECONDS * PACED_CALLS_PER_S;
+		     i++) {
+			replay(graph, NULL);
+			if (i % PACED_CALLS_BURST == 0)
+				keep_pace(&due_ns,
+					  NS_PER_S * PACED_CALLS_BURST / PACED_CALLS_PER_S);
+		}
+		if (report && work == WORK_KERNELS)
 			report(kernel, KERNELS);
-		for (int i = 0; work == WORK_PACED_KERNELS && i < PACED_SECONDS * PACED_PER_S;
+		for (int i = 0;
+		     report && work == WORK_PACED_KERNELS && i < PACED_SECONDS * PACED_PER_S;
 		     i += PACED_BURST) {
 			report(kernel, PACED_BURST);
-			due_ns += NS_PER_S * PACED_BURST / PACED_PER_S;
-			clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-					&(struct timespec){ due_ns / NS_PER_S, due_ns % NS_PER_S },
-					NULL);
+			keep_pace(&due_ns, NS_PER_S * PACED_BURST / PACED_PER_S);
 		}
 		cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 		check(write(socket, &cpu_ns, sizeof(cpu_ns)) > 0, "cannot answer");
 	}
+}
+
+static uint64_t events_of(enum work work)
+{
+	return work == WORK_KERNELS ? KERNELS : CALLS;
 }
 
 static double run(const struct job *job, enum work work)
@@ -100,12 +128,13 @@ static double run(const struct job *job, enum work work)
 
 	check(write(job->socket, &(char){ (char)work }, 1) == 1, "cannot ask the child");
 	while (!waits->revents) {
-		poll(waits, ARRAY_SIZE(waits), TRACER_DRAIN_MS);
+		poll(waits, ARRAY_SIZE(waits),
+		     job->tracer ? tracer_drain_interval_ms(job->tracer) : -1);
 		if (job->tracer)
 			tracer_drain(job->tracer);
 	}
 	check(read(job->socket, &cpu_ns, sizeof(cpu_ns)) > 0, "the child has failed");
-	return (double)cpu_ns / (work == WORK_LAUNCHES ? CALLS : KERNELS);
+	return (double)cpu_ns / (double)events_of(work);
 }
 
 static struct job start(const char *parcagpu)
@@ -141,17 +170,21 @@ static uint64_t visit(const struct job *job)
 	return count;
 }
 
-static struct job start_traced(const char *parcagpu, enum gpu_event event, bool with_stacks)
+static struct job start_probed(const char *parcagpu, struct gpu_request request)
 {
-	struct gpu_request request = { .events = 1U << event,
-				       .lease_ms = GPU_LEASE_MAX_MS,
-				       .with_stacks = with_stacks };
 	struct job job = start(parcagpu);
 	struct error err = { 0 };
 
+	request.lease_ms = GPU_LEASE_MAX_MS;
 	check(tracer_create(&request, &err, &job.tracer) == 0, err.message);
 	visit(&job);
 	return job;
+}
+
+static struct job start_traced(const char *parcagpu, enum gpu_event event, bool with_stacks)
+{
+	return start_probed(parcagpu, (struct gpu_request){ .events = 1U << event,
+							    .with_stacks = with_stacks });
 }
 
 static struct job start_with_empty_probe(const struct bpf_program *program, bool at_return_too,
@@ -159,7 +192,7 @@ static struct job start_with_empty_probe(const struct bpf_program *program, bool
 {
 	_cleanup_(module_cache_destroyp) struct module_cache *modules = NULL;
 	_cleanup_(target_destroyp) struct target *target = NULL;
-	struct job job = start("libparcagpucupti.so");
+	struct job job = start(NULL);
 	const struct mappings *mappings;
 	struct loaded_module driver;
 	struct extent symbol;
@@ -187,8 +220,8 @@ static void measure(struct job *jobs, size_t count, enum work work, double *ret_
 	for (int round = 0; round < ROUNDS; round++) {
 		for (size_t i = 0; i < count; i++) {
 			ret_ns[i] = fmin(run(&jobs[i], work), round ? ret_ns[i] : INFINITY);
-			check(!jobs[i].tracer ||
-				      visit(&jobs[i]) == (work == WORK_LAUNCHES ? CALLS : KERNELS),
+			check(!jobs[i].tracer || work == WORK_GRAPHS ||
+				      visit(&jobs[i]) == events_of(work),
 			      "events were lost, so their cost was not measured");
 		}
 	}
@@ -219,16 +252,17 @@ static void compare_calls(const char *empty_object)
 	check(!bpf_object__load(object), "cannot load BPF; run as root");
 
 	struct job jobs[] = {
-		start("libparcagpucupti.so"),
+		start(NULL),
 		start_with_empty_probe(empty, false, &uprobes),
 		start_with_empty_probe(empty, true, &uprobes),
-		start_traced("libparcagpucupti.so", GPU_EVENT_LAUNCH, false),
-		start_traced("libparcagpucupti.so", GPU_EVENT_LAUNCH, true),
+		start_traced(NULL, GPU_EVENT_LAUNCH, false),
+		start_traced(NULL, GPU_EVENT_LAUNCH, true),
 	};
 	double ns[ARRAY_SIZE(jobs)];
 
 	measure(jobs, ARRAY_SIZE(jobs), WORK_LAUNCHES, ns);
-	printf("for each cuLaunchKernel\n");
+	printf("for each cuLaunchKernel of %s\n",
+	       *driver_path == '/' ? "the real driver" : "the stand-in");
 	printf("  an empty uprobe                 %6.0f ns\n", ns[1]);
 	printf("  with an empty return probe too  %6.0f ns\n", ns[2]);
 	printf("  hangdx, timed, no stack         %6.0f ns  %.2f times the first, %.2f the "
@@ -237,6 +271,42 @@ static void compare_calls(const char *empty_object)
 	printf("  hangdx, with a shallow stack    %6.0f ns\n", ns[4]);
 	stop(jobs, ARRAY_SIZE(jobs));
 	bpf_object__close(object);
+}
+
+/* Return: the share of a CPU that reading the events took, in percent. */
+static double run_paced(const struct job *job, enum work work)
+{
+	int64_t cpu_ns = -clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), wall_ns = -clock_monotonic_ns();
+
+	run(job, work);
+	wall_ns += clock_monotonic_ns();
+	cpu_ns += clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+	check(wall_ns < PACED_SECONDS * NS_PER_S * 11 / 10, "the child could not keep its pace");
+	return 100.0 * (double)cpu_ns / (double)wall_ns;
+}
+
+static double peak_memory_mb(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (double)usage.ru_maxrss / 1024;
+}
+
+/* It has to come first, for the peak of memory to be its own. */
+static void measure_standing(void)
+{
+	double before_mb = peak_memory_mb();
+	struct job jobs[] = { start(NULL), start_probed(NULL, gpu_request_standing(0)) };
+	double ns[ARRAY_SIZE(jobs)];
+
+	measure(jobs, ARRAY_SIZE(jobs), WORK_GRAPHS, ns);
+	printf("a watch's standing probes\n");
+	printf("  for each call                   %6.0f ns\n", ns[1]);
+	printf("  at %d calls a second, the reader used %.2f%% of a CPU, and %.0f MB\n",
+	       PACED_CALLS_PER_S, run_paced(&jobs[1], WORK_PACED_GRAPHS),
+	       peak_memory_mb() - before_mb);
+	stop(jobs, ARRAY_SIZE(jobs));
 }
 
 static void compare_timings(void)
@@ -254,23 +324,27 @@ static void compare_timings(void)
 	printf("  in batches                      %6.0f ns  %.1f times cheaper\n", ns[2],
 	       ns[1] / ns[2]);
 
-	int64_t cpu_ns = -clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), wall_ns = -clock_monotonic_ns();
+	double percent = run_paced(&jobs[2], WORK_PACED_KERNELS);
 
-	run(&jobs[2], WORK_PACED_KERNELS);
-	wall_ns += clock_monotonic_ns();
-	cpu_ns += clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-	printf("  %d kernels in %.2f s: %" PRId64 " lost; the reader used %.1f%% of a CPU\n",
-	       PACED_SECONDS * PACED_PER_S, (double)wall_ns / NS_PER_S,
-	       (int64_t)PACED_SECONDS * PACED_PER_S - (int64_t)visit(&jobs[2]),
-	       100.0 * (double)cpu_ns / (double)wall_ns);
+	printf("  at %d kernels a second, %" PRId64 " were lost; the reader used %.1f%% of a CPU\n",
+	       PACED_PER_S, (int64_t)PACED_SECONDS * PACED_PER_S - (int64_t)visit(&jobs[2]),
+	       percent);
 	stop(jobs, ARRAY_SIZE(jobs));
 }
 
 int main(int argc, char **argv)
 {
+	const char *real_driver = getenv("REAL_LIBCUDA");
+
 	check(argc == 3, "give the folder of the stand-ins, and empty.bpf.o");
+	check(!real_driver || *real_driver == '/', "REAL_LIBCUDA must be an absolute path");
 	standins = argv[1];
-	compare_calls(argv[2]);
+	measure_standing();
 	compare_timings();
+	compare_calls(argv[2]);
+	if (real_driver) {
+		driver_path = real_driver;
+		compare_calls(argv[2]);
+	}
 	return 0;
 }

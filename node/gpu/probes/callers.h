@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The stacks that probes have walked: from a record to names, and from BPF's key to a stack's ID.
- */
+/* The stacks that probes have walked: from a record to names, and from BPF's key to an ID. */
 #pragma once
 
 #include "node/gpu/probes/programs.h"

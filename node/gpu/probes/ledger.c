@@ -44,6 +44,7 @@ struct ledger {
 	struct target *target;
 	struct gpu_request request;
 	int64_t wall_offset_ns; /* from the monotonic clock */
+	int64_t called_ns;	/* monotonic */
 	struct page page;
 	struct ring rings[2]; /* the driver's, and NCCL's, which launches must not flush out */
 	struct launch *launches;
@@ -218,7 +219,14 @@ void ledger_add_call(struct ledger *ledger, const struct call_event *call, uint6
 	if (function->is_counted && call->communicator.hash && entry.shape.amount)
 		kept.sequence = number_collective(ring, call);
 	ring->calls[ring->count++ % GPU_RING_CALLS] = kept;
-	add_entry(ledger, &entry);
+	ledger->called_ns = MAX(ledger->called_ns, (int64_t)call->start_ns);
+	if (!ledger->request.stays)
+		add_entry(ledger, &entry);
+}
+
+bool ledger_is_quiet(const struct ledger *ledger, int64_t duration_ns)
+{
+	return ledger->called_ns && clock_monotonic_ns() - ledger->called_ns >= duration_ns;
 }
 
 void ledger_add_launch(struct ledger *ledger, uint32_t correlation, uint64_t stack_id)

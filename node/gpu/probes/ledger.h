@@ -30,6 +30,9 @@ void ledger_add_kernel(struct ledger *ledger, const struct kernel_timing *kernel
 /** Note a call that has not returned, for the next report alone. */
 void ledger_add_open_call(struct ledger *ledger, const struct call_event *call, uint64_t stack_id);
 
+/** True if the process has made calls, but none in the last @duration_ns. */
+bool ledger_is_quiet(const struct ledger *ledger, int64_t duration_ns);
+
 /** Fill @ret, which points into the ledger until ledger_turn_page(). */
 void ledger_report(struct ledger *ledger, struct gpu_trace *ret);
 

@@ -12,9 +12,11 @@
 #include "node/process/channel.h"
 #include "node/process/target.h"
 
-#define CHILDREN_MAX 8
+#define CHILDREN_MAX 16
+#define STANDING_CHILDREN_MAX 8 /* of those, so that there is always room for a trace */
 #define CHILD_SOCKET 3
 #define REPLY_LIMIT_S 8
+#define READING_LIMIT_MS 1000 /* for a sample that has asked for no probes */
 #define WAKE_INTERVAL_MS 25
 #define STACKS_PER_QUESTION 128
 
@@ -43,7 +45,8 @@ static const struct codec_type visit_codec = CODEC_TYPE(tracer_visit,
 	CODEC_UINT(1, tracer_visit, pid),
 	CODEC_UINT(2, tracer_visit, start_ticks),
 	CODEC_NUMBERS(3, tracer_visit, tids, tid_count, SAMPLE_THREADS_MAX),
-	CODEC_BOOL(4, tracer_visit, is_last));
+	CODEC_BOOL(4, tracer_visit, is_last),
+	CODEC_BOOL(5, tracer_visit, only_reads));
 
 static const struct codec_type question_codec = CODEC_TYPE(question,
 	CODEC_STRUCT(1, question, visit, visit_codec),
@@ -54,6 +57,7 @@ static const struct codec_type reply_codec = CODEC_TYPE(reply,
 	CODEC_ARRAY(2, reply, stacks, stack_count, stack_codec, STACKS_PER_QUESTION));
 /* clang-format on */
 
+/* @failure is why there is no @tracer, or NULL if that is not to be told. */
 static bool answer(struct tracer *tracer, const struct error *failure)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(CHANNEL_MESSAGE_MAX);
@@ -63,11 +67,11 @@ static bool answer(struct tracer *tracer, const struct error *failure)
 
 	if (channel_receive(CHILD_SOCKET, &question_codec, &arena, &question, NULL))
 		return false;
-	if (!tracer)
+	if (!tracer && failure)
 		sample_add_gap(&reply.sample, &arena,
 			       arena_printf(&arena, "GPU calls: %s", failure->message),
 			       failure->remedy);
-	else if (!question.stack_id_count)
+	else if (tracer && !question.stack_id_count)
 		tracer_visit(tracer, &question.visit, &arena, &reply.sample);
 	for_each_item(id, question.stack_ids, dictionary ? question.stack_id_count : 0) {
 		const struct stack *stack = dictionary_stack(dictionary, *id);
@@ -90,17 +94,18 @@ static void allow_many_descriptors(void)
 static void serve(const struct gpu_request *request)
 {
 	_cleanup_(tracer_destroyp) struct tracer *tracer = NULL;
-	struct error failure = { 0 };
+	struct error err = { 0 }, *failure = request->stays ? NULL : &err;
 
 	allow_many_descriptors();
-	tracer_create(request, &failure, &tracer);
+	tracer_create(request, &err, &tracer);
 
 	struct pollfd waits[] = { { CHILD_SOCKET, POLLIN, 0 },
 				  { tracer ? tracer_wait_fd(tracer) : -1, POLLIN, 0 } };
 
-	for (bool goes_on = answer(tracer, &failure); goes_on && tracer && tracer_drain(tracer);)
-		if (poll(waits, ARRAY_SIZE(waits), TRACER_DRAIN_MS) > 0 && waits[0].revents)
-			goes_on = answer(tracer, &failure);
+	for (bool goes_on = answer(tracer, failure); goes_on && tracer && tracer_drain(tracer);)
+		if (poll(waits, ARRAY_SIZE(waits), tracer_drain_interval_ms(tracer)) > 0 &&
+		    waits[0].revents)
+			goes_on = answer(tracer, failure);
 }
 
 static int start_child(struct child *child, uint32_t uid, const struct gpu_request *request)
@@ -136,35 +141,51 @@ static void give_up(struct child *child)
 	child->socket = -1;
 }
 
-static int find_child(struct child *children, const struct evidence_context *context,
-		      struct child **ret)
+static void reap(struct child *children)
 {
-	struct child *vacant = NULL;
-
 	for_each_item(child, children, CHILDREN_MAX) {
 		if (child->pid && waitpid(child->pid, NULL, WNOHANG)) {
 			child->pid = 0;
 			give_up(child);
 		}
-		if (!child->pid) {
-			vacant = child;
-		} else if (child->socket >= 0 && child->uid == context->target->uid &&
-			   codec_equal(&gpu_request_codec, &child->request, context->gpu_request)) {
+	}
+}
+
+static bool serves(const struct child *child, const struct target *target)
+{
+	return child->pid && child->socket >= 0 && child->uid == target->uid;
+}
+
+static int find_child(struct child *children, const struct evidence_context *context,
+		      struct child **ret)
+{
+	const struct gpu_request *request = context->gpu_request;
+	uint32_t standing_count = 0;
+	struct child *vacant = NULL;
+
+	reap(children);
+	for_each_item(child, children, CHILDREN_MAX) {
+		if (serves(child, context->target) &&
+		    codec_equal(&gpu_request_codec, &child->request, request)) {
 			*ret = child;
 			return 0;
 		}
+		vacant = child->pid ? vacant : child;
+		standing_count += child->pid && child->request.stays;
 	}
+	if (!vacant || (request->stays && standing_count >= STANDING_CHILDREN_MAX))
+		return -EBUSY;
 	*ret = vacant;
-	return vacant ? start_child(vacant, context->target->uid, context->gpu_request) : -EBUSY;
+	return start_child(vacant, context->target->uid, request);
 }
 
 /*
  * The kernel sleeps while it attaches probes, for seconds on a busy host. The agent would take a
  * worker that slept along for a blocked one, so this keeps waking.
  */
-static int await_reply(const struct child *child)
+static int await_reply(const struct child *child, int limit_ms)
 {
-	for (int waited_ms = 0; waited_ms < REPLY_LIMIT_S * 1000; waited_ms += WAKE_INTERVAL_MS)
+	for (int waited_ms = 0; waited_ms < limit_ms; waited_ms += WAKE_INTERVAL_MS)
 		if (poll(&(struct pollfd){ child->socket, POLLIN, 0 }, 1, WAKE_INTERVAL_MS) > 0)
 			return 0;
 	return -ETIMEDOUT;
@@ -173,9 +194,11 @@ static int await_reply(const struct child *child)
 static int ask(struct child *child, const struct question *question, struct arena *arena,
 	       struct reply *ret)
 {
-	int result = channel_send(child->socket, &question_codec, question, -1)
-			     ?: await_reply(child) ?: channel_receive(child->socket, &reply_codec, arena, ret, NULL);
+	int limit_ms = question->visit.only_reads ? READING_LIMIT_MS : REPLY_LIMIT_S * 1000;
+	int result = channel_send(child->socket, &question_codec, question, -1);
 
+	result = result ?: await_reply(child, limit_ms);
+	result = result ?: channel_receive(child->socket, &reply_codec, arena, ret, NULL);
 	if (result)
 		give_up(child);
 	return result;
@@ -210,7 +233,7 @@ static void want_stack(struct errand *errand, uint64_t id)
 		fetch_stacks(errand);
 }
 
-static int visit(struct child *child, const struct evidence_context *context)
+static int visit(struct child *child, const struct evidence_context *context, bool only_reads)
 {
 	struct sample *sample = context->sample;
 	struct errand errand = { .child = child, .dictionary = context->dictionary };
@@ -219,7 +242,8 @@ static int visit(struct child *child, const struct evidence_context *context)
 			   .start_ticks = context->target->start_ticks,
 			   .tids = arena_new(context->arena, uint32_t, sample->thread_count),
 			   .tid_count = sample->thread_count,
-			   .is_last = context->is_last },
+			   .is_last = context->is_last,
+			   .only_reads = only_reads },
 	};
 	struct reply reply;
 
@@ -245,18 +269,33 @@ static int visit(struct child *child, const struct evidence_context *context)
 	return 0;
 }
 
+static void read_standing(struct child *children, const struct evidence_context *context)
+{
+	reap(children);
+	for_each_item(child, children, CHILDREN_MAX)
+		if (serves(child, context->target) && child->request.stays &&
+		    !context->sample->gpu_trace)
+			visit(child, context, true);
+}
+
 static int gather(void *children, const struct evidence_context *context, struct error *err)
 {
 	struct child *child;
 
-	if (!context->gpu_request || !context->gpu_request->events || !context->sample->gpu)
+	if (!context->sample->gpu)
 		return 0;
+	if (!context->gpu_request || !context->gpu_request->events) {
+		read_standing(children, context);
+		return 0;
+	}
 
-	int result = find_child(children, context, &child) ?: visit(child, context);
+	int result = find_child(children, context, &child) ?: visit(child, context, false);
 
 	/* A child ends with its last lease, which may have been just now. */
 	if (result == -EPIPE)
-		result = find_child(children, context, &child) ?: visit(child, context);
+		result = find_child(children, context, &child) ?: visit(child, context, false);
+	if (context->gpu_request->stays)
+		return 0;
 	if (result == -EBUSY)
 		return error_say(err, result, "GPU calls: too many traces are running on a host");
 	return result ? error_set(err, -EIO, "GPU calls: the probes' reader does not answer") : 0;

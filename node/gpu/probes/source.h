@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What probes have seen of a process's GPU calls, if the request asks for that.
+ * What probes have seen of a process's GPU calls, if the request asks for that, or if a watch
+ * has left standing probes in it.
  *
  * Events have to be read as they come, and probes removed even if nobody asks again. A worker does
  * neither between its tasks, so it forks a child for each user and request, which runs a tracer.

@@ -10,6 +10,8 @@
 #include "node/gpu/probes/wiring.h"
 #include "node/process/procfs.h"
 
+#define DRAIN_INTERVAL_MS 20
+#define STANDING_DRAIN_INTERVAL_MS 200
 /* Events can come faster than they are read. A report may take longer, to have all up to it. */
 #define DRAIN_LIMIT_NS (100 * NS_PER_MS)
 #define REPORT_DRAIN_LIMIT_NS (2 * NS_PER_S)
@@ -17,6 +19,8 @@
 #define RELIST_INTERVAL_NS (5 * NS_PER_S)
 /* Removing probes is slow, so it waits until the other ranks have had their last visit too. */
 #define FAREWELL_NS (500 * NS_PER_MS)
+/* The calls of a job that moves explain nothing, and would only fill its history. */
+#define STANDING_QUIET_NS NS_PER_S
 
 struct subject {
 	struct target *target;
@@ -90,8 +94,7 @@ static void take_events(struct tracer *tracer, int64_t limit_ns)
 	ring_buffer__consume(tracer->events);
 }
 
-/* Note the open calls of the process @index, and drop the entries of threads that are not @alive.
- */
+/* Note the open calls of the process @index, and drop the entries of threads that have gone. */
 static void visit_open_calls(struct tracer *tracer, uint16_t index, bool is_alive)
 {
 	int map = bpf_map__fd(tracer->programs.bpf->maps.open_calls);
@@ -175,6 +178,11 @@ int tracer_wait_fd(const struct tracer *tracer)
 	return ring_buffer__epoll_fd(tracer->events);
 }
 
+int tracer_drain_interval_ms(const struct tracer *tracer)
+{
+	return tracer->request.stays ? STANDING_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS;
+}
+
 const struct dictionary *tracer_dictionary(const struct tracer *tracer)
 {
 	return tracer->callers ? callers_dictionary(tracer->callers) : NULL;
@@ -213,7 +221,8 @@ static int admit(struct tracer *tracer, const struct tracer_visit *visit, uint16
 	subject->wiring = (struct wiring){ .programs = &tracer->programs,
 					   .modules = tracer->modules,
 					   .target = subject->target,
-					   .index = index };
+					   .index = index,
+					   .skips_returns = tracer->request.stays };
 	tracer->subjects[index] = take_ptr(subject);
 	return index;
 }
@@ -233,6 +242,8 @@ static int find_subject(struct tracer *tracer, const struct tracer_visit *visit,
 			  subject->target->start_ticks == visit->start_ticks))
 			return i;
 	}
+	if (visit->only_reads)
+		return -ESRCH;
 	if (vacant < 0)
 		return error_say(err, -E2BIG, "a host has more than %d processes to probe",
 				 PROBED_PROCESSES_MAX);
@@ -266,12 +277,22 @@ static void add_gap(struct sample *sample, struct arena *arena, const struct err
 		       err->remedy);
 }
 
+static void give_trace(struct subject *subject, const struct gpu_trace *trace, struct arena *arena,
+		       struct sample *sample)
+{
+	struct gpu_trace *kept = arena_new(arena, struct gpu_trace, 1);
+
+	if (kept && codec_copy(&gpu_trace_codec, trace, arena, kept) == 0)
+		sample->gpu_trace = kept;
+	ledger_turn_page(subject->ledger);
+}
+
 static void report(struct tracer *tracer, uint16_t index, struct arena *arena,
 		   struct sample *sample)
 {
 	struct probed_process *shared = &tracer->programs.processes[index];
 	struct subject *subject = tracer->subjects[index];
-	struct gpu_trace trace, *kept = arena_new(arena, struct gpu_trace, 1);
+	struct gpu_trace trace;
 
 	take_events(tracer, REPORT_DRAIN_LIMIT_NS);
 	visit_open_calls(tracer, index, true);
@@ -281,15 +302,49 @@ static void report(struct tracer *tracer, uint16_t index, struct arena *arena,
 	trace.dropped_stacks += __atomic_exchange_n(&shared->dropped_stacks, 0, __ATOMIC_RELAXED) +
 				subject->unnamed_stacks;
 	subject->unnamed_stacks = 0;
-	if (kept && codec_copy(&gpu_trace_codec, &trace, arena, kept) == 0)
-		sample->gpu_trace = kept;
-	ledger_turn_page(subject->ledger);
+	give_trace(subject, &trace, arena, sample);
+}
+
+static void renew_lease(struct subject *subject, const struct gpu_request *request)
+{
+	subject->lease_end_ns =
+		clock_monotonic_ns() + MIN(request->lease_ms, GPU_LEASE_MAX_MS) * NS_PER_MS;
+}
+
+/* Nobody has asked for these probes, so what they cannot see is no gap. */
+static void visit_standing(struct tracer *tracer, const struct tracer_visit *visit,
+			   struct arena *arena, struct sample *sample)
+{
+	int index = find_subject(tracer, visit, NULL);
+	struct gpu_trace trace;
+
+	if (index < 0)
+		return;
+
+	struct subject *subject = tracer->subjects[index];
+
+	if (!visit->only_reads) {
+		keep_wired(tracer, subject, visit);
+		renew_lease(subject, &tracer->request);
+	}
+	take_events(tracer, DRAIN_LIMIT_NS);
+	if (!ledger_is_quiet(subject->ledger, STANDING_QUIET_NS))
+		return;
+	ledger_report(subject->ledger, &trace);
+	/* With no times, it is the same in each sample, and is sent once. */
+	give_trace(subject,
+		   &(struct gpu_trace){ .calls = trace.calls, .call_count = trace.call_count },
+		   arena, sample);
 }
 
 void tracer_visit(struct tracer *tracer, const struct tracer_visit *visit, struct arena *arena,
 		  struct sample *sample)
 {
-	const struct gpu_request *request = &tracer->request;
+	if (tracer->request.stays) {
+		visit_standing(tracer, visit, arena, sample);
+		return;
+	}
+
 	struct error err = { 0 };
 	int index = find_subject(tracer, visit, &err);
 
@@ -304,10 +359,9 @@ void tracer_visit(struct tracer *tracer, const struct tracer_visit *visit, struc
 	if (keep_wired(tracer, subject, visit))
 		ledger_turn_page(subject->ledger);
 	report(tracer, index, arena, sample);
-	subject->lease_end_ns = clock_monotonic_ns() +
-				(visit->is_last && !request->stays
-					 ? FAREWELL_NS
-					 : MIN(request->lease_ms, GPU_LEASE_MAX_MS) * NS_PER_MS);
+	renew_lease(subject, &tracer->request);
+	if (visit->is_last)
+		subject->lease_end_ns = clock_monotonic_ns() + FAREWELL_NS;
 	if (subject->wiring.failure.code)
 		add_gap(sample, arena, &subject->wiring.failure);
 	if (subject->wiring.is_untimed)

@@ -9,9 +9,6 @@
 #include "protocol/dictionary.h"
 #include "protocol/sample.h"
 
-/** How often tracer_drain() has to be called, since events wake nobody. */
-#define TRACER_DRAIN_MS 20
-
 struct tracer;
 
 /** A process to report on, and to begin probing if it is new. */
@@ -21,6 +18,7 @@ struct tracer_visit {
 	uint32_t *tids;	      /* in the order of a sample's threads */
 	uint32_t tid_count;
 	bool is_last;
+	bool only_reads; /* begin nothing, and renew no lease */
 };
 
 int tracer_create(const struct gpu_request *request, struct error *err, struct tracer **ret);
@@ -29,6 +27,9 @@ DEFINE_CLEANUP(struct tracer, tracer_destroy)
 
 /** A descriptor that becomes readable when a stack waits for its names. */
 int tracer_wait_fd(const struct tracer *tracer);
+
+/** How often tracer_drain() has to be called, since events wake nobody. */
+int tracer_drain_interval_ms(const struct tracer *tracer);
 
 /** Take in the events, and end the leases that are over. Return: how many processes are left. */
 uint32_t tracer_drain(struct tracer *tracer);

@@ -116,8 +116,8 @@ static bool add_function(const struct library *library, size_t index, struct pla
 static int wire_functions(const struct library *library, enum timing_method timing)
 {
 	const struct gpu_bpf *bpf = library->wiring->programs->bpf;
-	bool at_return = timing == TIMING_RETURN_PROBES;
-	struct plan plan = { .timing = timing };
+	struct plan plan = { .timing = library->wiring->skips_returns ? TIMING_NONE : timing };
+	bool at_return = plan.timing == TIMING_RETURN_PROBES;
 	uint32_t events = 0;
 
 	for (size_t i = 0; i < function_count; i++)

@@ -6,12 +6,13 @@
 #include "node/gpu/probes/uprobes.h"
 #include "node/symbols/module.h"
 
-/** Fill in the first four, and leave the rest zero. */
+/** Fill in the first five, and leave the rest zero. */
 struct wiring {
 	struct programs *programs;
 	struct module_cache *modules;
 	struct target *target;
 	uint16_t index; /* among the programs' processes */
+	bool skips_returns;
 
 	uint32_t events;      /* those that have probes */
 	bool is_untimed;      /* a return probe would crash it */
