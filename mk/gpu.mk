@@ -66,6 +66,7 @@ GPU_CHECK := $(BUILD)/hangdx-gpu-check
 
 gpu-check: ## pack a check for a machine with a GPU, in build/hangdx-gpu-check.tar.gz
 	@scripts/install-packages build static
+	@$(MAKE) --no-print-directory test-python # it has the headers that `run --kernels` needs
 	@$(MAKE) --no-print-directory $(JOBS) $(STATIC) $(LIBRARY)
 	@rm -rf $(GPU_CHECK) && mkdir $(GPU_CHECK)
 	@strip -o $(GPU_CHECK)/hangdx $(STATIC)

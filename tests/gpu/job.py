@@ -2,9 +2,11 @@
 """A training loop on the stand-ins for the CUDA driver and NCCL. Run alone, it starts the ranks.
 
 Each rank trains until a file named `fault` appears in TMPDIR, and then has the fault that the file
-names. Whatever the fault, every rank ends up spinning at the same line.
+names. Whatever the fault, every rank ends up spinning at the same line. With WATCHDOG_S, its
+all_reduce goes through PyTorch's Flight Recorder.
 """
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -12,6 +14,8 @@ import subprocess
 import sys
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from pathlib import Path
+
+from process_group import ProcessGroup
 
 FOLDER = Path(os.environ["TMPDIR"])
 FAULTY_RANK = min(2, int(os.environ.get("WORLD_SIZE", 1)) - 1)
@@ -30,7 +34,7 @@ class Gpu:
         self.cuda = ctypes.CDLL(f"{os.environ['STANDINS']}/libcuda.so.1", ctypes.RTLD_GLOBAL)
         self.nccl = ctypes.CDLL(os.environ["STANDIN_NCCL"])
         assert self.cuda.cuInit(0) == 0
-        self.gemm, self.node = c_void_p(), c_void_p()
+        self.gemm, self.node, self.group = c_void_p(), c_void_p(), None
         self.cuda.cuModuleGetFunction(byref(self.gemm), None, GEMM)
         self.cuda.cuModuleGetFunction(byref(self.node), None, b"triton_poi_fused_add_0")
         self.cuda.standin_graph.restype = c_void_p
@@ -39,6 +43,8 @@ class Gpu:
     def join(self, name, size, rank):
         comm, unique = c_void_p(), UniqueId((name,))
         assert self.nccl.ncclCommInitRank(byref(comm), size, unique, rank) == 0
+        if "WATCHDOG_S" in os.environ:
+            self.group = ProcessGroup(self.cuda, size, rank, int(os.environ["WATCHDOG_S"]))
         return comm
 
     def launch(self, duration_us):
@@ -47,7 +53,8 @@ class Gpu:
         self.cuda.cuLaunchKernel(self.gemm, 80, 2, 1, 256, 1, 1, 4096, None, parameters, None)
 
     def all_reduce(self, comm, count):
-        self.nccl.ncclAllReduce(None, None, c_size_t(count), FLOAT, 0, comm, None)
+        with self.group.all_reduce(count) if self.group else contextlib.nullcontext():
+            self.nccl.ncclAllReduce(None, None, c_size_t(count), FLOAT, 0, comm, None)
 
     def all_gather(self, comm, count):
         self.nccl.ncclAllGather(None, None, c_size_t(count), FLOAT, comm, None)
@@ -72,6 +79,8 @@ def pass_on(gpu, comm, rank, size):
 def exchange(gpu, comms, step, fault):
     if fault == "cut_fabric":
         gpu.nccl.standin_cut_fabric(comms["world"])
+    if fault == "deaf":
+        gpu.nccl.standin_deafen(comms["world"])
     if "pair" in comms and step % 2:
         if fault != "skip":
             gpu.all_reduce(comms["pair"], 64)

@@ -2,6 +2,7 @@
 """One process that plays NCCL's or the driver's part for a plugin. The argument names a play."""
 
 import ctypes
+import itertools
 import os
 import signal
 import sys
@@ -88,6 +89,15 @@ def endless_kernel():
     for _ in range(50):
         gpu.launch(1)
     list(map(list, [nested()]))
+    stay()
+
+
+def graph_that_stops_midway():
+    """CUPTI hands over the records of its first kernels, which fill a buffer."""
+    counter = itertools.count()
+    run = ctypes.CFUNCTYPE(None, c_void_p)(lambda _: next(counter) < 700 or signal.pause())
+    function = (c_void_p * 2)(ctypes.cast(b"node", c_void_p), ctypes.cast(run, c_void_p))
+    gpu.cuda.cuGraphLaunch(c_void_p(gpu.cuda.standin_graph(function, 800, c_uint64(0))), None)
     stay()
 
 

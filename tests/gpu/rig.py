@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """A job on the stand-ins, and a host with GPUs and network ports for hangdx to find it on."""
 
+import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -9,12 +11,14 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import COMMAND_LIMIT_S, HANGDX, Job, wait_until
+from harness import COMMAND_LIMIT_S, HANGDX, Job, hangdx, hangdx_json, wait_until
 
 HERE = Path(__file__).parent
 STANDINS = Path(HANGDX).parent / "standins"
 RANKS = 4
 FAULTY_RANK = 2
+GEMM = "demo::gemm<float, 128>"
+HUNG = 3
 
 needs_standins = pytest.mark.skipif(
     not (STANDINS / "libcuda.so.1").exists(),
@@ -98,5 +102,64 @@ def finish(process, expect=0):
         output, errors = process.communicate(timeout=COMMAND_LIMIT_S)
     finally:
         process.kill()
-    assert process.returncode == expect, (process.returncode, output, errors)
+    assert expect in (None, process.returncode), (process.returncode, output, errors)
     return output
+
+
+@contextlib.contextmanager
+def hung_side_by_side(jobs, has_history):
+    """Give each job the fault that is its key. Each takes the same seconds to become a hang."""
+    try:
+        for fault, job in jobs.items():
+            job.wait_ready(job.ranks)
+            wait_until(functools.partial(has_history, job), "some steps")
+            job.hang(fault)
+        yield jobs
+    finally:
+        for job in jobs.values():
+            job.close()
+
+
+def snapshot(job, *args, expect=HUNG):
+    capture = job.folder / "capture.hdx"
+    report = json.loads(job.run("snapshot", "--json", "-o", capture, *args, expect=expect))
+    report["text"] = " ".join(hangdx("show", capture, expect=expect).stdout.split())
+    report["capture"] = capture
+    return report
+
+
+def snapshot_once_hung(job, duration="3s"):
+    """How long a pause has to last depends on the job's earlier ones, and so on the load."""
+
+    def look():
+        report = snapshot(job, "-d", duration, expect=None)
+        return report["verdict"]["status"] == "hung" and report
+
+    return wait_until(look, "the hang to be found", COMMAND_LIMIT_S)
+
+
+def assert_same_stacks(report):
+    def python_frames(rank):
+        seen = hangdx_json("show", "--rank", rank, report["capture"], expect=None)
+        frames = seen["processes"][0]["threads"][0]["frames"]
+        assert any(frame["function"] == "cuStreamSynchronize" for frame in frames)
+        return [(frame["file"], frame["line"]) for frame in frames if frame["kind"] == "python"]
+
+    assert python_frames(0) == python_frames(FAULTY_RANK) != []
+
+
+def assert_blames_faulty_rank(report, cause):
+    assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == (cause, [FAULTY_RANK])
+    assert_same_stacks(report)
+
+
+def is_probed(pid):
+    """True if NCCL's code in the process differs from that in its file."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    start = next(i for i, line in enumerate(lines) if "libnccl" in line and "r-xp" in line)
+    first = int(lines[start].split("-")[0], 16)
+    size = int(lines[start].split()[0].split("-")[1], 16) - first
+    with open(f"/proc/{pid}/mem", "rb") as memory, open(lines[start].split()[-1], "rb") as file:
+        memory.seek(first)
+        file.seek(int(lines[start].split()[2], 16))
+        return memory.read(size) != file.read(size)

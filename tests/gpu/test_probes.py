@@ -5,15 +5,13 @@ import json
 import platform
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from harness import Job, hangdx, hangdx_json, wait_until
-from rig import FAULTY_RANK, RANKS, GpuJob, finish, needs_root, needs_standins
+from rig import FAULTY_RANK, GEMM, RANKS, GpuJob, finish, is_probed, needs_root, needs_standins
 
 pytestmark = [needs_standins, needs_root]
 SLOW_RANK = 1
-GEMM = "demo::gemm<float, 128>"
 
 
 def by_name(rows):
@@ -22,18 +20,6 @@ def by_name(rows):
 
 def python_calls(frames):
     return [frame["function"] for frame in frames if frame["kind"] == "python"]
-
-
-def is_probed(pid):
-    """True if NCCL's code in the process differs from that in its file."""
-    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    start = next(i for i, line in enumerate(lines) if "libnccl" in line and "r-xp" in line)
-    first = int(lines[start].split("-")[0], 16)
-    size = int(lines[start].split()[0].split("-")[1], 16) - first
-    with open(f"/proc/{pid}/mem", "rb") as memory, open(lines[start].split()[-1], "rb") as file:
-        memory.seek(first)
-        file.seek(int(lines[start].split()[2], 16))
-        return memory.read(size) != file.read(size)
 
 
 @pytest.fixture(scope="module")

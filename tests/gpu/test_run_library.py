@@ -103,6 +103,13 @@ def test_launch_line_outlives_its_frames(python):
     assert kernel["earlier_runs"] == 50
 
 
+def test_graph_that_stops_midway_is_named_though_nothing_is_launched_after_it():
+    with play("graph_that_stops_midway") as job:
+        job.wait_ready()
+        (kernel,) = wait_until(lambda: seen(job)["progress"]["unfinished_kernels"], "it", 30)
+    assert (kernel["name"], kernel["earlier_runs"]) == ("node", 700)
+
+
 def test_kernel_that_ends_after_a_forced_flush_is_no_longer_named():
     with play("long_kernel", stdin=subprocess.PIPE) as job:
         job.wait_ready()

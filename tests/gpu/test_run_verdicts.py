@@ -7,12 +7,22 @@ import signal
 
 import pytest
 from harness import HANGDX, hangdx, hangdx_json, wait_until
-from rig import FAULTY_RANK, HERE, STANDINS, GpuJob, needs_root, needs_standins
-from test_verdicts import assert_blames_faulty_rank, assert_same_stacks, snapshot
+from rig import (
+    FAULTY_RANK,
+    GEMM,
+    HERE,
+    STANDINS,
+    GpuJob,
+    assert_blames_faulty_rank,
+    assert_same_stacks,
+    hung_side_by_side,
+    needs_root,
+    needs_standins,
+    snapshot,
+)
 
 pytestmark = [needs_standins, needs_root]
 CUPTI = {"HANGDX_CUPTI": str(STANDINS / "libcupti.so.13")}
-GEMM = "demo::gemm<float, 128>"
 
 
 def run_job(*flags, env=None, **options):
@@ -33,26 +43,23 @@ def states(job, rank):
     return [(operation["name"], operation["state"]) for operation in world["unfinished"]]
 
 
+def has_history(job):
+    return progress_of(job, 0)["communicators"][0]["collectives"] > 20
+
+
 def wait_for_history(job):
-    wait_until(lambda: progress_of(job, 0)["communicators"][0]["collectives"] > 20, "some steps")
+    wait_until(lambda: has_history(job), "some steps")
 
 
 @pytest.fixture(scope="module")
 def stalled():
-    """Each fault takes the same seconds to become a hang, so the jobs wait side by side."""
     jobs = {
         "endless_before_collective": run_job("--kernels"),
         "endless_graph": run_job("--kernels", ranks=1),
         "cut_fabric": run_job(env={"STANDIN_PROFILER_VERSION": "4"}),
     }
-    try:
-        for fault, job in jobs.items():
-            wait_for_history(job.wait_ready(job.ranks))
-            job.hang(fault)
+    with hung_side_by_side(jobs, has_history):
         yield jobs
-    finally:
-        for job in jobs.values():
-            job.close()
 
 
 def test_stuck_kernel_is_named_with_its_line_and_its_usual_time(stalled):

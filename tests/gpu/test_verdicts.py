@@ -1,37 +1,19 @@
 # SPDX-License-Identifier: MIT
 """Verdicts on jobs whose ranks all spin at the same line, so that stacks say nothing."""
 
-import json
-
 import pytest
-from harness import free_port, hangdx, hangdx_json
-from rig import FAULTY_RANK, GpuJob, needs_root, needs_standins
+from harness import free_port
+from rig import (
+    FAULTY_RANK,
+    GpuJob,
+    assert_blames_faulty_rank,
+    assert_same_stacks,
+    needs_root,
+    needs_standins,
+    snapshot,
+)
 
 pytestmark = [needs_standins, needs_root]
-HUNG = 3
-
-
-def snapshot(job, *args, expect=HUNG):
-    capture = job.folder / "capture.hdx"
-    report = json.loads(job.run("snapshot", "--json", "-o", capture, *args, expect=expect))
-    report["text"] = " ".join(hangdx("show", capture, expect=expect).stdout.split())
-    report["capture"] = capture
-    return report
-
-
-def assert_same_stacks(report):
-    def python_frames(rank):
-        seen = hangdx_json("show", "--rank", rank, report["capture"], expect=None)
-        frames = seen["processes"][0]["threads"][0]["frames"]
-        assert any(frame["function"] == "cuStreamSynchronize" for frame in frames)
-        return [(frame["file"], frame["line"]) for frame in frames if frame["kind"] == "python"]
-
-    assert python_frames(0) == python_frames(FAULTY_RANK) != []
-
-
-def assert_blames_faulty_rank(report, cause):
-    assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == (cause, [FAULTY_RANK])
-    assert_same_stacks(report)
 
 
 @pytest.fixture(scope="module")

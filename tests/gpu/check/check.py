@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch. It takes 4 minutes.
+"""Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch. It takes 3 minutes.
 
 It starts jobs of its own, hangs them, and ends them. The exit code is 0 only if every check passes.
 """
@@ -21,18 +21,30 @@ os.environ.setdefault("HANGDX", str(HERE / "hangdx"))
 from harness import HANGDX, Job, hangdx, wait_until  # noqa: E402
 
 SLOWDOWN_MAX = 0.05  # with the default events, stacks included
-TIMEOUT_LIMIT_S = 150
 KERNEL_TIME_ERROR_MAX = 0.05
+WAIT_LIMIT_S = 45  # so that even checks that fail leave time for the rest
 
 
 class Bench:
-    def __init__(self, job, results, trace_s, time_error_max):
-        self.job, self.results, self.trace_s = job, results, trace_s
-        self.time_error_max = time_error_max
+    """One job, and what the checks do to it."""
+
+    def __init__(self, job, options):
+        self.job, self.options, self.results = job, options, options.results
+        self.history = ["--state-dir", self.results / "history"]
         self.watch = None
+        self.plain = None  # what code() gives with no probe
+
+    def fact(self, name):
+        return json.loads((self.job.folder / "facts.json").read_text())[name]
 
     def steps(self):
         return int.from_bytes((self.job.folder / "steps").read_bytes(), sys.byteorder)
+
+    def code(self):
+        """The instruction that a probe replaces."""
+        with open(f"/proc/{self.job.pid}/mem", "rb", buffering=0) as memory:
+            memory.seek(self.fact("probed"))
+            return memory.read(4)
 
     def capture(self, name, command, *args):
         """Run a command on the job, and keep its capture and its report."""
@@ -42,20 +54,51 @@ class Bench:
         assert run.stdout, run.stderr.strip()
         return json.loads(run.stdout)
 
-    def process_in(self, name):
-        run = hangdx("show", "--rank", 0, "--json", self.results / f"{name}.hdx", expect=None)
+    def process_in(self, *capture):
+        run = hangdx("show", "--rank", 0, "--json", *capture, expect=None)
+        assert run.stdout, run.stderr.strip()
         return json.loads(run.stdout)["processes"][0]
 
-    def pace(self, *flags):
-        """Steps a second, in the middle of a trace with these flags; with none, of no trace."""
-        command = [HANGDX, "gpu", "--pid", str(self.job.pid), "-d", f"{2 * self.trace_s}s", *flags]
-        trace = flags and subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        time.sleep(self.trace_s / 2)
+    def pace(self):
+        """Steps a second."""
         steps, start = self.steps(), time.monotonic()
-        time.sleep(self.trace_s)
-        pace = (self.steps() - steps) / (time.monotonic() - start)
-        assert not trace or trace.wait() == 0, "the trace failed"
-        return pace
+        time.sleep(self.options.trace_seconds)
+        return (self.steps() - steps) / (time.monotonic() - start)
+
+    def traced_pace(self, *flags):
+        """The same under a trace with these flags, once it has read the job's libraries."""
+        command = [HANGDX, "gpu", "--pid", str(self.job.pid), "-d", "5m", *flags]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as trace:
+            try:
+                wait_until(
+                    lambda: trace.poll() or self.code() != self.plain, "probes", WAIT_LIMIT_S
+                )
+                assert trace.poll() is None, "the trace failed"
+                time.sleep(self.options.trace_seconds / 2)
+                return self.pace()
+            finally:
+                trace.kill()
+                wait_until(lambda: self.code() == self.plain, "the probes to go", WAIT_LIMIT_S)
+
+    def start_watch(self):
+        command = [HANGDX, "watch", "--pid", self.job.pid, "--sample-interval=1s", *self.history]
+        with (self.results / "watch.txt").open("w") as log:
+            self.watch = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        wait_until(lambda: len(self.entries()) > 2, "the watch's samples", WAIT_LIMIT_S)
+
+    def entries(self, *flags):
+        run = hangdx("history", *self.history, "--json", *flags, expect=None)
+        return json.loads(run.stdout)["entries"] if run.stdout else []
+
+    def hang(self):
+        (self.job.folder / "fault").touch()
+        wait_until((self.job.folder / "stuck").exists, "the kernel's launch", WAIT_LIMIT_S)
+
+
+def job_trains(bench):
+    bench.job.wait_ready()
+    bench.plain = bench.code()
+    return f"pid {bench.job.pid}"
 
 
 def in_workload(frames):
@@ -63,7 +106,9 @@ def in_workload(frames):
 
 
 def probes_fire(bench):
-    gpu = bench.capture("probes", "gpu", "-d", f"{bench.trace_s}s", "--events", "all")["gpu"]
+    gpu = bench.capture(
+        "probes", "gpu", "-d", f"{2 * bench.options.trace_seconds}s", "--events", "all"
+    )["gpu"]
     for event in ["collective", "launch", "graph", "sync"]:
         calls = [call for call in gpu["calls"] if call["event"] == event]
         assert calls, f"no {event} was seen"
@@ -72,56 +117,56 @@ def probes_fire(bench):
     return ", ".join(f"{call['count']} {call['name']}" for call in gpu["calls"])
 
 
-def gpu_and_communicator_are_read(bench):
-    gpu = bench.process_in("probes")["gpu"]
-    uuid = (bench.job.folder / "uuid").read_text()
-    assert [uuid in device["uuid"] for device in gpu["devices"]] == [True], gpu["devices"]
-    assert [own["size"] for own in gpu["communicators"]] == [1], gpu["communicators"]
-    return f"{gpu['devices'][0]['name']}; counters from {gpu['communicators'][0]['source']}"
-
-
 def probes_cost_little(bench):
-    ways = {"default": ["--json"], "all": ["-e", "all"], "bare": ["-e", "all", "--no-stacks"]}
-    paces = {way: [] for way in ["none", *ways]}
-    for _ in range(3):
-        for way, found in paces.items():
-            found.append(bench.pace(*ways.get(way, [])))
-    slowdown = {
-        way: 1 - statistics.median(paces[way]) / statistics.median(paces["none"]) for way in ways
-    }
+    ways = {"default": [], "all": ["-e", "all"], "bare": ["-e", "all", "--no-stacks"]}
+    rounds = [
+        {"none": bench.pace()} | {way: bench.traced_pace(*flags) for way, flags in ways.items()}
+        for _ in range(3)
+    ]
+    slowdown = {way: statistics.median(1 - r[way] / r["none"] for r in rounds) for way in ways}
     text = "steps are {default:.1%} fewer; with all events {all:.1%}, or {bare:.1%} without stacks"
     assert slowdown["default"] <= SLOWDOWN_MAX, text.format(**slowdown)
     return text.format(**slowdown)
 
 
 def endless_kernel_is_a_hang(bench):
-    state = ["--state-dir", bench.results / "history"]
-    with (bench.results / "watch.txt").open("w") as log:
-        command = [HANGDX, "watch", "--pid", bench.job.pid, *state]
-        bench.watch = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-    time.sleep(bench.trace_s)
-    (bench.job.folder / "fault").touch()
-    wait_until((bench.job.folder / "stuck").exists, "the kernel's launch", TIMEOUT_LIMIT_S)
-
-    verdict = bench.capture("endless", "snapshot", "-d", "8s")["verdict"]
-    thread = bench.process_in("endless")["threads"][0]
-    assert any("libcuda" in frame.get("module", "") for frame in thread["frames"]), "not in CUDA"
+    try:
+        bench.start_watch()
+    finally:
+        bench.hang()
+        verdict = bench.capture("endless", "snapshot", "-d", "15s")["verdict"]
+    thread = bench.process_in(bench.results / "endless.hdx")["threads"][0]
+    assert any("libcuda.so" in frame.get("module", "") for frame in thread["frames"]), "not in CUDA"
     assert thread["complete"] and in_workload(thread["frames"]), "the stack is cut short"
     assert verdict["status"] == "hung", verdict["summary"]
     return verdict["summary"]
 
 
+def gpu_and_communicator_are_read(bench):
+    """In the capture of the hang, whose verdict waits for nvidia-smi."""
+    gpu = bench.process_in(bench.results / "endless.hdx")["gpu"]
+    assert [bench.fact("uuid") in own["uuid"] for own in gpu["devices"]] == [True], gpu["devices"]
+    assert [own["size"] for own in gpu["communicators"]] == [1], gpu["communicators"]
+    return f"{gpu['devices'][0]['name']}; counters from {gpu['communicators'][0]['source']}"
+
+
 def watchdog_timeout_is_caught(bench):
     def has_timed_out():
-        run = hangdx("history", "--state-dir", bench.results / "history", "--json", expect=None)
-        return run.stdout and any(
-            entry.get("timed_out") for entry in json.loads(run.stdout)["entries"]
-        )
+        return any(entry.get("timed_out") for entry in bench.entries())
 
-    wait_until(has_timed_out, "`hangdx watch` to record the timeout", TIMEOUT_LIMIT_S)
+    limit_s = bench.options.watchdog_seconds + WAIT_LIMIT_S
+    wait_until(has_timed_out, "`hangdx watch` to record the timeout", limit_s)
     run = hangdx("show", bench.job.log, expect=None)
     assert "timed out" in run.stdout, f"the job's log is not understood: {run.stderr.strip()}"
     return "the watch recorded it, and the job's log is understood"
+
+
+def watch_keeps_the_latest_calls(bench):
+    incidents = bench.entries("--incidents")
+    assert incidents, "the watch has no incident"
+    calls = bench.process_in(incidents[0]["id"], *bench.history)["gpu"]["latest_calls"]
+    assert "ncclAllReduce" in {call["name"] for call in calls or []}, calls
+    return f"{len(calls)} calls, up to {calls[-1]['name']} {calls[-1]['details']}"
 
 
 def line_in_workload(frames):
@@ -132,43 +177,46 @@ def line_in_workload(frames):
 
 
 def kernel_times_match_events(bench):
-    kernels = bench.capture("kernels", "gpu", "-d", f"{2 * bench.trace_s}s")["gpu"]["kernels"]
+    kernels = bench.capture("kernels", "gpu", "-d", f"{2 * bench.options.trace_seconds}s")["gpu"][
+        "kernels"
+    ]
     sites = [site for kernel in kernels for site in kernel["sites"]]
     timed = [site for site in sites if "TIMED_" in line_in_workload(site["frames"])]
     assert len(timed) == 1, f"{len(timed)} of {len(sites)} launch sites are at the timed line"
     assert any("replay" in line_in_workload(site["frames"]) for site in sites), "no graph's kernel"
     ours_ms = timed[0]["total_ns"] / timed[0]["count"] / 1e6
-    events_ms = statistics.mean(map(float, (bench.job.folder / "times").read_text().split()[1:]))
+    times = (bench.job.folder / "times").read_text().split()
+    events_ms = statistics.mean(map(float, times[-timed[0]["count"] :]))  # clocks change with heat
     text = f"{ours_ms:.2f} ms by hangdx, {events_ms:.2f} ms by CUDA events"
-    assert abs(ours_ms / events_ms - 1) <= bench.time_error_max, text
+    assert abs(ours_ms / events_ms - 1) <= KERNEL_TIME_ERROR_MAX, text
     return text
 
 
 def plugin_knows_the_communicator(bench):
-    progress = bench.process_in("kernels")["progress"]
+    progress = bench.process_in(bench.results / "kernels.hdx")["progress"]
     assert progress and [own["size"] for own in progress["communicators"]] == [1], progress
     return "NCCL loaded it; one GPU cannot show its events"
 
 
 def endless_kernel_is_named(bench):
-    (bench.job.folder / "fault").touch()
-    wait_until((bench.job.folder / "stuck").exists, "the kernel's launch", TIMEOUT_LIMIT_S)
+    bench.hang()
     verdict = bench.capture("named", "snapshot", "-d", "15s")["verdict"]
-    kernels = bench.process_in("named")["progress"]["unfinished_kernels"]
+    kernels = bench.process_in(bench.results / "named.hdx")["progress"]["unfinished_kernels"]
     assert verdict["cause"] == "kernel_stuck", verdict["summary"]
     endless = [kernel for kernel in kernels if "ENDLESS_" in line_in_workload(kernel["frames"])]
     assert len(endless) == 1, f"{len(endless)} of {len(kernels)} kernels are at the endless line"
-    name = (bench.job.folder / "kernel").read_text()
+    name = bench.fact("kernel")
     assert name in endless[0]["name"] and name in verdict["summary"], verdict["summary"]
     return verdict["summary"]
 
 
 CHECKS = [
     probes_fire,
-    gpu_and_communicator_are_read,
     probes_cost_little,
     endless_kernel_is_a_hang,
+    gpu_and_communicator_are_read,
     watchdog_timeout_is_caught,
+    watch_keeps_the_latest_calls,
 ]
 # These need a second job, which `hangdx run` starts.
 RUN_CHECKS = [kernel_times_match_events, plugin_knows_the_communicator, endless_kernel_is_named]
@@ -189,20 +237,16 @@ def run_check(check, bench):
     return passed
 
 
-def run_job(name, prefix, env, checks, results, options):
+def run_job(name, prefix, env, checks, options):
     wanted = [check for check in checks if check.__name__ not in options.skip]
     if not wanted:
         return True
     with Job([*prefix, sys.executable, HERE / "workload.py"], env) as job:
-        bench = Bench(job, results, options.trace_seconds, options.time_error)
-
-        def job_trains(_):
-            return job.wait_ready() and f"pid {job.pid}"
-
+        bench = Bench(job, options)
         try:
             return run_check(job_trains, bench) and all([run_check(c, bench) for c in wanted])
         finally:
-            shutil.copy(job.log, results / f"{name}.log")
+            shutil.copy(job.log, options.results / f"{name}.log")
             if bench.watch:
                 bench.watch.kill()
                 bench.watch.wait()
@@ -214,9 +258,10 @@ def main():
     parser.add_argument("--results", type=Path, help="a new folder (default: gpu-check-TIME)")
     parser.add_argument("--skip", action="append", default=[], choices=names, metavar="CHECK")
     parser.add_argument("--trace-seconds", type=float, default=3, metavar="N")
-    parser.add_argument("--time-error", type=float, default=KERNEL_TIME_ERROR_MAX, metavar="SHARE")
+    parser.add_argument("--watchdog-seconds", type=int, default=25, metavar="N")
     options = parser.parse_args()
-    results = (options.results or Path(time.strftime("gpu-check-%Y%m%dT%H%M%S"))).resolve()
+    results = options.results or Path(time.strftime("gpu-check-%Y%m%dT%H%M%S"))
+    results = options.results = results.resolve()
     try:
         results.mkdir(parents=True)
     except OSError as error:
@@ -225,9 +270,12 @@ def main():
 
     env = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
     env |= {"TORCH_FR_BUFFER_SIZE": "2000", "NCCL_SOCKET_IFNAME": "lo"}
-    passed = run_job("job", [], env, CHECKS, results, options)
+    env["WATCHDOG_S"] = str(options.watchdog_seconds)
+    passed = run_job("job", [], env, CHECKS, options)
     run = [HANGDX, "run", "--kernels", "--"]
-    passed &= run_job("run", run, env | {"TIMES_A_KERNEL": "1"}, RUN_CHECKS, results, options)
+    passed &= run_job(
+        "run", run, env | {"TIMES_A_KERNEL": "1", "WATCHDOG_S": "300"}, RUN_CHECKS, options
+    )
     print(f"The captures are in {results}")
     return 0 if passed else 1
 

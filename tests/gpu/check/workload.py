@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: MIT
 """The job of check.py: one rank on one GPU, which trains until it is told to hang.
 
-In TMPDIR, it writes its GPU's UUID to `uuid`, counts its steps in `steps`, and on finding `fault`
+In TMPDIR, it describes itself in `facts.json`, counts its steps in `steps`, and on finding `fault`
 launches a kernel that outlasts the check, ahead of a collective. With TIMES_A_KERNEL, each step
 also times a kernel by CUDA events, and adds its milliseconds to `times`.
 """
 
+import ctypes
 import datetime
+import json
 import mmap
 import os
-import time
+import resource
 from pathlib import Path
 
 FOLDER = Path(os.environ["TMPDIR"])
-WATCHDOG_S = 25
 ENDLESS_CYCLES = 600 * 2 * 10**9  # about ten minutes, in case nothing ends the process
 TIMED_CYCLES = 40 * 10**6
 TIMED_US, ENDLESS_US = 20_000, 600 * 10**6
@@ -27,8 +28,9 @@ class Torch:
         import torch.distributed as dist
 
         self.torch, self.dist = torch, dist
+        print(f"PyTorch {torch.__version__}, NCCL {torch.cuda.nccl.version()}", flush=True)
         torch.cuda.set_device(0)
-        timeout = datetime.timedelta(seconds=WATCHDOG_S)
+        timeout = datetime.timedelta(seconds=int(os.environ["WATCHDOG_S"]))
         dist.init_process_group(
             "nccl", store=dist.HashStore(), rank=0, world_size=1, timeout=timeout
         )
@@ -61,7 +63,7 @@ class Torch:
 
 
 class Rehearsal:
-    """The same on the stand-ins, which have no watchdog and no events."""
+    """The same on the stand-ins."""
 
     endless_kernel = "gemm"
 
@@ -78,28 +80,40 @@ class Rehearsal:
         self.job.forward(self.gpu, None)  # ends with a graph's replay
 
     def time_kernel(self):
-        start = time.monotonic()
+        start, elapsed_ms = self.gpu.group.event(), ctypes.c_float()
         self.gpu.launch(TIMED_US)
+        end = self.gpu.group.event()
         self.gpu.synchronize()
-        return 1000 * (time.monotonic() - start)
+        self.gpu.cuda.cuEventElapsedTime_v2(ctypes.byref(elapsed_ms), start, end)
+        return elapsed_ms.value
 
     def exchange(self):
         self.gpu.all_reduce(self.world, 1024)
         self.gpu.synchronize()
 
 
+def address_of_last_probed():
+    """A function that is probed once all others are. A static NCCL may export none."""
+    try:
+        function = ctypes.CDLL("libnccl.so.2", os.RTLD_NOLOAD).ncclAllReduce
+    except OSError:
+        function = ctypes.CDLL("libcuda.so.1").cuStreamSynchronize
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
 def train():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the watchdog aborts it
     gpu = Rehearsal() if "STANDINS" in os.environ else Torch()
-    (FOLDER / "uuid").write_text(gpu.uuid)
-    (FOLDER / "kernel").write_text(gpu.endless_kernel)
+    facts = {"uuid": gpu.uuid, "kernel": gpu.endless_kernel, "probed": address_of_last_probed()}
+    (FOLDER / "facts.json").write_text(json.dumps(facts))
     (FOLDER / "steps").write_bytes(bytes(8))
     with open(FOLDER / "steps", "r+b") as file:
         steps = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
     while True:
         hangs = (FOLDER / "fault").exists()
-        gpu.forward(hangs)
         if hangs:
             (FOLDER / "stuck").touch()
+        gpu.forward(hangs)
         gpu.exchange()
         if "TIMES_A_KERNEL" in os.environ:
             with open(FOLDER / "times", "a") as times:

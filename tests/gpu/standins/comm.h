@@ -4,6 +4,7 @@
 
 #include <nccl.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define RANKS_MAX 16
@@ -38,6 +39,7 @@ struct ncclComm {
 	int localPersistentRefs;
 	uint64_t commHash;
 	struct profiled *profiled;
+	_Atomic bool is_deaf; /* see standin_deafen() */
 };
 
 extern __attribute__((visibility("hidden"))) struct ncclComm **ncclComms;

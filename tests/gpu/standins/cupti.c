@@ -31,28 +31,31 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_CallbackFunc callback;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static bool reports_launches, reports_waits, records_kernels;
+static bool is_reported[CUPTI_DRIVER_TRACE_CBID_SIZE], reports_waits, records_kernels;
 static struct buffer buffers[BUFFERS_MAX];
 static struct place places[UNFINISHED_MAX];
 static uint64_t first_buffer, end_buffer, first_place, end_place;
 static _Atomic size_t dropped;
+static _Thread_local CUpti_CallbackId launch_id;
 
-static void entering(uint32_t correlation)
+static void report_launch(CUpti_ApiCallbackSite site, uint32_t correlation)
 {
-	CUpti_CallbackData data = { .callbackSite = CUPTI_API_ENTER, .correlationId = correlation };
+	CUpti_CallbackData data = { .callbackSite = site, .correlationId = correlation };
 
-	if (callback && reports_launches)
-		callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-			 &data);
+	if (callback && is_reported[launch_id])
+		callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, launch_id, &data);
+}
+
+static void entering(const struct standin_work *work)
+{
+	launch_id = work->graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch
+				: CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
+	report_launch(CUPTI_API_ENTER, work->correlation);
 }
 
 static void launched(uint32_t correlation, const char *name)
 {
-	CUpti_CallbackData data = { .callbackSite = CUPTI_API_EXIT, .correlationId = correlation };
-
-	if (callback && reports_launches)
-		callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-			 &data);
+	report_launch(CUPTI_API_EXIT, correlation);
 }
 
 static void synchronized(void)
@@ -131,7 +134,8 @@ void standin_repeat_launch(uint32_t count)
 	static struct standin_work work = { .function = &function };
 
 	for (uint32_t i = 0; i < count; i++) {
-		entering(++work.correlation);
+		work.correlation++;
+		entering(&work);
 		queued(&work);
 		launched(work.correlation, function.name);
 		finished(&work, 1, 5001);
@@ -158,8 +162,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
 CUptiResult cuptiEnableCallback(uint32_t is_on, CUpti_SubscriberHandle subscriber,
 				CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
-	if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
-		reports_launches = is_on;
+	if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+		is_reported[id] = is_on;
 	return CUPTI_SUCCESS;
 }
 

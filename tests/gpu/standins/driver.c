@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,7 +23,13 @@ struct CUgraphExec_st {
 	uint32_t count;
 };
 
+struct CUevent_st {
+	uint64_t position; /* it has happened once so many kernels have finished */
+	uint64_t recorded_ns;
+};
+
 static struct standin_work queue[QUEUE_SIZE];
+static uint64_t end_times_ns[QUEUE_SIZE];
 static _Atomic uint64_t queued, finished;
 static _Atomic uint32_t last_correlation;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,8 +59,9 @@ static void *run_device(void *unused)
 		uint64_t start_ns = clock_wall_ns();
 
 		work->function->run(work->parameters);
+		end_times_ns[finished % QUEUE_SIZE] = clock_wall_ns();
 		if (subscriber.finished)
-			subscriber.finished(work, start_ns, clock_wall_ns());
+			subscriber.finished(work, start_ns, end_times_ns[finished % QUEUE_SIZE]);
 		if (++finished == queued && subscriber.idle)
 			subscriber.idle();
 	}
@@ -110,7 +118,7 @@ static CUresult launch(struct standin_work work, void **parameters, uint32_t cou
 		memcpy(&work.parameters[i], parameters[i], sizeof(*work.parameters));
 	work.correlation = ++last_correlation;
 	if (subscriber.entering)
-		subscriber.entering(work.correlation);
+		subscriber.entering(&work);
 	for (uint32_t i = 0; i < count; i++)
 		enqueue(&work);
 	if (subscriber.launched)
@@ -173,6 +181,40 @@ CUresult cuStreamSynchronize(CUstream stream)
 CUresult cuCtxSynchronize(void)
 {
 	return drain();
+}
+
+CUresult cuEventCreate(CUevent *ret, unsigned int flags)
+{
+	*ret = calloc(1, sizeof(**ret));
+	return *ret ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+	free(event);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+	*event = (struct CUevent_st){ queued, clock_wall_ns() };
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+	return finished >= event->position ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+static uint64_t time_of(CUevent event)
+{
+	return MAX(event->recorded_ns, end_times_ns[(event->position - 1) % QUEUE_SIZE]);
+}
+
+CUresult cuEventElapsedTime(float *ret_ms, CUevent start, CUevent end)
+{
+	*ret_ms = (float)(time_of(end) - time_of(start)) / NS_PER_MS;
+	return cuEventQuery(start) ?: cuEventQuery(end);
 }
 
 CUresult cuMemAlloc(CUdeviceptr *ret, size_t size)

@@ -104,6 +104,13 @@ void standin_cut_fabric(ncclComm_t comm)
 	standin_profiler_cut(comm->profiled);
 }
 
+/* Nor is this: the rank's data gets through, so that the others finish, but theirs does not. */
+void standin_deafen(ncclComm_t comm);
+void standin_deafen(ncclComm_t comm)
+{
+	comm->is_deaf = true;
+}
+
 static void run_collective(const uint64_t *parameters)
 {
 	const struct ncclComm *comm = (const void *)(uintptr_t)parameters[0];
@@ -115,6 +122,7 @@ static void run_collective(const uint64_t *parameters)
 	peers[comm->rank].entered++;
 	for (int rank = 0; rank < comm->nRanks; rank++)
 		while (peers[rank].entered <= number || comm->fabric->cut_at == number + 1 ||
+		       comm->is_deaf ||
 		       peers[rank].signatures[number % SIGNATURES] != parameters[1])
 			standin_sleep_us(POLL_US);
 	standin_profiler_end((void *)(uintptr_t)parameters[3]);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the stand-ins for NVIDIA's libraries share, in place of the real ones' private interfaces.
- */
+/* What the stand-ins for NVIDIA's libraries share, in place of their private interfaces. */
 #pragma once
 
 #include <cuda.h>
@@ -30,7 +29,7 @@ struct standin_subscriber {
 	void (*finished)(const struct standin_work *work, uint64_t start_ns, uint64_t end_ns);
 	void (*idle)(void);
 	/* For the stand-in for CUPTI itself: */
-	void (*entering)(uint32_t correlation);
+	void (*entering)(const struct standin_work *work);
 	void (*queued)(const struct standin_work *work);
 	void (*synchronized)(void);
 };
