@@ -39,7 +39,8 @@
 #error "hangdx runs on x86-64 and arm64"
 #endif
 
-#define RED_ZONE_SIZE 128    /* below the stack pointer, where a function may keep registers */
-#define FRAME_RECORD_SIZE 16 /* where a frame pointer points: the caller's, and a return address \
-			      */
+#define RED_ZONE_SIZE 128 /* below the stack pointer, where a function may keep registers */
+#define FRAME_RECORD_SIZE                                                      \
+	16 /* where a frame pointer points: the caller's, and a return address \
+	    */
 #define REGS_ALL (REG_BIT(REG_COUNT) - 1)

@@ -106,8 +106,9 @@ uint32_t seats_rank(const struct seats *seats, const struct communicator_progres
 	return seat == INDEX_NONE ? RANK_NONE : seats->ranks[seat];
 }
 
-const struct communicator_progress *
-seats_view(const struct seats *seats, const struct communicator_progress *own, uint32_t member)
+/* What @member has of @own's communicator, or NULL. */
+static const struct communicator_progress *
+view_of(const struct seats *seats, const struct communicator_progress *own, uint32_t member)
 {
 	uint32_t rank = seats_rank(seats, own, member);
 
@@ -146,7 +147,7 @@ enum answer_state seats_answer(const struct seats *seats, const struct communica
 			       const struct pending_operation *operation)
 {
 	if (operation->kind != OPERATION_COLLECTIVE)
-		return answer_transfer(own, seats_view(seats, own, operation->peer), operation);
+		return answer_transfer(own, view_of(seats, own, operation->peer), operation);
 
 	uint32_t number = index_find(&seats->circles, own->hash);
 	const struct seats_circle *circle = number == INDEX_NONE ? NULL : &seats->items[number];
@@ -160,7 +161,7 @@ enum answer_state seats_answer(const struct seats *seats, const struct communica
 bool seats_link_is_stalled(const struct seats *seats, const struct communicator_progress *own,
 			   const struct waiting_link *link)
 {
-	const struct communicator_progress *other = seats_view(seats, own, link->peer);
+	const struct communicator_progress *other = view_of(seats, own, link->peer);
 
 	for (uint32_t i = 0; other && i < other->link_count; i++) {
 		const struct waiting_link *end = &other->links[i];

@@ -36,10 +36,6 @@ const struct gpu_progress *seats_earliest(const struct roll *roll, uint32_t rank
 uint32_t seats_rank(const struct seats *seats, const struct communicator_progress *own,
 		    uint32_t member);
 
-/** What @member has of @own's communicator, or NULL. */
-const struct communicator_progress *
-seats_view(const struct seats *seats, const struct communicator_progress *own, uint32_t member);
-
 /** For a transfer, the state of its counterpart. A collective is running if any member runs it. */
 enum answer_state seats_answer(const struct seats *seats, const struct communicator_progress *own,
 			       const struct pending_operation *operation);
