@@ -98,13 +98,18 @@ static bool parse(const char *line, struct watchdog_line *ret)
 	return false;
 }
 
-/* Also takes out the NULs that a log holds after a crash of its file system. */
-static void strip_colours(char *line, size_t length)
+/*
+ * Take out colour codes, the NULs that a crash of a file system leaves, and the no-break spaces of
+ * a log that was copied from a page.
+ */
+static void make_plain(char *line, size_t length)
 {
 	size_t kept = 0;
 
 	line[length] = '\0';
 	for (size_t i = 0; i < length; i++) {
+		if (line[i] == '\xc2' && line[i + 1] == '\xa0')
+			line[++i] = ' ';
 		if (line[i] == ESCAPE && line[i + 1] == '[')
 			i += 2 + strspn(line + i + 2, "0123456789;?");
 		else if (line[i])
@@ -120,7 +125,7 @@ void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, siz
 
 	for_each_item(byte, bytes, size) {
 		if (*byte == '\n' || *byte == '\r') {
-			strip_colours(reader->line, reader->length);
+			make_plain(reader->line, reader->length);
 			reader->length = 0;
 			if (parse(reader->line, &line))
 				callback(context, &line);

@@ -70,6 +70,11 @@ def test_a_rank_that_says_it_never_issued_the_operation_is_blamed(show, prefix):
     assert culprits == [2] and "never entered all_reduce #41" in report
 
 
+def test_a_log_that_was_copied_from_a_page_reads_the_same(show):
+    text = lines([0, 1, 3], CAUGHT, FAILURES["2.6"]) + lines([2], NOTICE)
+    assert show("\ufeff" + text.replace(" ", "\xa0").rstrip()) == show(text)
+
+
 def test_operations_of_unnamed_groups_are_not_compared(show):
     assert show(lines([0, 1, 2], CAUGHT) + lines([3], CAUGHT, n=7))[0] == []
 
