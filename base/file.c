@@ -152,3 +152,22 @@ bool file_is_same(const char *a, const char *b)
 	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
 	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
 }
+
+int file_reopen_regular(int path_fd, uint64_t inode)
+{
+	char path[32];
+	struct stat status;
+
+	if (path_fd < 0 || fstat(path_fd, &status) < 0)
+		return error_code(-errno);
+	if (!S_ISREG(status.st_mode))
+		return -EINVAL;
+	/* Not the device too: overlayfs and btrfs report another one in the list of mappings. */
+	if (inode && status.st_ino != inode)
+		return -ESTALE;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? error_code(-errno) : fd;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -35,3 +36,11 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, 
 
 /** True if both paths lead to one regular file. */
 bool file_is_same(const char *a, const char *b);
+
+/**
+ * Open for reading the file behind @path_fd, which was opened with O_PATH: opening a device or a
+ * pipe has effects. A negative @path_fd gives errno.
+ *
+ * Return: a descriptor, -EINVAL unless it is a regular file, -ESTALE unless @inode is 0 or its own.
+ */
+int file_reopen_regular(int path_fd, uint64_t inode);

@@ -174,31 +174,11 @@ bool target_still_maps(const struct target *target, const struct mapping *mappin
 	       memcmp(path, mapping->path, expected) == 0;
 }
 
-/* Opening a device or a pipe has effects, so the kind is checked on a descriptor that has none. */
-static int reopen_regular(int path_fd, uint64_t inode)
-{
-	char path[PROC_PATH_MAX];
-	struct stat status;
-
-	if (path_fd < 0 || fstat(path_fd, &status) < 0)
-		return error_code(-errno);
-	if (!S_ISREG(status.st_mode))
-		return -EINVAL;
-	/* Not the device too: overlayfs and btrfs report another one in the list of mappings. */
-	if (inode && status.st_ino != inode)
-		return -ESTALE;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 ? error_code(-errno) : fd;
-}
-
 static int open_link(const struct target *target, const char *link, uint64_t inode)
 {
 	_cleanup_(closep) int path_fd = openat(target->live_fd, link, O_PATH | O_CLOEXEC);
 
-	return reopen_regular(path_fd, inode);
+	return file_reopen_regular(path_fd, inode);
 }
 
 static int open_below(int root_fd, const char *path, uint64_t inode)
@@ -209,7 +189,7 @@ static int open_below(int root_fd, const char *path, uint64_t inode)
 	/* Before Linux 5.6, and under old seccomp profiles. */
 	if (path_fd < 0 && (errno == ENOSYS || errno == EPERM))
 		path_fd = openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
-	return reopen_regular(path_fd, inode);
+	return file_reopen_regular(path_fd, inode);
 }
 
 /* The user's rights are also the ones that work on NFS with root_squash, and on FUSE. */

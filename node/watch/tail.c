@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "protocol/watchdog_line.h"
 
 #define CHUNK_BYTES 65536
@@ -17,25 +18,16 @@ struct tail {
 	struct watchdog_reader reader;
 };
 
-/* Opening a FIFO or a device can have effects, so it is looked at first. */
 static int open_regular(struct tail *tail, int folder_fd, const char *path)
 {
 	_cleanup_(closep) int handle = openat(folder_fd, path, O_PATH | O_CLOEXEC);
+	_cleanup_(closep) int fd = file_reopen_regular(handle, 0);
 	struct stat status;
-	char again[32];
 
-	if (handle < 0 || fstat(handle, &status))
-		return error_code(-errno);
-	if (!S_ISREG(status.st_mode))
-		return -EINVAL;
-	snprintf(again, sizeof(again), "/proc/self/fd/%d", handle);
-
-	int fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	if (fd < 0)
-		return error_code(-errno);
+	if (fd < 0 || fstat(fd, &status))
+		return fd < 0 ? fd : error_code(-errno);
 	closep(&tail->fd);
-	*tail = (struct tail){ .path = tail->path, .fd = fd, .status = status };
+	*tail = (struct tail){ .path = tail->path, .fd = take_fd(&fd), .status = status };
 	return 0;
 }
 

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/watch/tripwire.h"
 
-#include <bpf/libbpf.h>
-
 #include "base/reader.h"
 #include "node/evidence/bpf_load.h"
-#include "node/watch/probe.h"
 #include "timeouts.skel.h"
 
 #define RETIRED_MAX 1024
@@ -23,7 +20,7 @@ static const char *const files[LIBRARY_COUNT] = { "libtorch_cpu.so", "libtorch_c
 static const struct {
 	enum library library;
 	const char *symbol;
-} functions[TRIPWIRES_MAX] = {
+} functions[] = {
 	{ LIBRARY_CPU, "_ZN4gloo9transport3tcp7Context15signalExceptionE" NEW_STRING },
 	{ LIBRARY_CPU, "_ZN4gloo9transport3tcp7Context15signalExceptionERKSs" }, /* the old ABI */
 	/* ProcessGroupNCCL, up to PyTorch 2.15. */
@@ -40,7 +37,7 @@ struct tripwires {
 	struct ring_buffer *hits;
 	tripwire_callback callback;
 	void *context;
-	struct bpf_link *retired[RETIRED_MAX];
+	struct uprobes retired[RETIRED_MAX];
 	size_t retired_count;
 };
 
@@ -68,24 +65,16 @@ int tripwires_create(tripwire_callback callback, void *context, struct tripwires
 		tripwires->hits = ring_buffer__new(bpf_map__fd(tripwires->programs->maps.hits),
 						   on_hit, tripwires, NULL);
 
-	int result = tripwires->hits ? 0 : error_code(-errno);
-
-	if (result)
-		tripwires_destroy(tripwires);
-	else
+	if (tripwires->hits) {
 		*ret = tripwires;
-	return result;
-}
+		return 0;
+	}
 
-void tripwires_destroy(struct tripwires *tripwires)
-{
-	if (!tripwires)
-		return;
-	while (tripwires_sweep(tripwires))
-		;
-	ring_buffer__free(tripwires->hits);
+	int result = error_code(-errno);
+
 	timeouts_bpf__destroy(tripwires->programs);
 	free(tripwires);
+	return result;
 }
 
 int tripwires_fd(const struct tripwires *tripwires)
@@ -101,22 +90,42 @@ void tripwires_collect(struct tripwires *tripwires)
 		;
 }
 
+/* By the file's descriptor, since it may be in a container, or have been replaced. */
+static bool attach(struct tripwires *tripwires, struct target *target, uint64_t address,
+		   struct uprobes *uprobes)
+{
+	const struct mappings *mappings;
+	const struct mapping *code =
+		target_mappings(target, &mappings) ? NULL : mappings_find(mappings, address);
+
+	if (!code || !code->executable || !code->inode)
+		return false;
+
+	_cleanup_(closep) int fd = target_open_mapping(target, code);
+	const struct uprobe_places place = { .offsets = { address - code->start + code->offset },
+					     .cookies = { target->pid },
+					     .count = 1 };
+
+	return fd >= 0 && !uprobes_attach(uprobes, tripwires->programs->progs.note_timeout,
+					  target->pid, fd, &place, false);
+}
+
 static bool lay_in(struct tripwires *tripwires, enum library library,
 		   const struct loaded_module *module, struct target *target,
 		   struct tripwire_set *set)
 {
 	bool has_any = false;
 
-	for (size_t i = 0; i < TRIPWIRES_MAX; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
 		struct extent function;
 
 		if (functions[i].library != library)
 			continue;
-		if (!set->links[i] &&
-		    !module_find_symbol(module, functions[i].symbol, SYMBOL_FUNCTION, &function))
-			probe_attach(tripwires->programs->progs.note_timeout, target,
-				     function.address, &set->links[i]);
-		has_any |= set->links[i] != NULL;
+		if (!(set->laid & 1U << i) &&
+		    !module_find_symbol(module, functions[i].symbol, SYMBOL_FUNCTION, &function) &&
+		    attach(tripwires, target, function.address, &set->uprobes))
+			set->laid |= 1U << i;
+		has_any |= (set->laid & 1U << i) != 0;
 	}
 	return has_any;
 }
@@ -138,19 +147,20 @@ bool tripwires_lay(struct tripwires *tripwires, struct module_cache *modules, st
 
 void tripwires_retire(struct tripwires *tripwires, struct tripwire_set *set)
 {
-	for_each_item(link, &set->links[0], TRIPWIRES_MAX) {
-		if (!*link)
-			continue;
-		if (tripwires->retired_count == RETIRED_MAX)
-			tripwires_sweep(tripwires);
-		tripwires->retired[tripwires->retired_count++] = take_ptr(*link);
+	if (!set->laid) {
+		uprobes_deinit(&set->uprobes);
+		return;
 	}
+	if (tripwires->retired_count == RETIRED_MAX)
+		tripwires_sweep(tripwires);
+	tripwires->retired[tripwires->retired_count++] = set->uprobes;
+	*set = (struct tripwire_set){ 0 };
 }
 
 bool tripwires_sweep(struct tripwires *tripwires)
 {
 	if (!tripwires->retired_count)
 		return false;
-	bpf_link__destroy(tripwires->retired[--tripwires->retired_count]);
+	uprobes_deinit(&tripwires->retired[--tripwires->retired_count]);
 	return true;
 }

@@ -2,22 +2,21 @@
 /* Probes on the functions that PyTorch calls only when a collective has timed out or failed. */
 #pragma once
 
+#include "node/gpu/probes/uprobes.h"
 #include "node/symbols/module.h"
-
-#define TRIPWIRES_MAX 5 /* in one process */
 
 struct tripwires;
 
 /** The probes in one process. Start with zeros. */
 struct tripwire_set {
-	struct bpf_link *links[TRIPWIRES_MAX];
+	struct uprobes uprobes;
+	uint32_t laid; /* a bit for each function */
 };
 
 typedef void (*tripwire_callback)(void *context, uint32_t pid);
 
-/** Load the BPF program. Return: 0, or a negative errno where that is not allowed. */
+/** Load the BPF program, for the life of the process. Return: 0, or an errno if that is refused. */
 int tripwires_create(tripwire_callback callback, void *context, struct tripwires **ret);
-void tripwires_destroy(struct tripwires *tripwires);
 
 /** Becomes readable when a probe has been passed. */
 int tripwires_fd(const struct tripwires *tripwires);
@@ -36,5 +35,5 @@ bool tripwires_lay(struct tripwires *tripwires, struct module_cache *modules, st
 /** Empty @set. Removing a probe is slow, so that is left to tripwires_sweep(). */
 void tripwires_retire(struct tripwires *tripwires, struct tripwire_set *set);
 
-/** Remove one retired probe. Return: false if there was none. */
+/** Remove one process's retired probes. Return: false if there were none. */
 bool tripwires_sweep(struct tripwires *tripwires);
