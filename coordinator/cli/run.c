@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/arena.h"
@@ -19,6 +20,7 @@
 #define LIBRARY_BYTES_MAX (16 << 20)
 #define KERNELS_ENTRY "InitializeInjection"
 #define SETTINGS_BYTES_MAX (4 << 20)
+#define SRUN_LEAD_S 3
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126
@@ -165,19 +167,26 @@ static int allow_reading(const char *path, struct arena *arena, struct error *er
 							  : set_variable("LD_PRELOAD", list, err));
 }
 
-static int watch(pid_t job)
+static int watch(pid_t job, const char *program)
 {
-	char pid[16];
+	char pid[16], *allocation = (char *)variable("SLURM_JOB_ID");
 
 	snprintf(pid, sizeof(pid), "%d", job);
 	/* Standard input and output are the job's. */
 	if (!freopen("/dev/null", "r", stdin) || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		return EXIT_CODE_FAILED;
-	return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
+	if (!allocation || !text_equal(text_basename(program), "srun"))
+		return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
+	/* srun's ranks are not below it. Its step goes first, so that it never waits for ours. */
+	sleep(SRUN_LEAD_S);
+	if (kill(job, 0))
+		return EXIT_CODE_OK;
+	return command_call((char *[]){ "hangdx", "watch", "--via", "slurm", "--job", allocation,
+					"--while", pid, NULL });
 }
 
 /* As a grandchild, so that a command that waits for all its children does not wait for it. */
-static int start_watching(struct error *err)
+static int start_watching(const char *program, struct error *err)
 {
 	pid_t job = getpid(), child = fork();
 	int status = 0;
@@ -185,7 +194,7 @@ static int start_watching(struct error *err)
 	if (child == 0) {
 		child = fork();
 		if (child == 0)
-			exit(watch(job));
+			exit(watch(job, program));
 		_exit(child < 0);
 	}
 	if (child > 0)
@@ -193,7 +202,7 @@ static int start_watching(struct error *err)
 	return child < 0 || status ? error_set(err, -EAGAIN, "cannot start `hangdx watch`") : 0;
 }
 
-static int prepare(const struct options *options, struct error *err)
+static int prepare(const struct options *options, const char *program, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SETTINGS_BYTES_MAX);
 	char path[PATH_MAX];
@@ -201,7 +210,7 @@ static int prepare(const struct options *options, struct error *err)
 			     ?: check_library(path, options, err);
 
 	if (!result && options->watch)
-		result = start_watching(err);
+		result = start_watching(program, err);
 	if (!result && !options->no_plugin)
 		result = add_plugin(path, err);
 	if (!result && options->kernels)
@@ -242,7 +251,7 @@ int run_command(int argc, char **argv)
 	};
 	char **command = argv + flags_parse(&usage, argc, argv);
 
-	if (prepare(&options, &err))
+	if (prepare(&options, *command, &err))
 		return error_print(&err);
 	execvp(*command, command);
 	error_set(&err, -errno, "cannot run %s", *command);

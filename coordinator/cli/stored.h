@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where a command finds what was captured earlier: in a file, a history's folder or the
- * coordinator. */
+/* Where a command finds an earlier capture: in a file, a history's folder or the coordinator. */
 #pragma once
 
 #include "coordinator/cli/ask.h"
@@ -19,8 +18,7 @@ struct shelf {
 	  "that of `hangdx watch`)", flag_text, &(shelf).folder, "HANGDX_STATE_DIR" }
 /* clang-format on */
 
-/** Where `hangdx watch` keeps its history unless it is told. The caller frees it. NULL if unknown.
- */
+/** Where `hangdx watch` keeps its history by default, or NULL. The caller frees it. */
 char *stored_default_folder(void);
 
 /** List what fits @filter in @ret->listing.history. Either way, @ret needs answer_deinit(). */

@@ -24,6 +24,7 @@ struct watching {
 	struct watched_log logs[WATCH_LOGS_MAX];
 	struct via_options via;
 	const char *folder;
+	uint32_t life_pid; /* the watch lasts as long as this process; or 0 */
 	bool ends_at_first;
 
 	uv_loop_t loop;
@@ -97,6 +98,18 @@ static int start_agents(struct watching *watching, struct arena *arena, struct e
 	return result;
 }
 
+static int explain_no_job(const struct watching *watching, struct error *err)
+{
+	if (watching->life_pid) {
+		log_line("nothing was watched: process %u ended with no rank in sight",
+			 watching->life_pid);
+		return 0;
+	}
+	error_say(err, -ENOENT, "no job %s has come into sight", watching->order.selector.job);
+	error_remedy(err, "`hangdx jobs` lists the jobs; --timeout sets the wait");
+	return -ENOENT;
+}
+
 static int keep_watch(struct watching *watching, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
@@ -111,12 +124,8 @@ static int keep_watch(struct watching *watching, struct error *err)
 	if (!result) {
 		watching->busy_ns = clock_monotonic_ns();
 		uv_timer_start(timer, on_tick, TICK_MS, TICK_MS);
-		if (!loop_run_until_signal(&watching->loop) &&
-		    !warden_jobs_ever(watching->warden) && !watching->options.pid) {
-			result = error_say(err, -ENOENT, "no job %s has come into sight",
-					   watching->order.selector.job);
-			error_remedy(err, "`hangdx jobs` lists the jobs; --timeout sets the wait");
-		}
+		if (!loop_run_until_signal(&watching->loop) && !warden_jobs_ever(watching->warden))
+			result = explain_no_job(watching, err);
 	}
 	loop_handle_close(timer);
 	warden_close(watching->warden);
@@ -126,7 +135,7 @@ static int keep_watch(struct watching *watching, struct error *err)
 
 static int run(struct watching *watching, struct error *err)
 {
-	uint32_t pid = watching->options.pid;
+	uint32_t pid = watching->life_pid;
 	_cleanup_(closep) int pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 
 	if (pid && pid_fd < 0)
@@ -180,6 +189,8 @@ int watch_command(int argc, char **argv)
 		{ "job", 0, "JOB", "The job, as for `hangdx snapshot`", flag_text, &options->job,
 		  NULL },
 		OPTION_PID(*options, "A launcher; the watch lasts as long as it does"),
+		{ "while", 0, "PID", "With --job: last as long as this process does", flag_pid,
+		  &watching.life_pid, NULL },
 		{ "once", 0, NULL, "End after the first incident that is notified", flag_switch,
 		  &watching.ends_at_first, NULL },
 		OPTION_FORMAT(*options, "Of the reports: " REPORT_FORMATS_HELP),
@@ -205,6 +216,7 @@ int watch_command(int argc, char **argv)
 		argc, argv);
 	if (check_usage(argv[0], &watching))
 		return EXIT_CODE_USAGE;
+	watching.life_pid = watching.life_pid ?: options->pid;
 	watch_options_settle(&watching.watch);
 	settings->timeout_ns = options->timeout_ns;
 	settings->backend = watching.order.backend = options->backend;

@@ -2,8 +2,11 @@
 """`--via slurm` as an ordinary user, under a real Slurm whose daemons run as root."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
+from harness import HANGDX
 from sandbox import USER, Sandbox, assert_stall_is_diagnosed, rank_pids, reported_pids
 
 NODES = 34  # more than the steps that hangdx starts, so that some steps carry several nodes
@@ -103,6 +106,16 @@ def test_torchrun_under_srun_is_diagnosed_from_the_login_node(cluster, submit):
         return login.run("squeue", "--steps", "--noheader", "--format=%j").stdout.split()
 
     cluster.wait(lambda: sorted(steps()) == ["batch", "sh"], "only the job's own steps to be left")
+
+
+def test_one_line_of_a_batch_script_watches_every_node(cluster, submit):
+    shutil.copy(Path(HANGDX).with_name("libhangdx.so"), cluster.folder / "bin")
+    torchrun = " ".join(cluster.torchrun("$SLURM_PROCID", master="host1"))
+    line = f"hangdx run --watch -- srun sh -c '{torchrun}'"
+    job = submit("--nodelist=gpu[1-2] --nodes=2 --exclusive", line, 4)
+    output = cluster.home / f"slurm-{job}.out"
+    cluster.wait(lambda: "NEXT" in output.read_text(), "the report")
+    assert "4 of 4 ranks" in output.read_text() and "rank 2 on gpu2" in output.read_text()
 
 
 def test_every_node_of_a_wide_job_answers(cluster, submit):
