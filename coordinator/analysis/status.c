@@ -79,6 +79,10 @@ static void decide_without_ranks(struct hearing *hearing)
 	if (has_process_with(capture, SAMPLE_DENIED)) {
 		hearing_conclude(hearing, VERDICT_UNKNOWN,
 				 "no rank could be read: permission was denied");
+	} else if (capture->info.timeout_ns) {
+		hearing_conclude(hearing, VERDICT_UNKNOWN,
+				 "an operation timed out, and no rank lived to be read");
+		verdict->next_step = "run `hangdx show` on the job's log";
 	} else if (!hearing->rank_count) {
 		hearing_conclude(hearing, VERDICT_UNKNOWN,
 				 "none of these processes is a rank of a job");

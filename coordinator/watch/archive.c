@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/watch/archive.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 
 #include "coordinator/analysis/analysis.h"
@@ -86,6 +87,7 @@ void archive_add_sample(struct office *office, enum history_trigger trigger,
 
 static int prune(void *context _unused_, struct history *history, struct error *err)
 {
+	malloc_trim(0); /* or the largest capture ever would set the process's size */
 	return history_prune(history, err);
 }
 

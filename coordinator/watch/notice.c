@@ -10,9 +10,7 @@
 #include "coordinator/report/json.h"
 #include "coordinator/report/report.h"
 
-#define SLACK_REPORT_BYTES_MAX                                            \
-	3500 /* Slack splits a longer message, and its code block with it \
-	      */
+#define SLACK_REPORT_BYTES_MAX 3500 /* Slack splits a longer message, and its code block too */
 #define VARIABLE_RANKS_WIDTH 4096
 #define OWN_VARIABLES 8
 

@@ -4,9 +4,7 @@
 #include "node/agent/errand.h"
 #include "node/agent/sweep.h"
 
-#define GLANCE_TIMEOUT_NS                                                       \
-	(5 * NS_PER_S) /* for finding the processes, and again for reading them \
-			*/
+#define GLANCE_TIMEOUT_NS (5 * NS_PER_S) /* to find the processes, and again to read them */
 
 struct glance {
 	struct glance_order order;

@@ -16,8 +16,7 @@ struct glance_order {
 /** @capture is NULL if the job could not be found. The callback must close the glance. */
 typedef void (*glance_callback)(void *context, const struct capture *capture);
 
-/** What @order points to must outlive the glance. The callback comes on a later turn of the loop.
- */
+/** What @order points to must outlive it. The callback comes on a later turn of the loop. */
 int glance_create(struct pool *pool, const struct glance_order *order, glance_callback callback,
 		  void *context, struct glance **ret);
 void glance_close(struct glance *glance);

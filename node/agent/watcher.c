@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/watcher.h"
 
+#include <malloc.h>
+
 #include "base/log.h"
 #include "node/agent/witness.h"
 #include "node/watch/lookout.h"
@@ -57,9 +59,9 @@ static void on_testified(void *context, const struct testimony *testimony)
 	struct watcher *watcher = context;
 	struct error err = { 0 };
 
+	tell(watcher, &testimony->alarm.job, MESSAGE_TESTIMONY, testimony);
 	if (spool_add(watcher->spool, testimony, &err) && watcher->config.logs)
 		log_line("%s", err.message);
-	tell(watcher, &testimony->alarm.job, MESSAGE_TESTIMONY, testimony);
 }
 
 static struct witness *find_witness(const struct watcher *watcher, const struct job *job)
@@ -169,6 +171,7 @@ static void on_tick(uv_timer_t *timer)
 			continue;
 		witness_close(*witness);
 		*witness = watcher->witnesses[--watcher->witness_count];
+		malloc_trim(0); /* the job's captures have left holes in the heap */
 	}
 	if (!watcher->lookout)
 		start_lookout(watcher);
