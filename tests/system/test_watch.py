@@ -10,16 +10,20 @@ import os
 import sqlite3
 import subprocess
 import threading
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from harness import HANGDX, Job, hangdx, hangdx_json, torchrun, wait_until
+from harness import HANGDX, Job, hangdx, hangdx_json, mpirun, torchrun, wait_until
+from truth import CASES
 from watching import (
     OBEDIENT,
     PLACE,
     WATCHDOG_FUNCTIONS,
     Orders,
     build_stand_in,
+    descendants,
+    descriptors,
     light_job,
     probe_count,
 )
@@ -30,6 +34,7 @@ LINE = (
     "NumelOut=16, Timeout(ms)=600000) ran for 600012 milliseconds before timing out.\x1b[0m\n"
 )
 SECRET = "T000/B000/hush"
+FIRST_LOOK_WITHOUT_A_SIGN = timedelta(seconds=17)
 
 
 def need_probes():
@@ -154,6 +159,60 @@ def test_a_watch_ends_with_its_job(library):
     with Job(light_job("brief", library)) as job, Watch(job.wait_ready(2)) as watch:
         job.close()
         assert watch.process.wait(60) == 0
+
+
+def test_a_job_under_run_is_reported_though_it_dies_at_once_of_its_timeout(library, tmp_path):
+    need_probes()
+    settings = {"HANGDX_STATE_DIR": str(tmp_path), "HANGDX_ON_HANG": f"cat > {tmp_path}/said"}
+    with Job([HANGDX, "run", "--watch", "--", *light_job("ran", library)], settings) as job:
+        ranks = {job.pid, *descendants(job.wait_ready(2).pid)}
+
+        def probes():
+            return sum("bpf_link" in link for link in descriptors(set(job.pids()) - ranks))
+
+        wait_until(lambda: probes() == 2 * len(WATCHDOG_FUNCTIONS), "the probes")
+        (job.folder / "call").write_text(WATCHDOG_FUNCTIONS[0] + " abort")
+        job.process.wait(60)
+        wait_until(lambda: not job.pids(), "the end of the watch")
+        assert "an operation timed out" in job.log.read_text()
+    assert json.loads((tmp_path / "said").read_text())["job"]["id"] == "ran"
+    (incident,) = hangdx_json("history", "--incidents", "--state-dir", tmp_path)["entries"]
+    assert (incident["trigger"], incident["state"]) == ("probe", "ended")
+
+
+def test_a_watch_that_saw_no_rank_says_so(tmp_path):
+    with Job(["sleep", "600"]) as job:
+        flags = ["--job=no-such-job", "--while", job.pid, "--state-dir", tmp_path]
+        with Job([HANGDX, "watch", "--timeout=100ms", *flags]) as watch:
+            wait_until((tmp_path / "history.db").exists, "the watch")
+            job.close()
+            assert watch.process.wait(60) == 0
+            assert "nothing was watched" in watch.log.read_text()
+
+
+def test_the_stall_of_an_mpi_job_is_noticed_though_its_ranks_spin(tmp_path):
+    program = tmp_path / "ring"
+    subprocess.run(["mpicc", "-g", "-O1", CASES / "mpi_send_ring.c", "-o", program], check=True)
+    with mpirun(program, 2) as job, Watch(job, "--once") as watch:
+        began = datetime.now(timezone.utc)
+        assert watch.process.wait(60) == 3
+        (incident,) = watch.incidents()
+    assert incident["verdict"]["cause"] == "wait_cycle"
+    assert datetime.fromisoformat(incident["time"]) - began < FIRST_LOOK_WITHOUT_A_SIGN
+
+
+def test_a_start_up_that_works_through_data_is_a_sample_until_the_patience_ends():
+    script = CASES / "healthy_slow_start.py"
+    with (
+        torchrun(script, 2, {"FAULTY_RANK": "1"}) as job,
+        Watch(job, "--patience=13s", "--once") as watch,
+    ):
+        assert watch.process.wait(180) == 3
+        incident, sample = hangdx_json("history", "--state-dir", watch.state)["entries"][:2]
+        assert "it may be starting up" in watch.log.read_text()
+    assert (sample["kind"], sample["trigger"]) == ("sample", "stall")
+    assert (incident["verdict"]["status"], incident["verdict"]["culprits"]) == ("unknown", [])
+    assert incident["raised"]
 
 
 def test_a_job_that_never_comes_is_an_error(tmp_path):

@@ -6,15 +6,25 @@ import json
 import pytest
 from sandbox import CULPRIT
 from services import OTHER_UID, end
-from watching import PLACE, WatchedCluster
+from watching import PLACE, WatchedCluster, build_library
 
 JOB = "pretrain"
 CULPRIT_HOST = f"gpu{CULPRIT + 1}"
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("disk")
+    disk = {
+        "LD_PRELOAD": str(build_library("stuck_disk.c", folder / "stuck_disk.so")),
+        "STUCK_DISK": str(folder / "stuck"),
+    }
     with WatchedCluster(4, {"HANGDX_SAMPLE_INTERVAL": "2s"}) as cluster:
+        end(cluster.coordinator)
+        cluster.env |= disk
+        cluster.start_coordinator()
+        del cluster.env["LD_PRELOAD"]
+        cluster.stuck_disk = folder / "stuck"
         cluster.start_job(JOB)
         yield cluster
 
@@ -47,11 +57,20 @@ def test_samples_are_listed_and_diff_names_the_ranks_that_moved(cluster):
     assert "4 of 4 ranks moved" in cluster.ask("diff", second["id"], first["id"]).stdout
 
 
-def test_a_stall_is_notified_with_its_culprit(cluster):
-    cluster.orders.give("stall")
-    (report,) = cluster.wait(cluster.notified, "the notification")
-    assert (report["verdict"]["status"], report["verdict"]["culprits"]) == ("hung", [CULPRIT])
-    (incident,) = own_incidents(cluster)
+def test_a_stuck_disk_holds_up_neither_a_notification_nor_a_snapshot(cluster):
+    cluster.stuck_disk.touch()
+    try:
+        cluster.orders.give("stall")
+        (report,) = cluster.wait(cluster.notified, "the notification")
+        assert (report["verdict"]["status"], report["verdict"]["culprits"]) == ("hung", [CULPRIT])
+        assert PLACE in cluster.ask("snapshot", "--job", JOB, expect=3).stdout
+        assert "history does not answer" in cluster.ask("history", expect=1).stderr
+    finally:
+        cluster.stuck_disk.unlink()
+
+
+def test_the_stall_is_then_stored_with_its_culprit(cluster):
+    (incident,) = cluster.wait(lambda: own_incidents(cluster), "the incident")
     assert (incident["state"], incident["trigger"]) == ("open", "stall")
     assert incident["verdict"]["hosts"] == [CULPRIT_HOST]
     assert PLACE in cluster.ask("show", incident["id"], expect=3).stdout
@@ -67,8 +86,9 @@ def test_samples_of_a_stalled_job_show_whom_it_waits_for(cluster):
 def test_another_user_sees_nothing_of_the_history(cluster):
     cluster.keygen("other", "--user", OTHER_UID)
     assert cluster.ask_json("history", key="other")["entries"] == []
-    refusal = cluster.ask("show", own_incidents(cluster)[0]["id"], key="other", expect=1)
-    assert "there is no entry" in refusal.stderr
+    entry = own_incidents(cluster)[0]["id"]
+    for command in ["show", entry], ["diff", entry, entry]:
+        assert "there is no entry" in cluster.ask(*command, key="other", expect=1).stderr
 
 
 def test_an_incident_outlasts_a_killed_coordinator_and_closes_when_the_job_moves(cluster):

@@ -131,12 +131,13 @@ def probe_count(pid):
     return sum(bool(re.search("bpf.link", link)) for link in descriptors(descendants(pid)))
 
 
-def build_stand_in(folder):
-    library = Path(folder, "libtorch_cuda.so")
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", "-O1", PROGRAMS / "torch_cuda.c", "-o", library], check=True
-    )
+def build_library(source, library):
+    subprocess.run(["gcc", "-shared", "-fPIC", "-O1", PROGRAMS / source, "-o", library], check=True)
     return library
+
+
+def build_stand_in(folder):
+    return build_library("torch_cuda.c", Path(folder, "libtorch_cuda.so"))
 
 
 def light_job(name, library, ranks=2, program=PROGRAMS / "light_rank.py", python=sys.executable):

@@ -3,6 +3,7 @@
 
 Each cycle has one PyTorch job that stalls, recovers and times out, and light jobs in between, every
 other one of which passes a probe. What is held is measured between cycles, with no job running.
+Caches fill during the first half, and nothing may grow in the second.
 """
 
 import argparse
@@ -26,8 +27,8 @@ from watching import (
 
 LIGHT_JOBS = 16  # in a cycle
 LIGHT_LIFE_S = 8
-WARM_CYCLES = 2
-GROWTH_MAX_KB = 2048
+CYCLES_MIN = 4
+GROWTH_MAX_KB = 512
 
 
 def run_light_jobs(cluster, cycle, library, program):
@@ -73,13 +74,13 @@ def main():
     with WatchedCluster(1, {"HANGDX_SAMPLE_INTERVAL": "2s"}) as cluster:
         library = build_stand_in(cluster.folder)
         program = shutil.copy(PROGRAMS / "light_rank.py", cluster.programs)
-        while time.monotonic() < began + args.minutes * 60 or len(rows) <= WARM_CYCLES:
+        while time.monotonic() < began + args.minutes * 60 or len(rows) < CYCLES_MIN:
             run_torch_job(cluster, len(rows))
             run_light_jobs(cluster, len(rows), library, program)
             rows.append(measure(cluster))
             print(f"{(time.monotonic() - began) / 60:5.1f} min  {rows[-1]}", flush=True)
         print(f"{len(rows) * (LIGHT_JOBS + 1)} jobs, {len(cluster.notified())} notifications")
-    warm = {key: max(row[key] for row in rows[:WARM_CYCLES]) for key in rows[0]}
+    warm = {key: max(row[key] for row in rows[: len(rows) // 2]) for key in rows[0]}
     grown = [
         key
         for key, value in rows[-1].items()

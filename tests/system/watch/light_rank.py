@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A rank without PyTorch, which loads the library in argv[1] and stays busy, if only lightly.
 
-It calls the function that $READY_DIR/../call names, once that file exists.
+It calls the functions that $READY_DIR/../call names, once that file exists.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ call, has_called = ready.parent / "call", False
 end = time.monotonic() + float(os.environ.get("LIFE_S", "600"))
 while time.monotonic() < end:
     time.sleep(0.1)
-    if not has_called and call.exists() and (name := call.read_text()):
+    if not has_called and call.exists() and (names := call.read_text().split()):
         has_called = True
-        library[name]()
+        for name in names:
+            (os.abort if name == "abort" else library[name])()
