@@ -5,6 +5,9 @@
 
 #include "base/array.h"
 
+/* How often hosts may claim a rank that another has claimed, before none of them is believed. */
+#define DOUBLE_CLAIMS_MAX (1 << 20)
+
 static uint32_t count_ranks(const struct capture *capture)
 {
 	uint32_t count = capture->info.job.world_size;
@@ -23,7 +26,7 @@ static enum presence presence_without_process(const struct host *host)
 }
 
 /* If two hosts claim a rank, the one that proves least about it counts. */
-static void place_ranks(struct roll *roll, const struct host *host)
+static void place_ranks(struct roll *roll, const struct host *host, uint32_t *double_claims)
 {
 	enum presence presence = presence_without_process(host);
 
@@ -32,12 +35,27 @@ static void place_ranks(struct roll *roll, const struct host *host)
 		     rank++) {
 			struct attendee *attendee = &roll->ranks[rank];
 
+			*double_claims += attendee->host != NULL;
 			if (attendee->host && presence == PRESENCE_EXITED)
 				continue;
 			attendee->host = host;
 			attendee->presence = presence;
 		}
 	}
+}
+
+static void place_all_ranks(struct roll *roll)
+{
+	uint32_t double_claims = 0;
+
+	for_each_item(host, roll->capture->hosts, roll->capture->host_count)
+		if (double_claims <= DOUBLE_CLAIMS_MAX)
+			place_ranks(roll, host, &double_claims);
+	if (double_claims <= DOUBLE_CLAIMS_MAX)
+		return;
+	for_each_item(attendee, roll->ranks, roll->rank_count)
+		if (attendee->presence == PRESENCE_EXITED)
+			attendee->presence = PRESENCE_NOT_FOUND;
 }
 
 enum grade {
@@ -120,8 +138,7 @@ int roll_init(struct roll *roll, const struct capture *capture, struct arena *ar
 		attendee->presence = PRESENCE_NO_HOST;
 		attendee->first_child = INDEX_NONE;
 	}
-	for_each_item(host, capture->hosts, capture->host_count)
-		place_ranks(roll, host);
+	place_all_ranks(roll);
 
 	/* Backwards, so that children are listed in order and a restarted rank's newest wins. */
 	for (uint32_t i = capture->process_count; i-- > 0;) {

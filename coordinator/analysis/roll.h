@@ -23,8 +23,7 @@ enum presence {
 struct attendee {
 	const struct process *process; /* or NULL */
 	const struct host *host;       /* or NULL */
-	/* Of the samples to go by: those read in full, or else those with threads. NULL for none.
-	 */
+	/* Of the samples to go by: those read in full, or else those with threads; or NULL. */
 	const struct sample *first, *last;
 	uint32_t first_child; /* an index into the capture's processes, or INDEX_NONE */
 	uint8_t presence;     /* enum presence */

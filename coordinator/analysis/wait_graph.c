@@ -250,8 +250,7 @@ static int sureness(const struct wait_graph *waits, uint32_t node, uint32_t rank
 	       (meeting->kind != MEETING_TRANSFER);
 }
 
-/* A rank that stops is missed by its smallest group first, and by the larger ones in consequence.
- */
+/* A rank that stops is missed by its smallest group first, and by the others as a result. */
 static bool is_nearer(const struct wait_graph *waits, uint32_t node, uint32_t other_node)
 {
 	const struct meeting *one = wait_graph_meeting(waits, node);

@@ -44,6 +44,18 @@ TEST(test_a_rank_has_exited_only_if_its_host_was_fully_scanned)
 	expect(VERDICT_HUNG, "ranks_unseen", "");
 }
 
+TEST(test_hosts_that_all_claim_every_rank_prove_no_exit)
+{
+	job = sketch_job(4096);
+	add((struct sketched){ .rank = 0, .stack = WAITING, .recorder = paused_in("all_reduce") });
+
+	struct host twin = *job->hosts;
+
+	for (uint32_t i = 0; i < 300; i++)
+		require(capture_add_host(job, &twin) > 0);
+	expect(VERDICT_HUNG, "ranks_unseen", "");
+}
+
 TEST(test_a_waiter_whose_recorder_was_not_read_is_not_blamed)
 {
 	start_with_waiters(3);
@@ -240,6 +252,7 @@ int main(void)
 		CASE(test_a_rank_on_a_silent_host_is_reported_not_blamed),
 		CASE(test_a_rank_that_may_not_be_read_is_not_blamed),
 		CASE(test_a_rank_has_exited_only_if_its_host_was_fully_scanned),
+		CASE(test_hosts_that_all_claim_every_rank_prove_no_exit),
 		CASE(test_a_waiter_whose_recorder_was_not_read_is_not_blamed),
 		CASE(test_no_rank_is_blamed_when_all_are_inside_one_operation),
 		CASE(test_a_stopped_rank_is_blamed_though_it_has_entered),
