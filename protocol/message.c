@@ -56,7 +56,7 @@ static const struct codec_type samples_codec = CODEC_TYPE(samples,
 static const struct codec_type fetch_codec = CODEC_TYPE(fetch,
 	CODEC_NUMBERS(1, fetch, ids, id_count, MESSAGE_IDS_MAX));
 
-const struct codec_type entries_codec = CODEC_TYPE(entries,
+static const struct codec_type entries_codec = CODEC_TYPE(entries,
 	CODEC_ARRAY(1, entries, stacks, stack_count, stack_codec, MESSAGE_IDS_MAX),
 	CODEC_ARRAY(2, entries, members, members_count, members_codec, MESSAGE_IDS_MAX),
 	CODEC_NUMBERS(3, entries, unknown_ids, unknown_count, MESSAGE_IDS_MAX));

@@ -139,7 +139,6 @@ struct message {
 
 extern const struct codec_type failure_codec;
 extern const struct codec_type capture_order_codec;
-extern const struct codec_type entries_codec;
 extern const struct codec_type checks_codec;
 extern const struct codec_type hello_codec;
 

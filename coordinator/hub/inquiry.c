@@ -26,7 +26,7 @@ void inquiry_mark_done(struct inquiry *inquiry, struct party *party)
 	party->done = true;
 }
 
-void inquiry_fail(struct inquiry *inquiry, struct party *party, const struct error *err)
+static void fail_party(struct inquiry *inquiry, struct party *party, const struct error *err)
 {
 	if (party->failed)
 		return;
@@ -47,7 +47,7 @@ static void fail_lost(struct inquiry *inquiry, struct party *party)
 	error_say(&err, -EHOSTUNREACH, "%s", party->node->trouble);
 	if (inquiry->exchange->roster.is_service)
 		error_remedy(&err, "check the host, its network and its agent; see `hangdx nodes`");
-	inquiry_fail(inquiry, party, &err);
+	fail_party(inquiry, party, &err);
 }
 
 static void fail_late(struct inquiry *inquiry, struct party *party)
@@ -57,7 +57,7 @@ static void fail_late(struct inquiry *inquiry, struct party *party)
 	error_say(&err, -ETIMEDOUT, "its agent did not answer within %.3g s",
 		  (double)inquiry->timeout_ns / NS_PER_S);
 	error_remedy(&err, "check the host and its network, or try a longer --timeout");
-	inquiry_fail(inquiry, party, &err);
+	fail_party(inquiry, party, &err);
 }
 
 void inquiry_expire(struct inquiry *inquiry)
@@ -149,7 +149,7 @@ void exchange_deliver(struct exchange *exchange, struct node *node, const struct
 		error_say(&err, result, "its agent sent nonsense: %s", err.message);
 	}
 	if (result)
-		inquiry_fail(inquiry, party, &err);
+		fail_party(inquiry, party, &err);
 	inquiry->events->changed(inquiry->context);
 }
 

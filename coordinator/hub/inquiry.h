@@ -73,7 +73,6 @@ void inquiry_send(struct inquiry *inquiry, struct party *party, enum message_kin
 		  const void *body);
 
 void inquiry_mark_done(struct inquiry *inquiry, struct party *party);
-void inquiry_fail(struct inquiry *inquiry, struct party *party, const struct error *err);
 
 /** Make every party that is still awaited fail for having been too slow. */
 void inquiry_expire(struct inquiry *inquiry);
