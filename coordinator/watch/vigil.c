@@ -141,6 +141,15 @@ static bool has_waiter(const struct verdict *verdict)
 	return false;
 }
 
+/* Where a running job's ranks wait for each other, the doubt is over whom to blame, and no more. */
+static bool needs_patience(const struct verdict *verdict)
+{
+	bool is_deadlock = verdict->longest_gap_ns && (verdict->cause == CAUSE_WAIT_CYCLE ||
+						       verdict->cause == CAUSE_COLLECTIVE_MISMATCH);
+
+	return verdict->confidence == CONFIDENCE_LOW && !is_deadlock;
+}
+
 static void pursue(struct vigil *vigil, struct answer *answer)
 {
 	const struct verdict *verdict = answer->verdict;
@@ -158,7 +167,7 @@ static void pursue(struct vigil *vigil, struct answer *answer)
 	bool is_hung = verdict->status == VERDICT_HUNG;
 
 	if (!is_raised && (is_hung || (left_ns <= 0 && has_waiter(verdict)))) {
-		is_raised = left_ns <= 0 || verdict->confidence != CONFIDENCE_LOW;
+		is_raised = left_ns <= 0 || !needs_patience(verdict);
 		incident = incident
 				   ?: incident_create(
 					      vigil->office,
