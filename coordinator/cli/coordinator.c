@@ -33,14 +33,18 @@ int coordinator_command(int argc, char **argv)
 		OPTIONS_WATCH(watch),
 	};
 
-	flags_parse(&(struct usage){ .summary =
-					     "Take the cluster's agents' calls and answer "
-					     "commands, in the foreground. It needs no privileges.",
-				     .examples = "  hangdx coordinator --listen 'tcp://*:7400' "
-						 "--state-dir /var/lib/hangdx",
-				     .flags = flags,
-				     .flag_count = ARRAY_SIZE(flags) },
-		    argc, argv);
+	flags_parse(
+		&(struct usage){
+			.summary = "Take the cluster's agents' calls and answer "
+				   "commands, in the foreground. It needs no privileges. "
+				   "Its web page, JSON API and metrics are served by `hangdx web`.",
+			.examples = "  hangdx coordinator --listen 'tcp://*:7400' "
+				    "--state-dir /var/lib/hangdx\n"
+				    "  hangdx web --coordinator tcp://localhost:7400 --key "
+				    "operator.key",
+			.flags = flags,
+			.flag_count = ARRAY_SIZE(flags) },
+		argc, argv);
 	if (!config.address_count)
 		return flags_refuse(argv[0], "give --listen ADDRESS");
 	for_each_item(address, config.addresses, config.address_count) {

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -220,6 +221,25 @@ const char *label_cycle(struct arena *arena, const struct finding *finding)
 		text = arena_printf(arena, "%s(%u more) -> ", text,
 				    finding->cycle_length - CYCLE_SHOWN_MAX);
 	return arena_printf(arena, "%s%u", text, finding->cycle[0]);
+}
+
+uint32_t label_steps(struct arena *arena, const struct verdict *verdict,
+		     const char *ret[LABEL_STEPS_MAX])
+{
+	uint32_t count = 0;
+	bool differ = false;
+
+	for_each_item(finding, verdict->findings, MIN(verdict->finding_count, LABEL_STEPS_MAX)) {
+		if (!finding->is_blamed || !*finding->next_step)
+			continue;
+		differ |= count && !text_equal(finding->next_step, verdict->next_step);
+		ret[count++] = arena_printf(arena, "%s: %s", phrase_ranks(arena, &finding->ranks),
+					    finding->next_step);
+	}
+	if (differ && text_equal(verdict->findings->next_step, verdict->next_step))
+		return count;
+	ret[0] = verdict->next_step;
+	return *verdict->next_step != '\0';
 }
 
 const char *label_gap(struct arena *arena, const struct gap *gap)

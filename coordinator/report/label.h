@@ -4,6 +4,8 @@
 
 #include "coordinator/analysis/verdict.h"
 
+#define LABEL_STEPS_MAX 3
+
 /** Its function; or, if it has no name, its address. */
 const char *label_function(struct arena *arena, const struct frame *frame);
 
@@ -63,6 +65,10 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 
 /** "2 -> 1 -> 0 -> 2", where each waits for the next; "" if the finding has no cycle. */
 const char *label_cycle(struct arena *arena, const struct finding *finding);
+
+/** What to do next: one step, or one for each culprit that needs another. Return: how many. */
+uint32_t label_steps(struct arena *arena, const struct verdict *verdict,
+		     const char *ret[LABEL_STEPS_MAX]);
 
 /** What could not be seen, with its remedy in brackets. */
 const char *label_gap(struct arena *arena, const struct gap *gap);

@@ -174,9 +174,10 @@ static json_t *json_of_job(struct arena *arena, const struct listed_job *listed)
 
 	for_each_item(alias, found->job.aliases, found->job.alias_count)
 		aliases = json_with_item(aliases, json_string(alias->id));
-	return json_pack("{ss ss so ss sI sI ss ss sI ss sI}", "id", found->job.id, "name",
+	return json_pack("{ss ss so ss sI ss sI ss ss sI ss sI}", "id", found->job.id, "name",
 			 found->job.name, "aliases", aliases, "launcher", found->job.launcher,
-			 "uid", (json_int_t)found->job.uid, "world_size",
+			 "uid", (json_int_t)found->job.uid, "user",
+			 user_name(arena, found->job.uid), "world_size",
 			 (json_int_t)found->job.world_size, "ranks",
 			 ranks_text(arena, found, CODEC_TEXT_MAX), "program", found->program,
 			 "host_count", (json_int_t)listed->host_count, "first_host",

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/index.h"
 #include "coordinator/analysis/absence.h"
 #include "coordinator/analysis/frame.h"
 #include "coordinator/analysis/group.h"
@@ -65,7 +66,8 @@ static void write_variables(const struct report *report, const struct activity *
 	terminal_paragraph(report, 10, text);
 }
 
-static void write_thread(const struct report *report, const struct thread *thread)
+static void write_thread(const struct report *report, const struct thread *thread,
+			 const struct thread *twin)
 {
 	const struct activity *activity = thread->activity;
 	const struct stack *stack =
@@ -75,7 +77,10 @@ static void write_thread(const struct report *report, const struct thread *threa
 	terminal_wrap(report, INK_BOLD, 2, 4,
 		      arena_printf(report->arena, "thread %u (%s) %s", thread->tid,
 				   label_thread(thread), label_activity(report->arena, thread)));
-
+	if (twin) {
+		fprintf(report->out, "      (the same stack as thread %u)\n", twin->tid);
+		return;
+	}
 	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
 		if (stack_folds_frame(stack, i) && !report->options->all_frames)
 			continue;
@@ -119,6 +124,32 @@ static bool is_telling(const struct report *report, const struct thread *thread)
 	return thread->state == THREAD_BLOCKED || thread->activity->wait.kind == WAIT_MUTEX;
 }
 
+/* A rank has dozens of idle threads in pools. `dump` and --all-frames spell out even those. */
+static void write_threads(const struct report *report, const struct sample *sample)
+{
+	_cleanup_(index_deinit) struct index stacks = { 0 };
+	const struct thread **firsts = NULL;
+	uint32_t first_count = 0;
+
+	for_each_item(thread, sample->threads, sample->thread_count) {
+		uint64_t stack_id = thread->activity->stack_id;
+		bool is_idle = thread != sample->threads && !is_telling(report, thread);
+		const struct thread *twin = NULL;
+
+		if (is_idle && report->is_brief)
+			continue;
+		if (is_idle && stack_id && report->verdict && !report->options->all_frames) {
+			uint32_t number = index_add(&stacks, report->arena, stack_id);
+
+			if (number < first_count)
+				twin = firsts[number];
+			else if (arena_append(report->arena, firsts, first_count))
+				firsts[first_count - 1] = thread;
+		}
+		write_thread(report, thread, twin);
+	}
+}
+
 static void write_process(const struct report *report, const struct process *process)
 {
 	const struct sample *sample = process_best_sample(process);
@@ -128,15 +159,13 @@ static void write_process(const struct report *report, const struct process *pro
 	if (!sample || sample->status != SAMPLE_READ)
 		fprintf(report->out, "  not read: %s\n",
 			sample ? sample_status_name(sample->status) : "its host did not answer");
-	if (sample && sample->recorder && sample->recorder->group_count)
+	if (!sample)
+		return;
+	if (sample->recorder && sample->recorder->group_count)
 		write_recorder(report, sample->recorder);
-	if (sample) {
-		gpu_text_write_sample(report, sample);
-		progress_text_write(report, sample);
-	}
-	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
-		if (!report->is_brief || !i || is_telling(report, &sample->threads[i]))
-			write_thread(report, &sample->threads[i]);
+	gpu_text_write_sample(report, sample);
+	progress_text_write(report, sample);
+	write_threads(report, sample);
 }
 
 void text_write_threads(const struct report *report)

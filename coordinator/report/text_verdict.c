@@ -241,6 +241,8 @@ static bool are_rows_shown_as_sides(const struct verdict *verdict)
 void text_write_verdict(const struct report *report)
 {
 	const struct verdict *verdict = report->verdict;
+	const char *steps[LABEL_STEPS_MAX];
+	uint32_t step_count = label_steps(report->arena, verdict, steps);
 
 	write_heading(report);
 	write_findings(report);
@@ -250,11 +252,10 @@ void text_write_verdict(const struct report *report)
 		fputc('\n', report->out);
 		write_table(report, verdict->rows, verdict->row_count, SHOWN_ROWS_MAX, false);
 	}
-	if (*verdict->next_step || verdict->absence_count || verdict->gap_count ||
-	    report->options->saved_as)
+	if (step_count || verdict->absence_count || verdict->gap_count || report->options->saved_as)
 		fputc('\n', report->out);
-	if (*verdict->next_step)
-		write_note(report, "NEXT", verdict->next_step);
+	for (uint32_t i = 0; i < step_count; i++)
+		write_note(report, i ? "" : "NEXT", steps[i]);
 	write_unseen(report);
 	if (report->options->saved_as)
 		terminal_paragraph(report, 0,

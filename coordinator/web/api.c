@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
+#include "coordinator/history/blame.h"
 #include "coordinator/report/chronicle.h"
 #include "coordinator/report/json.h"
 #include "coordinator/report/listing.h"
@@ -125,23 +126,16 @@ static int get_snapshots(struct api *api, const struct parameters *given _unused
 	return give_json(product, json_pack("{si so}", "schema", JSON_SCHEMA, "entries", entries));
 }
 
-static json_t *describe_snapshot(const struct capture *capture, const struct verdict *verdict)
+static json_t *describe_snapshot(const struct capture *capture, struct verdict *verdict)
 {
-	struct history_entry entry = { .time_ns = capture->info.start_ns,
-				       .job = capture->info.job,
-				       .status = verdict_status_name(verdict->status),
-				       .cause = cause_name(verdict->cause),
-				       .confidence = confidence_name(verdict->confidence),
-				       .summary = verdict->summary,
-				       .culprits = verdict->culprits,
-				       .hosts = "",
-				       .seen_count = verdict->seen_count,
-				       .world_size = verdict->world_size };
+	struct history_entry entry = { 0 };
+
+	blame_describe(capture, verdict, &entry);
+
 	json_t *json = json_of_entry(&entry);
 
 	json_object_del(json, "trigger");
 	json_object_del(json, "awaited");
-	json_object_del(json_object_get(json, "verdict"), "hosts");
 	/* By the time, so that a link from before a restart never leads to another capture. */
 	json = json_with_key(json, "id", json_sprintf("s%" PRId64, clock_wall_ns() / NS_PER_US));
 	return json_with_key(json, "kind", json_string("snapshot"));

@@ -103,9 +103,10 @@ static int serve(struct address *address, const char *token_path, struct guard *
 		printf("The page is at http://%s/ and its token is in %s\n", text, token_path);
 	else
 		printf("The page is at http://%s/#token=%s\n", text, guard->token);
+	if (!api->shelf.route.coordinator && !api->shelf.route.via.via)
+		puts("It shows this host alone. For a cluster, give --coordinator ADDRESS.");
 	fflush(stdout);
 	setenv("TERM", "dumb", true); /* no progress lines from the queries */
-	loop_raise_descriptor_limit();
 
 	int failure = server_run(fd, guard, api, err);
 

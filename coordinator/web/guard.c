@@ -12,8 +12,8 @@
 #include "base/text_file.h"
 #include "protocol/keys.h"
 
-#define REQUESTS_PER_S 20
-#define REQUESTS_AT_ONCE 100
+#define REQUESTS_PER_S_MAX 20
+#define BURST_MAX 100
 #define NAME_BYTES_MAX 255
 #define TOKEN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~+/="
 #define BLANKS " \t\r\n"
@@ -45,21 +45,40 @@ static int create_token_file(struct guard *guard, const char *path, struct error
 	return failure;
 }
 
-static int read_token_file(struct guard *guard, const char *path, struct error *err)
+/* Whoever made the file knows the token, so in a shared folder it must not be another user's. */
+static int check_secrecy(int fd, const char *path, struct error *err)
 {
-	_cleanup_(freep) char *text = NULL;
 	struct stat status;
-	int failure = text_file_read(path, (size_t)4 * TOKEN_BYTES_MAX, err, &text);
 
-	if (failure)
-		return failure;
-	if (stat(path, &status))
+	if (fd < 0 || fstat(fd, &status))
 		return error_set(err, -errno, "cannot read %s", path);
+	if (status.st_uid && status.st_uid != geteuid()) {
+		error_say(err, -EPERM, "the token in %s belongs to another user (%u)", path,
+			  status.st_uid);
+		error_remedy(err, "name a file of your own or of root's; its group may read it");
+		return -EPERM;
+	}
 	if (status.st_mode & S_IRWXO) {
 		error_say(err, -EPERM, "every user can get at the token in %s", path);
 		error_remedy(err, "chmod o= %s", path);
 		return -EPERM;
 	}
+	return 0;
+}
+
+static int read_token_file(struct guard *guard, const char *path, struct error *err)
+{
+	_cleanup_(closep) int fd = open(path, O_PATH | O_CLOEXEC);
+	_cleanup_(freep) char *text = NULL;
+	char checked[32]; /* the same file, whatever @path leads to by now */
+	int failure = check_secrecy(fd, path, err);
+
+	if (failure)
+		return failure;
+	snprintf(checked, sizeof(checked), "/proc/self/fd/%d", fd);
+	failure = text_file_read(checked, (size_t)4 * TOKEN_BYTES_MAX, NULL, &text);
+	if (failure)
+		return error_set(err, failure, "cannot read the token in %s", path);
 
 	const char *token = text + strspn(text, BLANKS);
 	size_t length = strspn(token, TOKEN_CHARACTERS);
@@ -154,10 +173,10 @@ bool guard_knows_origin(const struct guard *guard, const char *origin, const cha
 
 bool guard_admits(struct guard *guard, bool has_token, int64_t now_ns)
 {
-	const int64_t interval_ns = NS_PER_S / REQUESTS_PER_S;
+	const int64_t interval_ns = NS_PER_S / REQUESTS_PER_S_MAX;
 	int64_t due_ns = MAX(guard->due_ns[has_token], now_ns);
 
-	if (due_ns - now_ns >= REQUESTS_AT_ONCE * interval_ns)
+	if (due_ns - now_ns >= BURST_MAX * interval_ns)
 		return false;
 	guard->due_ns[has_token] = due_ns + interval_ns;
 	return true;

@@ -2,21 +2,27 @@
 #include "coordinator/web/server.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "coordinator/report/json.h"
 #include "coordinator/web/files.h"
 
 #define HEADERS_BYTES_MAX 8192
 #define BODY_BYTES_MAX 1024 /* no endpoint reads one */
+#define UNREAD_BYTES_MAX (32 << 10)
+#define DESCRIPTORS_MAX 4096 /* evhttp 2.1 has no limit of its own on connections */
 #define IDLE_MAX_S 20
 #define ACCEPT_PAUSE_S 1
 #define CHORE_SPARE_NS (120 * NS_PER_S) /* to judge and to report on the largest job */
@@ -126,6 +132,7 @@ static void work(void *context, struct product *product)
 {
 	struct call *call = context;
 
+	loop_raise_descriptor_limit(); /* for --via */
 	call->endpoint->answer(call->api, &call->parameters, product);
 }
 
@@ -271,6 +278,33 @@ static void on_request(struct evhttp_request *request, void *context)
 		serve_api(server, request, path, is_post);
 }
 
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change _unused_,
+		     void *connection)
+{
+	if (evbuffer_get_length(input) > UNREAD_BYTES_MAX)
+		shutdown(bufferevent_getfd(connection), SHUT_RDWR);
+}
+
+/* While a reply waits to be taken, evhttp 2.1 keeps whatever else the client sends, without end. */
+static struct bufferevent *make_connection(struct event_base *base, void *context _unused_)
+{
+	struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
+
+	if (connection)
+		evbuffer_add_cb(bufferevent_get_input(connection), on_input, connection);
+	return connection;
+}
+
+static void limit_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS_MAX);
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 static void on_rested(evutil_socket_t fd _unused_, short what _unused_, void *listener)
 {
 	evconnlistener_enable(listener);
@@ -311,6 +345,7 @@ static int serve(struct event_base *base, int fd, struct server *server)
 	evhttp_set_max_headers_size(http, HEADERS_BYTES_MAX);
 	evhttp_set_max_body_size(http, BODY_BYTES_MAX);
 	evhttp_set_timeout(http, IDLE_MAX_S);
+	evhttp_set_bevcb(http, make_connection, NULL);
 	evhttp_set_gencb(http, on_request, server);
 
 	int result = event_base_dispatch(base);
@@ -325,6 +360,7 @@ int server_run(int fd, struct guard *guard, struct api *api, struct error *err)
 	struct server server = { .guard = guard, .api = api };
 
 	signal(SIGPIPE, SIG_IGN);
+	limit_descriptors();
 
 	int failure = base ? serve(base, fd, &server) : -ENOMEM;
 

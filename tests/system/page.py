@@ -45,13 +45,13 @@ class Page(Job):
 
 
 @contextlib.contextmanager
-def services(folder, host, watched=None):
+def services(folder, host, watched=None, *flags):
     """A coordinator, and an agent that watches at most one job. Gives the flags that reach them."""
     address = f"ipc://{folder}/socket"
     route = ["--coordinator", address]
     coordinator = [HANGDX, "coordinator", "--listen", address, "--state-dir", f"{folder}/state"]
     agent = ["env", "-u", "HANGDX_NO_WATCH", HANGDX, "agent", *route, "--name", host]
     agent += ["--watch-job", watched] if watched else ["--no-watch"]
-    with Job([*coordinator, "--sample-interval=2s"]), Job(agent):
+    with Job([*coordinator, "--sample-interval=2s", *flags]), Job(agent):
         wait_until(lambda: "true" in hangdx("nodes", "-j", *route, expect=None).stdout, "the agent")
         yield route

@@ -17,11 +17,12 @@ from pathlib import Path
 
 import hostile
 import pytest
-from harness import COMMAND_LIMIT_S, HANGDX, free_port, hangdx, hangdx_json
+from harness import COMMAND_LIMIT_S, HANGDX, ROOT, free_port, hangdx, hangdx_json
 from hostile import CULPRIT, LINE, SHOWN, export
 from markdown_it import MarkdownIt
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+CAPTURES = ROOT / "tests" / "corpus" / "captures"
 KEY = "sk-test-5ecret"
 
 
@@ -105,6 +106,26 @@ def test_the_html_file_says_the_verdict_without_scripts(capture, tmp_path):
 def test_dump_has_every_format(name, tmp_path):
     hangdx("dump", "--pid", os.getpid(), "-f", name, "-o", tmp_path / "out")
     assert (tmp_path / "out").stat().st_size > 200
+
+
+@pytest.mark.parametrize("name", ["text", "markdown"])
+def test_each_culprit_gets_its_own_next_step(name):
+    [capture] = CAPTURES.glob("two_culprits.*")
+    findings = hangdx_json("show", capture, expect=3)["verdict"]["findings"]
+    words = " ".join(hangdx("show", capture, "-f", name, expect=3).stdout.replace("`", "").split())
+    assert len({finding["next_step"] for finding in findings}) == 2
+    for finding in findings:
+        assert f"rank {finding['ranks']}: {finding['next_step']}" in words
+
+
+def test_idle_threads_of_a_pool_have_their_stack_spelled_out_once(capture):
+    flags = ["show", capture, "--rank", CULPRIT]
+    brief = hangdx(*flags, expect=3).stdout
+    whole = hangdx(*flags, "--all-frames", expect=3).stdout
+    assert brief.count("ProcessGroupGloo::runLoop") == 1 and "the same stack" not in whole
+    assert whole.count("(pt_gloo_runloop)") == brief.count("(pt_gloo_runloop)") > 1
+    first = re.search(r"thread (\d+) \(pt_gloo_runloop\)", brief)[1]
+    assert f"(the same stack as thread {first})" in brief
 
 
 def in_terminal(columns, *args, **env):

@@ -2,18 +2,21 @@
 """The API of `hangdx web` and whom it answers. `make test-web` drives the page in a browser."""
 
 import os
+import pwd
 import shutil
 import signal
+import socket
 import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
-from harness import HANGDX, Job, hangdx, hangdx_json, wait_until
+from harness import COMMAND_LIMIT_S, HANGDX, Job, free_port, hangdx, hangdx_json, wait_until
 from page import Page, services
 
 HOST = '<b>"gpu1"\\\''
 NOBODY = ["setpriv", "--reuid=45872", "--regid=45872", "--clear-groups"]
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="becoming another user needs root")
 ENDPOINTS = ["/metrics", "/healthz"] + [
     f"/api/v1/{name}"
     for name in ["jobs", "nodes", "history", "snapshots", "stacks", "captures/1", "other"]
@@ -60,7 +63,7 @@ def test_it_lists_what_the_commands_do(page, route, job):
     assert listed(page, job) == [
         one for one in hangdx_json("jobs", *route)["jobs"] if one["id"] == job.name
     ]
-    assert len(listed(page, job)) == 1
+    assert [one["user"] for one in listed(page, job)] == [pwd.getpwuid(os.geteuid()).pw_name]
     assert [node["name"] for node in page.ask("/api/v1/nodes").json["nodes"]] == [HOST]
     assert page.ask("/api/v1/history", job=job.name, limit=5).json["entries"] == []
     assert page.ask("/healthz").body == b"ok\n"
@@ -125,7 +128,7 @@ def test_it_answers_only_under_its_own_names_and_to_its_own_page(page):
         page.ask("/api/v1/snapshots", "POST", {"Origin": origin}, job="x", expect=403)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="becoming another user needs root")
+@needs_root
 def test_a_users_page_is_refused_the_jobs_that_the_user_is(route, job):
     folder = Path(route[1].removeprefix("ipc://")).parent
     with Page(*route, prefix=NOBODY, program=shutil.copy(HANGDX, folder)) as page:
@@ -135,6 +138,19 @@ def test_a_users_page_is_refused_the_jobs_that_the_user_is(route, job):
         page.ask("/api/v1/stacks", job=job.name, rank=0, expect=404)
         refused = page.ask("/api/v1/stacks", host=HOST, pid=job.pid, expect=None)
         assert refused.status in (403, 404) and b"keep_the_gil" not in refused.body
+
+
+def test_a_page_with_a_users_key_has_nothing_of_anothers_history(job, tmp_path):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with services(tmp_path, HOST, job.name, "--listen", address) as route:
+        entry = wait_until(lambda: hangdx_json("history", *route)["entries"], "a sample")[0]
+        for user, may_see in (os.geteuid(), True), (45872, False):
+            key = tmp_path / f"{user}.key"
+            hangdx("keygen", "--state-dir", tmp_path / "state", "--user", user, "-o", key)
+            with Page("--coordinator", address, "--key", key) as page:
+                assert bool(page.ask("/api/v1/history").json["entries"]) == may_see
+                assert bool(listed(page, job)) == may_see
+                page.ask(f"/api/v1/captures/{entry['id']}", expect=200 if may_see else 404)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +178,15 @@ def test_a_bad_request_is_told_what_is_wrong(page, request_line, status, message
 def test_a_large_request_is_refused(page):
     page.ask("/", headers={"Padding": "x" * 9000}, expect=400)
     page.ask("/api/v1/snapshots", "POST", body="x" * 2000, expect=413)
+    page.ask("/healthz")
+
+
+def test_a_client_that_keeps_sending_and_takes_no_reply_is_dropped(page):
+    requests = b"GET /page.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20000
+    with socket.create_connection(("127.0.0.1", page.port), COMMAND_LIMIT_S) as client:
+        with pytest.raises(ConnectionError):
+            for _ in range(100):
+                client.sendall(requests)
     page.ask("/healthz")
 
 
@@ -214,3 +239,12 @@ def test_a_token_file_is_made_once_and_kept_out_of_the_log(tmp_path):
     path.write_text(token)
     path.chmod(0o644)
     assert "chmod" in hangdx("web", "--token-file", path, expect=1).stderr
+
+
+@needs_root
+def test_a_token_that_another_user_has_put_there_is_refused(tmp_path):
+    path = tmp_path / "token"
+    path.touch(0o600)
+    path.write_text("known-to-another-user")
+    os.chown(path, 45872, 45872)
+    assert "belongs to another user" in hangdx("web", "--token-file", path, expect=1).stderr

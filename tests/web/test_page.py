@@ -2,6 +2,7 @@
 """The live page in a browser, with a coordinator, an agent and a real hung job behind it."""
 
 import re
+from urllib.parse import quote
 
 from harness import hangdx_json
 from hostile import CULPRIT, HOST, LINE, SHOWN
@@ -38,7 +39,8 @@ def test_from_the_list_of_jobs_to_the_culprits_line(tab, page, job, tmp_path):
 def test_an_incident_leads_to_its_report_and_to_the_jobs_samples(tab, page, job, incident):
     tab.goto(f"{page.url}#token={page.token}")
     expect(tab.locator("#jobs tr", has_text=job.name)).to_contain_text("hung")
-    tab.locator("#open tr", has_text=job.name).get_by_role("link").first.click()
+    expect(tab.locator("#open strong")).to_have_text(f"rank {CULPRIT} on {HOST}")
+    tab.locator("#open tr", has_text=job.name).get_by_role("link", name="Open").click()
     expect(tab.locator(".finding")).to_contain_text(f"{SHOWN}.py:{LINE}")
     assert tab.url.endswith(f"#/capture/{incident['id']}")
     tab.locator("nav").get_by_role("link", name=job.name).click()
@@ -46,10 +48,23 @@ def test_an_incident_leads_to_its_report_and_to_the_jobs_samples(tab, page, job,
     expect(tab.locator(".timeline a").nth(1)).to_be_visible()
     ticks = tab.locator(".timeline a").count()
     expect(tab.locator(".timeline a").nth(ticks)).to_be_visible()  # it refreshes by itself
+    expect(tab.locator(".timeline a.during").first).to_be_visible()
     sample = tab.locator("#samples tr", has_text="sample").first
     expect(sample).to_contain_text(f"rank {CULPRIT}")
     sample.get_by_role("link").click()
     expect(tab.locator(".flame")).to_contain_text(SHOWN)
+
+
+def test_a_job_is_found_by_a_search_or_by_a_link_with_its_id(tab, page, job):
+    tab.goto(f"{page.url}#token={page.token}")
+    search = tab.get_by_label("Find a job or user")
+    search.fill("no such words")
+    expect(tab.locator("#jobs")).to_contain_text("No job fits")
+    search.fill(job.name[-6:].upper())
+    expect(tab.locator("#jobs tbody a")).to_have_text([job.name])
+    tab.goto(f"{page.url}#/job/{quote(job.name, safe='')}")
+    expect(tab.get_by_role("button", name="Snapshot now")).to_be_visible()
+    expect(tab.locator("header")).to_contain_text("ranks: 4")
 
 
 def test_one_ranks_stacks_come_as_a_page_of_their_own(tab, page, job, tmp_path):

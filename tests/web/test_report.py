@@ -5,7 +5,7 @@ import os
 
 import pytest
 from browser import enlarge
-from harness import hangdx
+from harness import ROOT, hangdx, hangdx_json
 from hostile import CULPRIT, LINE, NAME, SHOWN, export
 from playwright.sync_api import expect
 
@@ -115,6 +115,37 @@ def test_512_ranks_are_all_on_the_page_with_their_hosts(tab, job, tmp_path):
     expect(tab.locator("#collectives h3").nth(1)).to_have_text("Group dp and 7 others like it")
     tab.locator("[data-rank='511']").click()
     expect(tab.get_by_role("dialog")).to_contain_text("step=3")
+
+
+ENDS_IN_VIEW = """(name) => {
+  const [outer, inner] = [name, name.firstChild].map((one) => one.getBoundingClientRect());
+  return inner.left < outer.left && inner.right <= outer.right + 1;
+}"""
+
+
+def test_a_long_host_name_keeps_the_end_that_sets_it_apart(tab, job, tmp_path):
+    open_report(tab, enlarge(job.capture, 512, 137, tmp_path, "pretrain-70b-worker-"), tmp_path)
+    assert tab.locator(".host.blamed .name").evaluate(ENDS_IN_VIEW)
+    shortened = tab.evaluate("['gpu017.cluster.example', '192.0.2.17'].map(withoutDomain)")
+    assert shortened == ["gpu017", "192.0.2.17"]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_capture_of_the_corpus_is_drawn_with_its_verdict(tab, tmp_path, scheme):
+    tab.emulate_media(color_scheme=scheme)
+    for capture in sorted((ROOT / "tests/corpus/captures").glob("*.hdx"))[scheme == "dark" :: 2]:
+        verdict = hangdx_json("show", capture, expect=None)["verdict"]
+        path = tmp_path / f"{capture.stem}.html"
+        hangdx("show", capture, "-f", "html", "-o", path, expect=None)
+        tab.goto(path.as_uri())
+        expect(tab.locator(f"h1 .badge.{verdict['status']}")).to_be_visible()
+        red = tab.locator(".cell.culprit").evaluate_all(
+            "(all) => all.map((one) => one.dataset.rank)"
+        )
+        assert sorted(map(int, red)) == verdict["culprits"], capture.name
+        assert verdict["next_step"] in "".join(tab.locator(".next").all_inner_texts())
+        tab.locator(".cell").last.click()
+        expect(tab.get_by_role("dialog")).to_be_visible()
 
 
 def test_131072_ranks_fit_10_mb_and_any_of_them_opens(tab, job, tmp_path):

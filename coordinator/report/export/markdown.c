@@ -172,11 +172,13 @@ static void write_verdict(const struct report *report)
 {
 	const struct verdict *verdict = report->verdict;
 	struct arena *arena = report->arena;
+	const char *steps[LABEL_STEPS_MAX];
+	uint32_t step_count = label_steps(arena, verdict, steps);
 
 	write_line(report->out, "\n**Verdict:** ", verdict->headline);
 	write_line(report->out, "\n**Seen:** ", label_coverage(arena, report->capture, verdict));
-	if (*verdict->next_step)
-		write_line(report->out, "\n**Next:** ", verdict->next_step);
+	for (uint32_t i = 0; i < step_count; i++)
+		write_line(report->out, "\n**Next:** ", steps[i]);
 	for_each_item(finding, verdict->findings, MIN(verdict->finding_count, SHOWN_FINDINGS_MAX))
 		write_finding(report, finding);
 	if (verdict->finding_count > SHOWN_FINDINGS_MAX)

@@ -65,8 +65,12 @@ static json_t *view_verdict(struct view *view)
 {
 	const struct capture *capture = view->report->capture;
 	const struct verdict *verdict = view->report->verdict;
-	json_t *findings = json_array(), *absences = json_array();
+	json_t *findings = json_array(), *absences = json_array(), *next = json_array();
+	const char *steps[LABEL_STEPS_MAX];
+	uint32_t step_count = label_steps(view->arena, verdict, steps);
 
+	for (uint32_t i = 0; i < step_count; i++)
+		next = json_with_item(next, json_string(steps[i]));
 	for_each_item(finding, verdict->findings, verdict->finding_count)
 		findings = json_with_item(findings, view_finding(view, finding));
 	for_each_item(absence, verdict->absences, verdict->absence_count)
@@ -75,13 +79,13 @@ static json_t *view_verdict(struct view *view)
 					    json_of_ranges(view->report, &absence->ranks), "why",
 					    absence->why));
 	/* clang-format off */
-	return json_pack("{ss ss ss ss ss ss so so so so}",
+	return json_pack("{ss ss ss ss ss so so so so so}",
 		"status", verdict_status_name(verdict->status),
 		"word", label_status(verdict->status),
 		"job", label_job(view->arena, &capture->info.job),
 		"headline", verdict->headline,
 		"coverage", label_coverage(view->arena, capture, verdict),
-		"next", verdict->next_step,
+		"next", next,
 		"culprits", json_of_ranges(view->report, &verdict->culprits),
 		"findings", findings,
 		"rows", view_rows(view, verdict->rows, verdict->row_count),
@@ -97,13 +101,14 @@ static json_t *view_box(struct view *view, const struct flame *flame, uint32_t n
 	bool has_ranks = node->ranks.range_count > 0;
 
 	/* clang-format off */
-	return json_pack("{sI so ss sf sf sI ss so sb}",
+	return json_pack("{sI so ss sf sf sI sI ss so sb}",
 		"parent", (json_int_t)parent,
 		"frame", view_frame(view, node->frame),
 		"title", node->title,
 		"left", box->left,
 		"width", box->width,
 		"threads", (json_int_t)node->thread_count,
+		"ranks", (json_int_t)rankset_size(&node->ranks),
 		"owners", flame_owners(view->arena, node, RANKS_COLUMNS),
 		"rank", has_ranks ? json_integer(node->ranks.ranges->first) : json_null(),
 		"culprit", box->only_culprits);

@@ -13,6 +13,7 @@
 #include "coordinator/report/html/view.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/pick.h"
+#include "coordinator/report/progress.h"
 
 /* Before compression. Past the first no further rank is exact; past the second none adds a look. */
 #define EXACT_BYTES_MAX (4 << 20)
@@ -172,17 +173,18 @@ static uint64_t process_key(const struct process *process, bool is_exact)
 	return key;
 }
 
-static json_t *describe_gpu(struct view *view, const struct sample *sample)
+static void write_gpu(const struct report *report)
 {
-	_cleanup_(freep) char *text = NULL;
-	struct report part = *view->report;
-	size_t size;
+	gpu_text_write_sample(report, report->sample);
+	progress_text_write(report, report->sample);
+}
 
-	part.out = open_memstream(&text, &size);
-	if (!part.out)
-		return NULL;
-	gpu_text_write_sample(&part, sample);
-	return fclose(part.out) ? NULL : json_string(text);
+static const char *describe_gpu(struct view *view, const struct sample *sample)
+{
+	struct report part = *view->report;
+
+	part.sample = sample;
+	return sample->gpu || sample->progress ? report_nested(&part, write_gpu) : "";
 }
 
 static json_t *describe_process(struct view *view, const struct process *process, bool is_exact)
@@ -193,12 +195,12 @@ static json_t *describe_process(struct view *view, const struct process *process
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, view_thread(view, thread, is_exact));
 	/* clang-format off */
-	return json_pack("{sb sI ss ss so so so}",
+	return json_pack("{sb sI ss ss ss so so}",
 		"child", process->role == PROCESS_CHILD || process->role == PROCESS_ORPHAN,
 		"pid", (json_int_t)(is_exact ? process->pid : 0),
 		"program", is_exact && *process->program ? process->program : process->name,
 		"problem", sample->status == SAMPLE_READ ? "" : sample_status_name(sample->status),
-		"gpu", is_exact && sample->gpu ? describe_gpu(view, sample) : json_null(),
+		"gpu", is_exact ? describe_gpu(view, sample) : "",
 		"operations", describe_operations(view, sample->recorder, is_exact),
 		"threads", threads);
 	/* clang-format on */

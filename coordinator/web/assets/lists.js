@@ -3,10 +3,11 @@
 
 const LIST_ROWS = 25; // until more are asked for
 const TIMELINE_LOOKS = {
-  hung: ["culprit", "✕"],
-  slow: ["suspect", "~"],
-  healthy: ["tint2", "✓"],
-  unknown: ["tint0", "·"],
+  healthy: ["tint2", "✓", "healthy"],
+  slow: ["suspect", "~", "slow"],
+  hung: ["culprit", "✕", "hung"],
+  during: ["during", "!", "sample during an incident"],
+  unknown: ["tint0", "·", "no verdict"],
 };
 
 function jobLink(job) {
@@ -45,32 +46,63 @@ function isGlimpse(entry) {
 function entryText(entry) {
   if (!isGlimpse(entry)) return entry.verdict.summary;
   const { awaited, ranks_seen: seen, job } = entry;
-  const waits = awaited.length ? `; others wait for ${new Ranks(awaited.join())}` : "";
+  const waits = awaited.length ? `; others wait for ${ranksOf(awaited)}` : "";
   return `${seen} of ${counted(job.world_size, "rank")} seen${waits}`;
 }
 
+/** Ascending numbers as a set of ranks. */
+function ranksOf(numbers) {
+  const ranges = [];
+  for (const rank of numbers) {
+    if (ranges.at(-1)?.[1] === rank - 1) ranges.at(-1)[1] = rank;
+    else ranges.push([rank, rank]);
+  }
+  return new Ranks(ranges.map((ends) => [...new Set(ends)].join("-")).join());
+}
+
+function culpritText({ culprits, hosts }) {
+  const where = hosts.length > 1 ? "several hosts" : hosts[0];
+  return culprits.length > 0 && [`${ranksOf(culprits)}`, where && ` on ${where}`];
+}
+
 function entryTable(entries, withJob) {
-  const headings = ["Time (UTC)", withJob && "Job", "Kind", "Verdict", "What was seen"];
+  const headings = [
+    "Time (UTC)",
+    withJob && "Job",
+    "Verdict",
+    "Culprit",
+    "What was seen",
+    "Report",
+  ];
   return longTable(headings.filter(Boolean), entries, (entry) => [
-    h("td.brief", h("a", { href: `#/capture/${entry.id}` }, timeText(entry.time))),
+    h("td.brief", timeText(entry.time), h("small", entryKind(entry))),
     withJob && h("td.job", jobLink(entry.job)),
-    h("td.brief", entryKind(entry)),
     h("td", isGlimpse(entry) ? "–" : statusBadge(entry.verdict.status)),
+    h("td.job", h("strong", culpritText(entry.verdict))),
     h("td", entryText(entry)),
+    h("td.brief", h("a", { href: `#/capture/${entry.id}` }, "Open")),
   ]);
 }
 
-function timeline(entries) {
+/** A sample with no verdict of its own must not look as if an incident had ended. */
+function timelineLook(entry, incidents) {
+  const covers = ({ time, closed }) => time <= entry.time && (!closed || entry.time < closed);
+  const isDuring = isGlimpse(entry) && incidents.some(covers);
+  return TIMELINE_LOOKS[isDuring ? "during" : entry.verdict.status] ?? TIMELINE_LOOKS.unknown;
+}
+
+function timeline(entries, incidents) {
   const ticks = [...entries].reverse().map((entry) => {
-    const [look, mark] = TIMELINE_LOOKS[entry.verdict.status] ?? TIMELINE_LOOKS.unknown;
+    const [look, mark] = timelineLook(entry, incidents);
     const title = `${timeText(entry.time)} ${entryKind(entry)}: ${entryText(entry)}`;
     // The table below has the same links, for the keyboard.
     return h(`a.chip.${look}`, { href: `#/capture/${entry.id}`, title, tabindex: -1 }, mark);
   });
   const span = `${timeText(entries.at(-1).time)} to ${timeText(entries[0].time)} UTC`;
+  const key = Object.values(TIMELINE_LOOKS).map(([, mark, meaning]) => `${mark} ${meaning}`);
   return [
     h("div.timeline", { "aria-hidden": true }, ticks),
-    h("p.hint", `${span}: ✓ healthy, ~ slow, ✕ hung, · no verdict`),
+    h("p.hint", `${span}: ${key.join(", ")}`),
   ];
 }
 
@@ -82,10 +114,8 @@ function ranksAlive(job) {
   return !job.world_size || count === job.world_size ? `${count}` : `${count} of ${job.world_size}`;
 }
 
-function jobTable(jobs, incidents, snapshotButton) {
-  const open = new Map(incidents.filter(isOpen).map((entry) => [entry.job.name, entry]));
-  const sorted = [...jobs].sort((a, b) => open.has(b.name) - open.has(a.name));
-  return longTable(["Job", "Program", "User ID", "Ranks", "Hosts", ""], sorted, (job) => [
+function jobTable(jobs, open, snapshotButton) {
+  return longTable(["Job", "Program", "User", "Ranks", "Hosts", ""], jobs, (job) => [
     h(
       "td",
       jobLink(job),
@@ -93,11 +123,37 @@ function jobTable(jobs, incidents, snapshotButton) {
       open.has(job.name) && statusBadge(open.get(job.name).verdict.status),
     ),
     h("td.code", { title: job.program }, job.program.split("/").at(-1)),
-    h("td", `${job.uid}`),
+    h("td", job.user),
     h("td.brief", ranksAlive(job)),
     h("td", job.first_host, job.host_count > 1 && ` and ${job.host_count - 1} more`),
     h("td.brief", snapshotButton(job)),
   ]);
+}
+
+let jobSearch = ""; // outlasts a refresh
+
+/** Those with an open incident come first. */
+function jobList(jobs, incidents, snapshotButton) {
+  if (!jobs.length) return h("p", "No job is in sight.");
+  const open = new Map(incidents.map((entry) => [entry.job.name, entry]));
+  const sorted = [...jobs].sort((a, b) => open.has(b.name) - open.has(a.name));
+  const words = (job) => [job.id, job.name, job.aliases, job.user, job.program, job.first_host];
+  const list = h("div");
+  const draw = () => {
+    const wanted = jobSearch.trim().toLowerCase();
+    const found = sorted.filter((job) => words(job).join(" ").toLowerCase().includes(wanted));
+    return fill(
+      list,
+      found.length ? jobTable(found, open, snapshotButton) : h("p", "No job fits."),
+    );
+  };
+  const oninput = (event) => {
+    jobSearch = event.target.value;
+    draw();
+  };
+  const label = "Find a job or user";
+  const attributes = { type: "search", placeholder: label, "aria-label": label, value: jobSearch };
+  return [h("input", { ...attributes, oninput }), draw()];
 }
 
 function isOpen(entry) {

@@ -5,6 +5,7 @@ const TOKEN_KEY = "hangdx-token";
 const REFRESH_MS = 10000;
 const BUSY_TRIES = 8;
 const TIMELINE_ENTRIES = 500;
+const INCIDENT_ENTRIES = 1000;
 const DOWNLOADS = {
   html: "HTML report",
   markdown: "Markdown",
@@ -63,6 +64,11 @@ function drawNav(trail = [], tools = []) {
   const button =
     localStorage.getItem(TOKEN_KEY) && h("button.link", { onclick: signOut }, "Sign out");
   fill(nav, h("a.home", { href: "#/" }, "hangdx"), trail, h("span.tools", tools, button));
+}
+
+/** A list that is in use is not refreshed, so it says how old it is. */
+function drawnAt() {
+  return h("span.hint", `As of ${new Date().toISOString().slice(11, 19)} UTC`);
 }
 
 function signIn(message) {
@@ -137,17 +143,17 @@ async function overviewPage() {
   const [{ jobs }, { nodes }, history, snapshots] = await Promise.all([
     ask("jobs"),
     ask("nodes"),
-    ask("history", { incidents: 1 }),
+    ask("history", { incidents: 1, limit: INCIDENT_ENTRIES }),
     ask("snapshots"),
   ]);
   const open = history.entries.filter(isOpen);
   const closed = history.entries.filter((entry) => !isOpen(entry));
-  const listed = jobs.length ? jobTable(jobs, open, snapshotButton) : h("p", "No job is in sight.");
+  const listed = jobList(jobs, open, snapshotButton);
   const past = closed.length ? entryTable(closed, true) : noHistory(history, "There are none.");
   const taken = snapshots.entries;
   return () => {
     document.title = open.length ? `(${open.length}) hangdx` : "hangdx";
-    drawNav();
+    drawNav([], drawnAt());
     fill(
       main,
       open.length > 0 && section("open", "Open incidents", "", entryTable(open, true)),
@@ -159,27 +165,37 @@ async function overviewPage() {
   };
 }
 
-async function jobPage(name) {
-  const [{ jobs }, incidents, history, snapshots] = await Promise.all([
-    ask("jobs"),
+/** A link from an alert or a ticket may give the job's ID, and not its name. */
+function findJob(jobs, wanted) {
+  const withId = jobs.filter(({ id, aliases }) => id === wanted || aliases.includes(wanted));
+  return jobs.find(({ name }) => name === wanted) ?? (withId.length === 1 ? withId[0] : null);
+}
+
+async function jobPage(wanted) {
+  const job = findJob((await ask("jobs")).jobs, wanted);
+  const name = job?.name ?? wanted;
+  const [incidents, history, snapshots] = await Promise.all([
     ask("history", { job: name, incidents: 1 }),
     ask("history", { job: name, limit: TIMELINE_ENTRIES }),
     ask("snapshots"),
   ]);
   const open = incidents.entries.filter(isOpen);
-  const job = jobs.find((one) => one.name === name);
   const entries = [...history.entries, ...snapshots.entries.filter((one) => one.job.name === name)];
   entries.sort((a, b) => b.time.localeCompare(a.time));
   const title = `Job ${(job ?? entries[0]?.job)?.id || name}`;
   const facts = job
-    ? `${job.program} · ranks: ${ranksAlive(job)} · hosts: ${job.host_count} · user ID ${job.uid}`
+    ? `${job.program} · ranks: ${ranksAlive(job)} · hosts: ${job.host_count} · user: ${job.user}`
     : "It is not running, or not in sight.";
   const listed = entries.length
-    ? [laggardList(history.laggards), timeline(entries), entryTable(entries, false)]
+    ? [
+        laggardList(history.laggards),
+        timeline(entries, incidents.entries),
+        entryTable(entries, false),
+      ]
     : noHistory(history, "Nothing of this job has been captured yet.");
   return () => {
     document.title = `${title} · hangdx`;
-    drawNav();
+    drawNav([], drawnAt());
     fill(
       main,
       h("header", h("h1", title), h("p.hint", facts)),

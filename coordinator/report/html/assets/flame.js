@@ -4,6 +4,7 @@
 const FLAME_ROW = 22; // pixels
 const FLAME_DRAWN_MAX = 3000;
 const FLAME_SHARE_MIN = 0.002; // of the width, below which only a culprit or a match is drawn
+const FLAME_COLUMNS = 150; // characters across the whole width, roughly
 const FRAME_KINDS = {
   user: "the job’s code",
   python: "Python library",
@@ -72,7 +73,10 @@ class FlameGraph {
   }
 
   button(box, row, left, width) {
-    const parts = box.frame ? box.threads !== box.above.threads : true;
+    const hasOwners = !box.frame || box.threads !== box.above.threads || box.isMatch;
+    // Ranges that are cut short would read as other ranks.
+    const fits = box.label.length + box.owners.length < width * FLAME_COLUMNS;
+    const owners = fits || box.ranks < 2 ? box.owners : counted(box.ranks, "rank");
     const percent = (share) => `${100 * share}%`;
     const button = h(
       `button.box.${box.frame?.kind ?? "thread"}.${box.culprit ? "blamed" : ""}`,
@@ -87,7 +91,7 @@ class FlameGraph {
       " ",
       h("span.place", box.frame?.place),
       " ",
-      parts && h("span.owners", box.owners.replaceAll("-", "–")),
+      hasOwners && h("span.owners", owners.replaceAll("-", "–")),
     );
     button.classList.toggle("match", Boolean(box.isMatch));
     return (box.button = button);

@@ -15,6 +15,11 @@ function ranksByHost(model) {
   return [...hosts.values()].flat();
 }
 
+/** "gpu017" for "gpu017.cluster.example". An IP address stays whole. */
+function withoutDomain(name) {
+  return /^[\d.]+$/.test(name) ? name : name.replace(/(?<=.)\..*/, "");
+}
+
 class RankGrid {
   constructor(model) {
     this.model = model;
@@ -55,7 +60,7 @@ class RankGrid {
       `div.host.${hasCulprit ? "blamed" : ""}`,
       h(
         "div.label",
-        h("span.name", { title: name }, name),
+        h("span.name", { title: name }, h("bdi", { dir: "ltr" }, withoutDomain(name))),
         this.model.size > GRID_NUMBERED_RANKS && span && h("span", `${ranks[0]}–${ranks.at(-1)}`),
       ),
       h(

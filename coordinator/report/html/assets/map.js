@@ -13,7 +13,10 @@ const MAP_LABELS_MAX = 4;
 class RankMap {
   constructor(grid) {
     this.grid = grid;
-    this.note = h("p.hint", `All ${counted(grid.model.size, "rank")}, from left to right:`);
+    this.note = h(
+      "p.hint",
+      `All ${counted(grid.model.size, "rank")}, from left to right. Choose a spot to list its hosts.`,
+    );
     this.canvas = h("canvas", {
       role: "img",
       "aria-label": "A map of all ranks, which are also listed below it",

@@ -11,6 +11,7 @@ function renderJob(model) {
   return [
     h("div.summary", renderFindings(model), grid && renderGraph(model)),
     renderSummary(model),
+    renderUnseen(model),
     grid?.render(),
     panel.element,
   ];
@@ -22,10 +23,9 @@ function renderReport(root, view, wholeRank) {
   fill(
     root,
     renderHeading(model),
-    model.verdict ? renderJob(model) : renderProcesses(model, model.dumped),
+    model.verdict ? renderJob(model) : [renderUnseen(model), renderProcesses(model, model.dumped)],
     model.flame && new FlameGraph(model).render(),
     model.verdict && [renderLineups(model), renderGpu(model)],
-    renderUnseen(model),
     h("footer.hint", `hangdx ${model.version}`),
   );
   if (model.verdict && model.openRank !== null) model.open(model.openRank);

@@ -61,7 +61,7 @@ function renderProcess(model, number, allFrames) {
     (pid > 0 || program) && h("h3", title, " ", h("small", program)),
     problem && h("p", `Not read in full: ${problem}`),
     unfinished,
-    gpu && h("details.thread", h("summary", h("strong", "GPU")), h("pre", gpu.slice(1))),
+    gpu && h("details.thread", h("summary", h("strong", "GPU")), h("pre", gpu.replace(/^\n/, ""))),
     !problem && !threads.length && !operations.length && h("p", "Nothing is unfinished."),
     alikeThreads(threads.map((index) => model.threads[index])).map((alike, index) =>
       renderThreads(model, alike, index === 0, allFrames),

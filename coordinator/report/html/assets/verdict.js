@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The top of the page: the verdict, its findings and the next step; and what was not seen.
+// The top of the page: the verdict, its findings, the next step and what was not seen.
 
 const FINDINGS_OPEN = 3;
 
@@ -71,12 +71,12 @@ function renderFindings(model) {
   const { findings, next } = model.verdict;
   const cards = findings.map((finding) => renderFinding(model, finding));
   const more = cards.splice(FINDINGS_OPEN);
-  if (!cards.length && !next) return null;
+  if (!cards.length && !next.length) return null;
   return h(
     "div.findings",
     cards,
     more.length > 0 && h("details", h("summary", counted(more.length, "more finding")), more),
-    next && h("p.next", h("strong", "Next: "), next),
+    next.map((step) => h("p.next", h("strong", "Next: "), step)),
   );
 }
 
