@@ -52,7 +52,12 @@ def test_hadolint_accepts_the_containerfile():
 
 
 def test_shellcheck_accepts_the_scripts():
-    run("shellcheck", *DEPLOY.glob("slurm/*"), *ROOT.glob("packaging/*-*"))
+    run(
+        "shellcheck",
+        *DEPLOY.glob("slurm/*"),
+        *ROOT.glob("packaging/*-*"),
+        *ROOT.glob("tests/install/*-root"),
+    )
 
 
 def test_the_documented_capabilities_are_those_given():

@@ -8,15 +8,8 @@ import subprocess
 import tarfile
 
 import pytest
-from harness import ROOT, hangdx, mpirun, wait_until
-from tools import run
-
-BUILD = ROOT / os.environ.get("BUILD", "build")
-VERSION = hangdx("--version").stdout.split()[1]
-
-
-def make(*arguments, folder=ROOT):
-    return run("make", "-C", folder, f"-j{os.cpu_count()}", *arguments)
+from harness import ROOT, mpirun, wait_until
+from tools import BUILD, VERSION, make, run
 
 
 def files_in(folder):
@@ -49,12 +42,6 @@ def job(tmp_path):
     yield start
     for started in jobs:
         started.close()
-
-
-@pytest.fixture(scope="module")
-def deb():
-    make("deb")
-    return next(BUILD.glob(f"hangdx_{VERSION}_*.deb"))
 
 
 @pytest.fixture(scope="module")
