@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define MIB (1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -57,6 +58,9 @@ int text_file_read(const char *path, size_t limit, struct error *err, char **ret
 		result = convert_utf16(&text, &size);
 	if (result == -EILSEQ || (!result && strlen(text) != size))
 		return error_say(err, -EILSEQ, "%s is not text in UTF-8 or UTF-16", path);
+	if (result == -EFBIG)
+		return error_say(err, result, "%s is larger than %zu %s", path,
+				 limit >> (limit < MIB ? 10 : 20), limit < MIB ? "KiB" : "MiB");
 	if (result)
 		return error_set(err, result, "cannot read %s", path);
 	blank_out(text, size, BYTE_ORDER_MARK);

@@ -315,6 +315,9 @@ int capture_file_load(const char *path, struct error *err, struct capture **ret)
 
 	int result = file_read(AT_FDCWD, path, CAPTURE_FILE_BYTES_MAX, &bytes, &size);
 
+	if (result == -EFBIG)
+		return error_say(err, result, "%s is larger than %llu GiB", path,
+				 (unsigned long long)CAPTURE_FILE_BYTES_MAX >> 30);
 	if (result)
 		return error_set(err, result, "cannot read %s", path);
 	return capture_file_decode(bytes, size, path, err, ret);

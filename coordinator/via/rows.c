@@ -98,7 +98,7 @@ int rows_read(const char *path, struct arena *arena, struct error *err, struct r
 		return error_set(err, -ENOMEM, "cannot read %s", path);
 	memcpy(text, bytes, strlen(bytes) + 1);
 	*ret = (struct rows){ 0 };
-	for (uint32_t number = 1; *text; number++) {
+	for (uint32_t number = 1; *text && !arena->failed; number++) {
 		struct row row = { .line = number }, *added;
 		char *line = text, *end = text + strcspn(text, "\r\n");
 
@@ -111,7 +111,7 @@ int rows_read(const char *path, struct arena *arena, struct error *err, struct r
 		    (added = arena_append(arena, ret->items, ret->count)))
 			*added = row;
 	}
-	return arena->failed ? error_set(err, -ENOMEM, "cannot read %s", path) : 0;
+	return arena->failed ? error_say(err, -ENOMEM, "%s has too many values to hold", path) : 0;
 }
 
 int row_find_column(const struct row *row, const char *const *names)

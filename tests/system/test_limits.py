@@ -29,14 +29,29 @@ def refusal(*args):
         ([*VIA, "--hosts=gpu[0-999999999]"], "too many hosts"),
         ([*VIA, "--hosts=a[0-999]b[0-999]c[0-999]"], "too many hosts"),
         ([*VIA, "--hosts=gpu[1-2049]"], "at most 2048"),
-        ([*VIA, "--hostfile=/dev/zero"], "large"),
-        (["snapshot", "--rank-map=/dev/zero"], "large"),
+        ([*VIA, "--hostfile=/dev/zero"], "larger than 32 MiB"),
+        (["snapshot", "--rank-map=/dev/zero"], "larger than 32 MiB"),
+        (["jobs", "--coordinator=tcp://127.0.0.1:1", "--key=/dev/zero"], "larger than 4 KiB"),
         (["show", "/dev/zero"], "is a device"),
         (["snapshot", "--duration=169h"], "over a week"),
     ],
 )
 def test_an_endless_argument_is_refused(args, cause):
     assert cause in refusal(*args)
+
+
+@pytest.mark.parametrize(
+    "flag, line, count, cause",
+    [
+        ("--hostfile", "gpu{}", 65_537, "more than 65536 hosts"),
+        ("--hostfile", "," * 999 + "a", 30_000, "too many values"),
+        ("--rank-map", "{0} gpu{0} 1", 262_145, "more than 262144 ranks"),
+    ],
+    ids=["hosts", "values", "ranks"],
+)
+def test_a_list_that_is_too_long_is_refused(flag, line, count, cause, tmp_path):
+    (tmp_path / "list").write_text("\n".join(map(line.format, range(count))))
+    assert cause in refusal(*(VIA if flag == "--hostfile" else VIA[:1]), flag, tmp_path / "list")
 
 
 def test_a_log_larger_than_the_memory_is_read(tmp_path):
@@ -51,7 +66,7 @@ def test_a_log_larger_than_the_memory_is_read(tmp_path):
 @pytest.mark.parametrize(
     "start, size, cause",
     [
-        (b"\x89HDX\r\n\x1a\n\x01\0\0\0", 3 << 30, "large"),
+        (b"\x89HDX\r\n\x1a\n\x01\0\0\0", 3 << 30, "larger than 2 GiB"),
         (b"\x80\x02}(\x8c\x07entries", 300 << 20, "larger than 256 MiB"),
         (b"\x80\x02}(\x8c\x07entries" + b"](" * 100_000, 0, "trace_0"),
         (b'{"entries":' + b"[" * 1_000_000, 0, "trace_0"),
