@@ -28,10 +28,10 @@ int show_command(int argc, char **argv)
 	const struct usage usage = {
 		.summary = "Report on a saved capture, an entry of `hangdx history`, a folder "
 			   "of Flight Recorder dumps, or the log of a job that timed out.",
-		.examples = "hangdx show hangdx-81234-20261225T031502.hdx\n"
-			    "hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
-			    "hangdx show -f html -o hang.html hangdx-81234-20261225T031502.hdx\n"
-			    "hangdx show /logs/flight-recorder/",
+		.examples = "  hangdx show hangdx-81234-20261225T031502.hdx\n"
+			    "  hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
+			    "  hangdx show -f html -o hang.html hangdx-81234-20261225T031502.hdx\n"
+			    "  hangdx show /logs/flight-recorder/",
 		.operands = "PATH|ID",
 		.operands_min = 1,
 		.operands_max = 1,

@@ -130,5 +130,4 @@ def test_no_service_has_failed_and_each_stops_cleanly(machine):
     units = "hangdx-agent hangdx-web hangdx-coordinator"
     show = f"systemctl show --value --property=Result,NRestarts {units}"
     states = machine.run(f"{show}; systemctl stop {units}; {show}")
-    print(machine.journal())
-    assert set(states.split()) == {"success", "0"}
+    assert set(states.split()) == {"success", "0"}, machine.journal()

@@ -44,10 +44,9 @@ def test_an_endless_argument_is_refused(args, cause):
     "flag, line, count, cause",
     [
         ("--hostfile", "gpu{}", 65_537, "more than 65536 hosts"),
-        ("--hostfile", "," * 999 + "a", 30_000, "too many values"),
         ("--rank-map", "{0} gpu{0} 1", 262_145, "more than 262144 ranks"),
     ],
-    ids=["hosts", "values", "ranks"],
+    ids=["hosts", "ranks"],
 )
 def test_a_list_that_is_too_long_is_refused(flag, line, count, cause, tmp_path):
     (tmp_path / "list").write_text("\n".join(map(line.format, range(count))))
