@@ -12,7 +12,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Job, free_port, hangdx, hangdx_json
+from harness import HANGDX, ROOT, Job, free_port, hangdx, hangdx_json
 from rig import HERE, STANDINS, needs_root, needs_standins
 
 PACKAGES = Path(sysconfig.get_path("purelib"))
@@ -116,7 +116,10 @@ def layout():
     if not shutil.which("gdb"):
         pytest.skip("needs gdb, to read NCCL's layout independently")
     members = {
-        "ncclComm": "commHash nRanks busId seqNumber peerInfo peerInfoValid abortFlag",
+        "ncclComm": "commHash nRanks busId seqNumber peerInfo peerInfoValid abortFlag profilerContext",
+        "ncclTaskColl": "func count datatype eActivationMask nChannels eventHandle",
+        "ncclKernelPlan": "comm collTaskQueue",
+        "ncclProfilerWorkOp": "eActivationMask taskEventHandle profilerContext",
         "ncclPeerInfo": "",
         "rasRankInit": "addr pid",
     }
@@ -138,15 +141,16 @@ def layout():
     found = dict(zip(questions, map(int, answers[-len(questions) :])))
     for symbol, address in symbols(NCCL, "--defined-only").items():
         name = re.match(
-            r"(?:_Z\d+)?(ncclRasCommInit|ncclRasAddRanks|ncclGetVersion)(P\w+)?$", symbol
+            r"(?:_Z\d+)?(ncclRasCommInit|ncclRasAddRanks|ncclGetVersion|ncclProfiler[a-zA-Z]+?)(P\d\w+)?$",
+            symbol,
         )
         if name:
             found[name[1]] = int(address, 16)
     return json.dumps(found)
 
 
-def read_communicator(library, layout):
-    command = [sys.executable, HERE / "real/communicator.py", STANDINS / "libcuda.so.1"]
+def read_process(library, layout, *prefix):
+    command = [*prefix, sys.executable, HERE / "real/communicator.py", STANDINS / "libcuda.so.1"]
     env = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "1"}
     env["NCCL_RAS_ADDR"] = f"127.0.0.1:{free_port()}"
     with Job([*command, library, layout], env) as job:
@@ -154,7 +158,7 @@ def read_communicator(library, layout):
         hangdx("snapshot", "--pid", job.pid, "-d", "1s", "-o", capture, expect=None)
         assert job.process.poll() is None, job.log.read_text()
         report = hangdx_json("show", "--rank", 0, capture, expect=None)
-    return report["processes"][0]["gpu"]
+    return report["processes"][0]
 
 
 def expected_communicator(source):
@@ -164,7 +168,7 @@ def expected_communicator(source):
 
 
 def test_communicator_is_read_from_the_real_nccl_by_its_dwarf(layout):
-    gpu = read_communicator(NCCL, layout)
+    gpu = read_process(NCCL, layout)["gpu"]
     assert gpu["communicators"] == [expected_communicator("memory")]
     assert gpu["devices"][0]["address"] == "0000:3b:00"
 
@@ -173,7 +177,16 @@ def test_communicator_is_read_from_the_real_ras_if_nccl_is_stripped(layout, tmp_
     stripped = tmp_path / NCCL.name
     try:
         subprocess.check_call(["strip", "-o", stripped, NCCL])
-        gpu = read_communicator(stripped, layout)
+        gpu = read_process(stripped, layout)["gpu"]
     finally:
         stripped.unlink()
     assert gpu["communicators"] == [expected_communicator("ras")]
+
+
+def test_real_nccl_loads_the_plugin_and_its_events_are_understood(layout):
+    (own,) = read_process(NCCL, layout, HANGDX, "run", "--")["progress"]["communicators"]
+    assert (own["hash"], own["rank"], own["size"]) == ("0xfedcba9876543210", 0, 2)
+    assert [(op["name"], op["sequence"], op["input"], op["state"]) for op in own["unfinished"]] == [
+        ("ncclAllReduce", 2, "Bfloat16[1234]", "running"),
+        ("ncclAllReduce", 3, "Bfloat16[1234]", "enqueued"),
+    ]
