@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* One Flight Recorder entry as a struct operation. Private to flight.c. */
+/* What the name and the tensors of one Flight Recorder entry say. */
 #pragma once
 
-#include "protocol/flight.h"
+#include "protocol/flight_log.h"
+#include "protocol/recorder.h"
 
 /**
  * Describe the entry at @index of @log, all but its order. Text is copied into @arena.
@@ -14,3 +15,6 @@ void flight_operation(const struct flight_log *log, uint32_t index,
 
 /** The backend that the newest entry of @log names, or else the log's own. */
 const char *flight_backend(const struct flight_log *log, struct arena *arena);
+
+/** True for the entry that stands for a whole batch of the operations recorded before it. */
+bool flight_closes_batch(const char *recorded_name);

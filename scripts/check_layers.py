@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Check that includes point down the layers, and that no folders include each other in a circle."""
+"""Check that includes point down the layers, and run in no circle of folders or of modules.
+
+A module is a source file together with the header of the same name.
+"""
 
 from __future__ import annotations
 
@@ -29,19 +32,28 @@ def includes(root: Path) -> Iterator[tuple[Path, int, Path]]:
                     yield source.relative_to(root), number, Path(match[1] or match[2])
 
 
+def circles(what: str, edges: set[tuple[Path, Path]]) -> Iterator[str]:
+    graph: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for user, used in sorted(edges):
+        if user != used:
+            graph.add(str(user), str(used))
+    try:
+        graph.prepare()
+    except graphlib.CycleError as error:
+        yield f"{what} include each other: " + " <- ".join(error.args[1])
+
+
 def problems(root: Path) -> Iterator[str]:
-    folders: dict[str, set[str]] = {}
+    edges = set()
     for source, number, header in includes(root):
         if ".." in header.parts or header.parts[0] not in MAY_INCLUDE:
             yield f"{source}:{number}: give {header} by its path from the top of the tree"
         elif header.parts[0] not in MAY_INCLUDE[source.parts[0]]:
             yield f"{source}:{number}: {source.parts[0]}/ must not include {header}"
-        elif header.parent != source.parent:
-            folders.setdefault(str(source.parent), set()).add(str(header.parent))
-    try:
-        graphlib.TopologicalSorter(folders).prepare()
-    except graphlib.CycleError as error:
-        yield "folders include each other: " + " <- ".join(error.args[1])
+        else:
+            edges.add((source, header))
+    yield from circles("folders", {(a.parent, b.parent) for a, b in edges})
+    yield from circles("modules", {(a.with_suffix(""), b.with_suffix("")) for a, b in edges})
 
 
 def main() -> int:

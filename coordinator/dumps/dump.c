@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "coordinator/dumps/dump_file.h"
 #include "protocol/flight.h"
+#include "protocol/flight_operation.h"
 
 #define SCRATCH_BYTES_MAX (2UL << 30)
 #define ENTRIES_MAX (1 << 18)	     /* the newest are read */

@@ -2,8 +2,9 @@
 /* What the ways to reach hosts share: the plan that they fill, and building and asking commands. */
 #pragma once
 
+#include "coordinator/hub/launch.h"
 #include "coordinator/via/hostlist.h"
-#include "coordinator/via/via.h"
+#include "coordinator/via/options.h"
 
 #define ENGINE_LAUNCHES_MAX 2048 /* each is a process here */
 

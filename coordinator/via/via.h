@@ -8,28 +8,7 @@
 #include "base/arena.h"
 #include "base/flags.h"
 #include "coordinator/hub/launch.h"
-
-#define VIA_ARGUMENTS_MAX 32
-
-struct via_arguments {
-	const char *items[VIA_ARGUMENTS_MAX];
-	uint32_t count;
-};
-
-/** Starts zeroed. Text is NULL if it was not given. */
-struct via_options {
-	const char *via; /* "slurm", "ssh" or "kubectl", and perhaps ":" and the job's ID there */
-	const char *hosts;
-	const char *host_file;
-	const char *remote_path;
-	const char *pod_namespace;
-	const char *container;
-	struct via_arguments arguments;
-
-	/* The command fills these in. */
-	const char *job;
-	int64_t timeout_ns; /* for a question to squeue or kubectl */
-};
+#include "coordinator/via/options.h"
 
 /** Check the flags against each other, with or without --via. Return: 0, or -EINVAL for wrong
  * usage. */

@@ -12,6 +12,7 @@
 
 const struct flight_layout flight_layouts[] = {
 #include "node/collectives/layouts.inc"
+#include "protocol/flight_operation.h"
 };
 const size_t flight_layout_count = ARRAY_SIZE(flight_layouts);
 

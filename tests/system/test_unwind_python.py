@@ -156,9 +156,9 @@ def test_without_bpf_a_running_thread_is_whole_only_if_it_stays_in_one_call(stat
             return process["threads"][0]["incomplete"]
 
         if state == "in_one_call":
-            wait_until(lambda: reason() == "", "a whole stack", 20)
+            wait_until(lambda: reason() == "", "a whole stack")
         else:
-            wait_until(lambda: "a moment after" in reason(), "a stack of two instants", 20)
+            wait_until(lambda: "a moment after" in reason(), "a stack of two instants")
 
 
 @both_backends

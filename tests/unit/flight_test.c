@@ -2,6 +2,7 @@
 #include "protocol/flight.h"
 
 #include "base/clock.h"
+#include "protocol/flight_operation.h"
 #include "tests/unit/unit.h"
 
 #define ENTRIES_MAX 400

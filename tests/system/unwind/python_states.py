@@ -50,8 +50,8 @@ def in_one_call():
 
 def in_many_calls():
     """Each line is over in a microsecond, and is come to again only after all the others."""
-    ready()
     code = compile("sum(range(20))\n" * 5000, "lines", "exec")
+    ready()
     while True:
         exec(code)
 

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* The contents of one Flight Recorder, as a process's memory or a dump file gives them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define FLIGHT_GROUPS_MAX 1024 /* in one log; the summary keeps RECORDER_GROUPS_MAX */
+#define FLIGHT_LOGS_MAX 8
+#define FLIGHT_TENSORS_MAX 8 /* shown on each side of an operation; the rest are counted */
+#define FLIGHT_DIMENSIONS_MAX 16
+#define FLIGHT_NAME_MAX 256
+
+struct flight_entry {
+	const char *group;
+	const char *group_description;
+	uint64_t id;
+	uint64_t group_id; /* local to the process */
+	uint64_t collective_sequence;
+	uint64_t transfer_sequence;
+	uint64_t operation_id; /* counts both kinds, in its group */
+	int64_t issued_ns;     /* not negative */
+	uint32_t timeout_ms;
+	uint8_t state; /* enum operation_state; a retired entry has finished */
+	bool is_transfer;
+	bool closes_batch; /* see flight_closes_batch() */
+};
+
+/** A row of pg_config. */
+struct flight_group {
+	const char *name;
+	const char *description;
+	uint32_t *ranks; /* each below RANKS_MAX */
+	uint32_t rank_count;
+};
+
+/** A row of pg_status. A count is negative before the first operation. */
+struct flight_status {
+	uint64_t group_id;
+	int64_t enqueued;
+	int64_t completed;
+	int64_t started; /* only with TORCH_NCCL_ENABLE_TIMING=1 */
+};
+
+struct flight_tensor {
+	const char *type;
+	int64_t sizes[FLIGHT_DIMENSIONS_MAX];
+	uint32_t dimension_count;
+};
+
+struct flight_tensors {
+	struct flight_tensor first[FLIGHT_TENSORS_MAX];
+	uint32_t count; /* of all of them */
+};
+
+/** The part of an entry that is costly to read, and that only a few entries need. */
+struct flight_details {
+	const char *name; /* as recorded: "nccl:send 0->3" */
+	struct flight_tensors input;
+	struct flight_tensors output;
+	uint64_t stack_id;
+};
+
+/** One recorder. A process has one for each backend. */
+struct flight_log {
+	const char *backend;		    /* used if no entry names one */
+	const struct flight_entry *entries; /* oldest first */
+	const struct flight_group *groups;
+	const struct flight_status *statuses;
+	uint32_t entry_count;
+	uint32_t group_count;
+	uint32_t status_count;
+	bool pending_only;
+	uint64_t issued; /* since the process started, or reset the recorder */
+
+	/* Fill @ret, which is zeroed. Its text must last until the next call. */
+	void (*describe)(void *context, uint32_t entry_index, struct flight_details *ret);
+	void *context;
+};
