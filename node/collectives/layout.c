@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "protocol/flight_operation.h"
 
 #define ISSUED_MAX_NS (INT64_C(1) << 62)
 #define OPTIONAL_HAS_VALUE 8 /* in a std::optional<int64_t> */
@@ -12,7 +13,6 @@
 
 const struct flight_layout flight_layouts[] = {
 #include "node/collectives/layouts.inc"
-#include "protocol/flight_operation.h"
 };
 const size_t flight_layout_count = ARRAY_SIZE(flight_layouts);
 
