@@ -2,8 +2,8 @@
 /* What other servers reply: the report of NCCL's status service, and a model's summary. */
 #include <jansson.h>
 
+#include "coordinator/http/chat.h"
 #include "coordinator/http/http.h"
-#include "coordinator/report/summary.h"
 #include "node/gpu/ras_report.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -27,20 +27,17 @@ int answer(const struct http_request *request _unused_, struct error *err _unuse
 
 static void read_summary(const char *text, struct arena *arena)
 {
-	static const struct summary_options options = { .endpoint = "http://localhost" };
+	static const struct chat chat = { "http://localhost", .instructions = "", .message = "" };
 	json_auto_t *is_utf8 = json_string(text);
+	struct chat_answer summary;
+	struct error err = { 0 };
 
-	if (!is_utf8)
-		return;
 	content = text;
-
-	const struct summary *summary = summary_ask(&options, "", arena);
-
-	if (!summary)
+	if (!is_utf8 || chat_ask(&chat, arena, &err, &summary))
 		return;
-	fuzz_claim_plain(summary->model);
+	fuzz_claim_plain(summary.model);
 
-	_cleanup_(freep) char *lines = strdup(summary->text);
+	_cleanup_(freep) char *lines = strdup(summary.text);
 
 	for (char *rest = lines; rest;)
 		fuzz_claim_plain(strsep(&rest, "\n"));
