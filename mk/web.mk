@@ -15,7 +15,7 @@ PROMTOOL := $(BUILD)/prometheus/usr/bin/promtool
 RUN_WEB = HANGDX=$(abspath $(BUILD)/hangdx) PROMTOOL=$(abspath $(PROMTOOL)) \
 	PYTHONPATH=tests/system:tests/gpu $(WEB_PYTHON)
 
-.PHONY: test-web bench-web web-tools
+.PHONY: test-web bench-web screenshot web-tools
 
 web-tools: all $(ENLARGE) test-python
 	@scripts/install-packages web
@@ -28,6 +28,9 @@ test-web: web-tools standins $(PROMTOOL) ## drive the pages in Chromium; give ea
 
 bench-web: web-tools ## the size of the HTML report, and the time to make and to open it
 	@$(RUN_WEB) tests/web/bench.py
+
+screenshot: web-tools ## make docs/report.png anew
+	@$(RUN_WEB) tests/web/screenshot.py
 
 $(PROMTOOL):
 	@mkdir -p $(BUILD)/prometheus

@@ -12,8 +12,16 @@ NAME = "<img src=x onerror=alert(1)>\"'`|;&amp;[a](b)@c\\\x1b[2J\u202eé"
 SHOWN = NAME.replace("\x1b", r"\x1b").replace("\u202e", r"\xe2\x80\xae")
 HOST = "<img/src=x/onerror=alert(1)>\"'"
 CULPRIT = 2
-SOURCE = (ROOT / "tests/corpus/cases/mesh_stall.py").read_text().splitlines()
+MESH_STALL = ROOT / "tests/corpus/cases/mesh_stall.py"
+SOURCE = MESH_STALL.read_text().splitlines()
 LINE = SOURCE.index("def await_offload():") + 2
+
+
+def await_hang(job):
+    capture = job.wait_ready(4).folder / "hang.hdx"
+    snapshot = ["snapshot", "--pid", job.pid, "-o", capture]
+    wait_until(lambda: hangdx(*snapshot, expect=None).returncode == 3, "the hang")
+    return capture
 
 
 @contextlib.contextmanager
@@ -22,10 +30,7 @@ def hung_job():
     name = f"<!--<script><b>\"'&\\{uuid.uuid4().hex[:6]}"
     script = Path(__file__).with_name("reports") / "hostile_job.py"
     with torchrun(script, env={"FAULTY_RANK": str(CULPRIT), "HOSTILE": NAME}, name=name) as job:
-        job.wait_ready(4)
-        job.capture = job.folder / "hang.hdx"
-        snapshot = ["snapshot", "--pid", job.pid, "-o", job.capture]
-        wait_until(lambda: hangdx(*snapshot, expect=None).returncode == 3, "the hang")
+        job.capture = await_hang(job)
         yield job
 
 

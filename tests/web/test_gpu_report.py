@@ -4,9 +4,10 @@
 import json
 
 import pytest
-from harness import hangdx, hangdx_json
+from harness import hangdx, hangdx_json, wait_until
 from playwright.sync_api import expect
-from rig import GpuJob, needs_root, needs_standins
+from rig import FAULTY_RANK, GpuJob, needs_root, needs_standins
+from test_run_verdicts import GEMM, progress_of, run_job, wait_for_history
 
 pytestmark = [needs_root, needs_standins]
 
@@ -28,6 +29,19 @@ def test_the_report_shows_the_kernels_and_the_slow_rank(tab, capture, tmp_path):
     tab.locator("#gpu").get_by_role("button").first.click()
     expect(tab.get_by_role("dialog")).to_contain_text("Rank 2")
     expect(tab.get_by_role("dialog").locator("pre")).to_contain_text("latest GPU calls")
+
+
+def test_a_ranks_panel_has_the_kernel_that_does_not_finish(tab, tmp_path):
+    saved, page = tmp_path / "stuck.hdx", tmp_path / "stuck.html"
+    with run_job("--kernels") as job:
+        wait_for_history(job)
+        job.hang("endless_before_collective")
+        wait_until(lambda: progress_of(job, FAULTY_RANK)["unfinished_kernels"], "the kernel")
+        hangdx("snapshot", "--pid", job.pid, "-d", "1s", "-o", saved, expect=None)
+    hangdx("show", saved, "--rank", FAULTY_RANK, "-f", "html", "-o", page, expect=None)
+    tab.goto(page.as_uri())
+    expect(tab.get_by_role("dialog").locator("pre")).to_contain_text("oldest unfinished kernel")
+    expect(tab.get_by_role("dialog").locator("pre")).to_contain_text(GEMM)
 
 
 def test_a_model_is_told_the_kernels(capture):
