@@ -46,4 +46,5 @@ def test_a_ranks_panel_has_the_kernel_that_does_not_finish(tab, tmp_path):
 
 def test_a_model_is_told_the_kernels(capture):
     request = json.loads(hangdx("gpu", capture, "--summarize", "--dry-run").stdout)
-    assert request["messages"][-1]["content"].split() == hangdx("gpu", capture).stdout.split()
+    shown = hangdx("gpu", capture, env={}).stdout  # at the default width, as the digest is
+    assert request["messages"][-1]["content"].split() == shown.split()
