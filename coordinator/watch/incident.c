@@ -12,7 +12,7 @@
 #define ENTRY_BYTES_MAX (64 << 20)
 #define UNSTORED_INCIDENTS_MAX 64 /* that are closed */
 #define SAVE_RETRY_NS (5 * NS_PER_S)
-#define TELL_WAIT_NS (5 * NS_PER_S) /* for the disk, which gives an incident its ID */
+#define TELL_WAIT_S 5 /* for the disk, which gives an incident its ID */
 
 struct kept_entry {
 	struct history_entry entry;
@@ -135,7 +135,8 @@ void incident_tell_again(struct office *office, const struct history_entry *entr
 static void note_change(struct incident *incident)
 {
 	incident->unsaved.are_any = true;
-	incident->tell_by_ns = incident->tell_by_ns ?: clock_monotonic_ns() + TELL_WAIT_NS;
+	incident->tell_by_ns =
+		incident->tell_by_ns ?: clock_monotonic_ns() + TELL_WAIT_S * NS_PER_S;
 }
 
 /* Log and notify whatever is new in @entry. @changes may hold its evidence. */
