@@ -36,17 +36,18 @@ static void read_callee(struct outline *outline, uint32_t index)
 
 static void choose_place(struct outline *outline, uint32_t count)
 {
-	const struct frame *frames = outline->stack->frames;
+	const struct frame *in_package = NULL, *in_python = NULL;
 
-	outline->place = outline->user[0];
-	for (uint32_t i = 0; i < count && !outline->place; i++)
-		if (frame_is_in_application_package(&frames[i]))
-			outline->place = &frames[i];
-	for (uint32_t i = 0; i < count && !outline->place; i++)
-		if (frames[i].kind == FRAME_PYTHON)
-			outline->place = &frames[i];
-	if (!outline->place)
-		outline->place = outline->library;
+	/* Inwards, so that the innermost of each kind remains. */
+	for (uint32_t i = count; i-- > 0;) {
+		const struct frame *frame = &outline->stack->frames[i];
+
+		if (frame->kind == FRAME_PYTHON)
+			in_python = frame;
+		if (frame_is_in_application_package(frame))
+			in_package = frame;
+	}
+	outline->place = outline->user[0] ?: in_package ?: in_python ?: outline->library;
 	if (outline->library == outline->place)
 		outline->library = NULL;
 }

@@ -94,16 +94,16 @@ const struct sample *attendee_next_sample(const struct attendee *attendee,
 	return next;
 }
 
-static enum presence presence_of_process(const struct process *process, bool was_read)
+static enum presence presence_of_process(const struct process *process, const struct sample *best)
 {
-	if (!process->sample_count)
+	if (!best)
 		return PRESENCE_HOST_SILENT;
 
 	enum sample_status status = process->samples[process->sample_count - 1].status;
 
 	if (status == SAMPLE_EXITED)
 		return PRESENCE_VANISHED;
-	if (was_read)
+	if (best->status == SAMPLE_READ)
 		return PRESENCE_SEEN;
 	if (status == SAMPLE_DENIED)
 		return PRESENCE_DENIED;
@@ -113,11 +113,10 @@ static enum presence presence_of_process(const struct process *process, bool was
 static void seat(struct attendee *attendee, const struct process *process)
 {
 	const struct sample *best = process_best_sample(process);
-	enum grade grade = best ? grade_of(best) : GRADE_EMPTY;
 
 	attendee->process = process;
-	attendee->presence = presence_of_process(process, grade == GRADE_READ);
-	attendee->last = grade == GRADE_EMPTY ? NULL : best;
+	attendee->presence = presence_of_process(process, best);
+	attendee->last = best && grade_of(best) != GRADE_EMPTY ? best : NULL;
 	attendee->first = attendee_next_sample(attendee, NULL);
 }
 
