@@ -25,7 +25,7 @@ static void read_request(const struct guard *guard, char *text)
 	for (char *value; (value = strsep(&text, "\n"));) {
 		const char *name = strsep(&value, "=");
 
-		api_parse(endpoint, name, value ?: "", &err, &parameters);
+		parameters_set(&parameters, endpoint->parameters, name, value ?: "", &err);
 	}
 }
 
