@@ -183,10 +183,10 @@ def test_a_large_request_is_refused(page):
 
 def test_a_client_that_keeps_sending_and_takes_no_reply_is_dropped(page):
     requests = b"GET /page.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20000
-    with socket.create_connection(("127.0.0.1", page.port), COMMAND_LIMIT_S) as client:
-        with pytest.raises(ConnectionError):
-            for _ in range(100):
-                client.sendall(requests)
+    client = socket.create_connection(("127.0.0.1", page.port), COMMAND_LIMIT_S)
+    with client, pytest.raises(ConnectionError):
+        for _ in range(100):
+            client.sendall(requests)
     page.ask("/healthz")
 
 
