@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import HANGDX
+from harness import HANGDX, ROOT
 from sandbox import USER, Sandbox, assert_stall_is_diagnosed, rank_pids, reported_pids
 
 NODES = 34  # more than the steps that hangdx starts, so that some steps carry several nodes
@@ -116,6 +116,21 @@ def test_one_line_of_a_batch_script_watches_every_node(cluster, submit):
     output = cluster.home / f"slurm-{job}.out"
     cluster.wait(lambda: "NEXT" in output.read_text(), "the report")
     assert "4 of 4 ranks" in output.read_text() and "rank 2 on gpu2" in output.read_text()
+
+
+def test_the_example_batch_script_reports_the_hang_and_keeps_its_history(cluster, submit):
+    script = shutil.copy(ROOT / "examples/deploy/slurm/watched-job.sbatch", cluster.folder)
+    torchrun = " ".join(cluster.torchrun("$SLURM_PROCID", master="host1"))
+    flags = ["--parsable", "--nodelist=gpu[1-2]", "--exclusive"]
+    command = ["sbatch", *flags, script, "sh", "-c", torchrun]
+    job = cluster.login.run(*command, env={"HANGDX_PATIENCE": "1s"}).stdout.strip()
+    cluster.wait_ready(4)
+    output = cluster.home / f"slurm-{job}.out"
+    cluster.wait(lambda: "rank 2 on gpu2" in output.read_text(), "the report")
+    cluster.login.run("scancel", job)
+    cluster.wait((cluster.home / f"hangdx-{job}").exists, "the history")
+    listed = cluster.login.hangdx("history", "--incidents", f"--state-dir=hangdx-{job}").stdout
+    assert "INCIDENT" in listed and "rank 2 on gpu2" in listed, listed
 
 
 def test_every_node_of_a_wide_job_answers(cluster, submit):

@@ -7,10 +7,11 @@
 
 srun "$@" &
 step=$!
+sleep 3 # the job's step goes first, so that it never waits for hangdx's
 
 # A history needs a local disk, so it is kept on this node until the job ends.
 history=$(mktemp -d)
-hangdx watch --via slurm --job "$SLURM_JOB_ID" --state-dir "$history" &
+hangdx watch --via slurm --job "$SLURM_JOB_ID" --while "$step" --state-dir "$history" &
 watch=$!
 
 finish() {
