@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "coordinator/analysis/outline.h"
 #include "coordinator/analysis/phrase.h"
 #include "coordinator/report/gpu.h"
@@ -228,6 +229,14 @@ static void write_note(const struct report *report, enum ink ink, const char *ti
 	terminal_paragraph(report, TITLE_COLUMNS, text);
 }
 
+static bool has_gap_on_kernels(const struct verdict *verdict)
+{
+	for_each_item(gap, verdict->gaps, verdict->gap_count)
+		if (text_starts_with(gap->what, "GPU kernels"))
+			return true;
+	return false;
+}
+
 static void write_notes(const struct report *report)
 {
 	const struct profile *profile = report->options->profile;
@@ -240,7 +249,7 @@ static void write_notes(const struct report *report)
 		   arena_printf(arena, "%s; %s",
 				phrase_count(arena, profile->dropped_events, "event"),
 				phrase_count(arena, profile->dropped_stacks, "stack")));
-	if (!(profile->events & 1U << GPU_EVENT_KERNEL))
+	if (!(profile->events & 1U << GPU_EVENT_KERNEL) && !has_gap_on_kernels(report->verdict))
 		write_note(
 			report, INK_BOLD, "NOT SEEN",
 			"kernels' names and times (they need the event `kernel`, and `hangdx run "
