@@ -283,15 +283,20 @@ static void tell_port_errors(struct telling *telling, const struct gear *gear)
 					     "counted new errors while it was watched");
 }
 
+/* A busy host is slow to answer too, so a kernel or a link that has been named comes first. */
 static void tell_silent_driver(struct telling *telling, const struct gear *gear)
 {
-	if (gear->last->driver == DRIVER_SILENT)
-		tell(telling,
-		     arena_printf(telling->arena, "the GPU driver on %s does not answer nvidia-smi",
-				  gear->host),
-		     arena_printf(telling->arena,
-				  "read the kernel log of %s; its GPUs may need a reset",
-				  gear->host));
+	enum cause cause = telling->finding->cause;
+	struct arena *arena = telling->arena;
+
+	if (gear->last->driver != DRIVER_SILENT)
+		return;
+	tell(telling,
+	     arena_printf(arena, "the GPU driver on %s does not answer nvidia-smi", gear->host),
+	     cause == CAUSE_KERNEL_STUCK || cause == CAUSE_TRANSFER_STOPPED
+		     ? NULL
+		     : arena_printf(arena, "read the kernel log of %s; its GPUs may need a reset",
+				    gear->host));
 }
 
 static void tell_of_device(struct telling *telling, const struct gear *gear,

@@ -15,6 +15,8 @@ from harness import COMMAND_LIMIT_S, HANGDX, Job, hangdx, hangdx_json, wait_unti
 
 HERE = Path(__file__).parent
 STANDINS = Path(HANGDX).parent / "standins"
+# The stand-in for nvidia-smi needs a Python that starts at once, which a pyenv shim does not.
+HOST_PATH = f"{HERE / 'standins'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
 RANKS = 4
 FAULTY_RANK = 2
 GEMM = "demo::gemm<float, 128>"
@@ -80,7 +82,7 @@ class GpuJob(Job):
         """Start a hangdx command on this job, as on its host."""
         (self.folder / "host.json").write_text(json.dumps(self.host))
         env = os.environ | {
-            "PATH": f"{HERE / 'standins'}:{os.environ['PATH']}",
+            "PATH": HOST_PATH,
             "STANDIN_HOST": str(self.folder / "host.json"),
         }
         words = ["unshare", "--mount", "sh", "-c", ON_HOST, self.folder, *prefix, HANGDX, command]

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from harness import HANGDX, ROOT
-from rig import HERE, STANDINS, needs_root, needs_standins
+from rig import HERE, HOST_PATH, STANDINS, needs_root, needs_standins
 
 # On a busy machine, the stand-ins' threads are too late for these to pass every time.
 TIMED = ("probes_cost_little", "kernel_times_match_events")
@@ -23,7 +23,7 @@ def test_check_passes_and_fails_line_by_line(tmp_path):
     env = os.environ | {
         "HANGDX": HANGDX,
         "HANGDX_CUPTI": str(STANDINS / "libcupti.so.13"),
-        "PATH": f"{HERE / 'standins'}:{os.environ['PATH']}",
+        "PATH": HOST_PATH,
         "PYTHONPATH": str(HERE),
         "STANDINS": str(STANDINS),
         "STANDIN_NCCL": str(STANDINS / "libnccl.so.2"),

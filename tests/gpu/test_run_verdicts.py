@@ -97,7 +97,9 @@ def test_kernel_of_a_graph_is_named_though_no_rank_waits_for_it(stalled):
 
 
 def test_link_that_has_stopped_is_named_and_no_rank_is_blamed(stalled):
+    stalled["cut_fabric"].host["wedged"] = True
     report = snapshot(stalled["cut_fabric"], "-d", "30s")
+    assert "does not answer nvidia-smi" in report["text"]
     assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == ("transfer_stopped", [])
     assert report["text"].count("the transfer from rank ") == 1
     assert "the transfer from rank 2 on " in report["text"] and " to rank 3 on " in report["text"]
