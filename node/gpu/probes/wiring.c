@@ -10,6 +10,8 @@
 #include "node/gpu/probes/usdt.h"
 
 #define SYMBOL_BYTES_MAX 64
+#define ENDBR_SIZE 4
+#define COMPARE_SIZE 10 /* cmpl $constant, offset(%rip) */
 #define KERNEL_MINOR_BITS 20
 #define NCCL_EVENTS (1U << GPU_EVENT_COLLECTIVE | 1U << GPU_EVENT_TRANSFER)
 #define KERNEL_EVENTS (1U << GPU_EVENT_KERNEL)
@@ -88,6 +90,28 @@ static bool add_returns(const struct library *library, const struct extent *symb
 	return count;
 }
 
+/*
+ * The kernel emulates a probed push or jump, but steps over anything else, at three times the cost.
+ * So a probe goes after an endbr64, and after the comparison with which the driver's functions
+ * begin. Neither touches the stack or an argument.
+ */
+static uint64_t cheapest_entry(const struct library *library _unused_, const struct extent *symbol)
+{
+	size_t skipped = 0;
+#ifdef CPU_X86
+	uint8_t code[ENDBR_SIZE + COMPARE_SIZE];
+
+	if (symbol->size <= sizeof(code) ||
+	    target_read(library->wiring->target, symbol->address, sizeof(code), code))
+		return symbol->address;
+	if (memcmp(code, "\xf3\x0f\x1e\xfa", ENDBR_SIZE) == 0)
+		skipped += ENDBR_SIZE;
+	if (memcmp(code + skipped, "\x81\x3d", 2) == 0)
+		skipped += COMPARE_SIZE;
+#endif
+	return symbol->address + skipped;
+}
+
 /* Return: true if the library has any symbol of the function. */
 static bool add_function(const struct library *library, size_t index, struct plan *plan)
 {
@@ -108,7 +132,8 @@ static bool add_function(const struct library *library, size_t index, struct pla
 		site.is_timed = plan->timing == TIMING_RETURN_PROBES ||
 				(plan->timing == TIMING_INSTRUCTIONS &&
 				 add_returns(library, &symbol, site, &plan->exits));
-		is_found |= add_place(library, symbol.address, 0, site, &plan->entries);
+		is_found |= add_place(library, cheapest_entry(library, &symbol), 0, site,
+				      &plan->entries);
 	}
 	return is_found;
 }

@@ -41,10 +41,10 @@ class Bench:
         return int.from_bytes((self.job.folder / "steps").read_bytes(), sys.byteorder)
 
     def code(self):
-        """The instruction that a probe replaces."""
+        """The first instructions of a function, one of which a probe replaces."""
         with open(f"/proc/{self.job.pid}/mem", "rb", buffering=0) as memory:
             memory.seek(self.fact("probed"))
-            return memory.read(4)
+            return memory.read(16)
 
     def capture(self, name, command, *args):
         """Run a command on the job, and keep its capture and its report."""
