@@ -141,7 +141,7 @@ def layout():
     found = dict(zip(questions, map(int, answers[-len(questions) :])))
     for symbol, address in symbols(NCCL, "--defined-only").items():
         name = re.match(
-            r"(?:_Z\d+)?(ncclRasCommInit|ncclRasAddRanks|ncclGetVersion|ncclProfiler[a-zA-Z]+?)(P\d\w+)?$",
+            r"(?:_Z\d+)?(ncclRas(?:CommInit|AddRanks)|ncclGetVersion|ncclProfiler[a-zA-Z]+?)(P\d\w+)?$",
             symbol,
         )
         if name:
