@@ -116,7 +116,8 @@ def layout():
     if not shutil.which("gdb"):
         pytest.skip("needs gdb, to read NCCL's layout independently")
     members = {
-        "ncclComm": "commHash nRanks busId seqNumber peerInfo peerInfoValid abortFlag profilerContext",
+        "ncclComm": "commHash nRanks busId seqNumber peerInfo peerInfoValid abortFlag "
+        "profilerContext",
         "ncclTaskColl": "func count datatype eActivationMask nChannels eventHandle",
         "ncclKernelPlan": "comm collTaskQueue",
         "ncclProfilerWorkOp": "eActivationMask taskEventHandle profilerContext",
