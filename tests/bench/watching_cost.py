@@ -56,7 +56,7 @@ def watched_spell(cluster, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60, help="of each spell")
+    parser.add_argument("--seconds", type=int, default=40, help="of each spell")
     parser.add_argument("--spells", type=int, default=2, help="of each kind")
     args = parser.parse_args()
     percents, sizes, with_agent, without = [], [], [], []
