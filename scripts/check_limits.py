@@ -21,7 +21,8 @@ def value_of(name: str, source: Path) -> int | None:
 
 
 def problems() -> Iterator[str]:
-    for number, line in enumerate(PAGE.read_text().splitlines(), 1):
+    limits = PAGE.read_text().partition("\n## Growth\n")[0]
+    for number, line in enumerate(limits.splitlines(), 1):
         if not line.startswith("| ") or line.startswith("| What |"):
             continue
         row = ROW.fullmatch(line)
