@@ -3,6 +3,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 #include "base/text.h"
@@ -36,7 +37,10 @@ static Elf *map_elf(int fd)
 
 	_cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 
-	return is_for_this_cpu(elf) && elf_cntl(elf, ELF_C_FDREAD) == 0 ? take_ptr(elf) : NULL;
+	/* Without the descriptor, libelf has the bytes only if it could map them. */
+	if (!is_for_this_cpu(elf) || elf_cntl(elf, ELF_C_FDDONE) || !elf_rawfile(elf, NULL))
+		return NULL;
+	return take_ptr(elf);
 }
 
 int image_create(int fd, struct image **ret)
@@ -65,6 +69,19 @@ void image_destroy(struct image *image)
 	free(image->ranges);
 	free(image->mini_bytes);
 	free(image);
+}
+
+void image_release_pages(const struct image *image)
+{
+	Elf *files[] = { image->elf, image->debug };
+
+	for_each_item(file, files, ARRAY_SIZE(files)) {
+		size_t size;
+		char *bytes = elf_rawfile(*file, &size);
+
+		if (bytes)
+			madvise(bytes, size, MADV_DONTNEED);
+	}
 }
 
 static bool is_same_build(Elf *elf, Elf *debug)

@@ -50,6 +50,9 @@ int image_create(int fd, struct image **ret);
 void image_destroy(struct image *image);
 DEFINE_CLEANUP(struct image, image_destroy)
 
+/** Unmap the pages that have been read. Pointers into them stay good: they come back on use. */
+void image_release_pages(const struct image *image);
+
 /** Take @fd as the debug file. Return: 0, or -ENOEXEC if it belongs to another build. */
 int image_add_debug_file(struct image *image, int fd);
 

@@ -167,14 +167,24 @@ static int answer_about(struct image *image, const struct query *query, int fd, 
 	}
 }
 
+/* Such a pass touches 100 MB of libtorch, which a watching agent would then hold for good. */
+static bool reads_whole_tables(const struct query *query)
+{
+	return query->kind == QUERY_OBJECT || query->kind == QUERY_FUNCTION ||
+	       query->kind == QUERY_DESCRIBE || query->kind == QUERY_MEMBER;
+}
+
 void query_answer(struct query_images *images, const struct query *query, int fd,
 		  struct arena *arena, struct answer *ret)
 {
 	*ret = (struct answer){ .code = -EINVAL };
-	if (query->kind == QUERY_OPEN)
+	if (query->kind == QUERY_OPEN) {
 		ret->code = answer_open(images, query, fd, arena, ret);
-	else if (query->image < images->count)
+	} else if (query->image < images->count) {
 		ret->code = answer_about(images->items[query->image], query, fd, arena, ret);
+		if (reads_whole_tables(query))
+			image_release_pages(images->items[query->image]);
+	}
 }
 
 void query_images_deinit(struct query_images *images)
