@@ -9,6 +9,9 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
 
+/* Of a time from outside, so that the sum or difference of two cannot overflow. */
+#define TIME_MAX_NS (INT64_C(1) << 62)
+
 static inline int64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/capture.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 /* Beyond any real date (the year 2116), and small enough that a difference cannot overflow. */
-#define TIME_MAX_NS (INT64_C(1) << 62)
 
 /* clang-format off */
 static const struct codec_type alias_codec = CODEC_TYPE(job_alias,

@@ -113,6 +113,14 @@ bool look_has_returned(const struct look *before, const struct look *after)
 	       hash_variables(before->thread->activity) != hash_variables(after->thread->activity);
 }
 
+uint64_t look_hash_wait(const struct look *look)
+{
+	if (look->is_loose || !call_shows_progress(look->outline->call.kind))
+		return 0;
+	return hash_number(hash_number(look->outline->site, look->thread->caller_digest),
+			   hash_variables(look->thread->activity));
+}
+
 bool look_has_helper_returned(const struct look *before, const struct look *after)
 {
 	return before->is_loose && call_shows_progress(before->outline->call.kind) &&

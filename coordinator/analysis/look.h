@@ -33,7 +33,10 @@ const struct variable *look_term(const struct look *look);
 /** True if the thread that was in a call at @before has returned from it by @after. */
 bool look_has_returned(const struct look *before, const struct look *after);
 
-/** The same for a thread that the main thread is only guessed to wait for. */
+/** A number that stays the same until it returns from its call. 0 if it may only be polling. */
+uint64_t look_hash_wait(const struct look *look);
+
+/** As look_has_returned(), for a thread that the main thread is only guessed to wait for. */
 bool look_has_helper_returned(const struct look *before, const struct look *after);
 
 /** True if both have the same posture and, if they wait, the same wait. */

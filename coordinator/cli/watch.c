@@ -35,6 +35,11 @@ struct watching {
 	int pid_fd;
 	int64_t busy_ns; /* when there last was a job to watch, or the launcher lived */
 	bool has_raised;
+
+	int64_t began_ns;
+	uint32_t lost_count;	 /* of the hosts, at the last tick */
+	const struct node *lost; /* one of them */
+	bool has_lost_all;	 /* for good */
 };
 
 static void on_raised(void *context, const struct history_entry *incident,
@@ -53,6 +58,33 @@ static void on_raised(void *context, const struct history_entry *incident,
 			 incident->id);
 }
 
+static void note_losses(struct watching *watching)
+{
+	bool is_late = clock_monotonic_ns() - watching->began_ns > watching->options.timeout_ns;
+	uint32_t count = 0, lost_count = 0, unlinked_count = 0;
+
+	for_each_node(node, &hub_exchange(watching->hub)->roster)
+	{
+		count++;
+		if (node->state == NODE_UP || (node->state == NODE_EXPECTED && !is_late))
+			continue;
+		lost_count++;
+		unlinked_count += node->state == NODE_LOST && !node->link;
+		if (lost_count == 1 || node->heard_ns > watching->lost->heard_ns)
+			watching->lost = node;
+	}
+	watching->has_lost_all = count && unlinked_count == count;
+	if (lost_count > watching->lost_count && !watching->has_lost_all)
+		log_line("%u of %u hosts are not watched; on %s, %s", lost_count, count,
+			 watching->lost->name, watching->lost->trouble);
+	watching->lost_count = lost_count;
+}
+
+static bool has_ended(int pid_fd)
+{
+	return poll(&(struct pollfd){ pid_fd, POLLIN, 0 }, 1, 0) != 0;
+}
+
 static bool is_over(struct watching *watching)
 {
 	const struct warden *warden = watching->warden;
@@ -61,10 +93,9 @@ static bool is_over(struct watching *watching)
 
 	if (warden_is_notifying(warden))
 		return false;
-	if (watching->has_raised && watching->ends_at_first)
+	if (watching->has_lost_all || (watching->has_raised && watching->ends_at_first))
 		return true;
-	if (has_pid ? poll(&(struct pollfd){ watching->pid_fd, POLLIN, 0 }, 1, 0) == 0
-		    : warden_job_count(warden) > 0) {
+	if (has_pid ? !has_ended(watching->pid_fd) : warden_job_count(warden) > 0) {
 		watching->busy_ns = now_ns;
 		return false;
 	}
@@ -75,6 +106,7 @@ static bool is_over(struct watching *watching)
 
 static void on_tick(uv_timer_t *timer)
 {
+	note_losses(timer->data);
 	if (is_over(timer->data))
 		uv_stop(timer->loop);
 }
@@ -110,6 +142,22 @@ static int explain_no_job(const struct watching *watching, struct error *err)
 	return -ENOENT;
 }
 
+/* A scheduler ends the agents with their job, and then knows it no longer as running. */
+static int explain_loss(struct watching *watching, struct arena *arena, struct error *err)
+{
+	struct launch *launches;
+	uint32_t count;
+
+	if (warden_jobs_ever(watching->warden) &&
+	    (!warden_job_count(watching->warden) ||
+	     (watching->pid_fd >= 0 && has_ended(watching->pid_fd)) ||
+	     (watching->via.via &&
+	      via_plan(&watching->via, arena, err, &launches, &count) == -ENOENT)))
+		return 0;
+	return error_say(err, -EHOSTUNREACH, "no host can be watched; on %s, %s",
+			 watching->lost->name, watching->lost->trouble);
+}
+
 static int keep_watch(struct watching *watching, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
@@ -122,9 +170,14 @@ static int keep_watch(struct watching *watching, struct error *err)
 		 ?: warden_create(watching->hub, watching->folder, &watching->watch.settings,
 				  &watching->order, err, &watching->warden);
 	if (!result) {
-		watching->busy_ns = clock_monotonic_ns();
+		watching->began_ns = watching->busy_ns = clock_monotonic_ns();
 		uv_timer_start(timer, on_tick, TICK_MS, TICK_MS);
-		if (!loop_run_until_signal(&watching->loop) && !warden_jobs_ever(watching->warden))
+
+		int signal_number = loop_run_until_signal(&watching->loop);
+
+		if (!signal_number && watching->has_lost_all)
+			result = explain_loss(watching, &arena, err);
+		else if (!signal_number && !warden_jobs_ever(watching->warden))
 			result = explain_no_job(watching, err);
 	}
 	loop_handle_close(timer);
@@ -209,8 +262,7 @@ int watch_command(int argc, char **argv)
 					    "hangs. The exit code is 3 if it did.",
 				 .examples =
 					 "  hangdx watch --job 81234 --via slurm\n"
-					 "  hangdx watch --pid 14590 --on-hang 'mail -s hang $USER'"
-					 " --on-hang-format text",
+					 "  hangdx watch --pid 14590 --on-hang 'cat > hang.json'",
 				 .flags = flags,
 				 .flag_count = ARRAY_SIZE(flags) },
 		argc, argv);
@@ -226,7 +278,8 @@ int watch_command(int argc, char **argv)
 		(struct selector){ .kind = options->pid ? SELECT_LAUNCHER : SELECT_JOB,
 				   .job = options->job,
 				   .pid = options->pid };
-	if (run(&watching, &err))
-		return error_print(&err);
-	return watching.has_raised ? EXIT_CODE_HUNG : EXIT_CODE_OK;
+
+	int code = run(&watching, &err) ? error_print(&err) : EXIT_CODE_OK;
+
+	return watching.has_raised ? EXIT_CODE_HUNG : code;
 }

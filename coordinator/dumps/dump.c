@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/dumps/dump_file.h"
 #include "protocol/flight.h"
@@ -13,7 +14,6 @@
 #define MEMBER_TEXT_MAX (64UL << 20) /* over all groups */
 #define CALL_FRAMES_MAX 128
 #define FRAME_TEXT_MAX 1024
-#define ISSUED_MAX_NS (INT64_C(1) << 62)
 
 struct parser {
 	struct arena scratch;
@@ -128,7 +128,7 @@ static const char *read_entry(struct parser *parser, const struct value *entry,
 		return "pg_id";
 	if (!read_count(entry, "collective_seq_id", &ret->collective_sequence))
 		return "collective_seq_id";
-	if (!read_count(entry, "time_created_ns", &issued_ns) || issued_ns >= ISSUED_MAX_NS)
+	if (!read_count(entry, "time_created_ns", &issued_ns) || issued_ns >= TIME_MAX_NS)
 		return "time_created_ns";
 	if (!value_count(value_item(group, 0), VALUE_TEXT))
 		return "process_group";

@@ -29,6 +29,11 @@ static const char *const schema_steps[] = {
 	"CREATE INDEX testimonies_by_job ON testimonies(job, time_ns);",
 };
 
+/* The testimonies that the disk has refused, in at most 256 MB of memory. */
+static const char *const memory_schema =
+	"CREATE TEMP TABLE unstored(id UNIQUE, time_ns, uid, job, host, is_heard, testimony);"
+	"PRAGMA temp.max_page_count=65536";
+
 static void note_failure(struct database *database)
 {
 	int code = sqlite3_errcode(database->handle);
@@ -223,6 +228,7 @@ int database_init(struct database *database, const char *folder, bool may_write,
 	if (may_write)
 		database_begin(database);
 	check_schema(database, may_write);
+	run_script(database, memory_schema);
 	result = database_end(database, err);
 	if (!result && may_write)
 		database_reserve(database);

@@ -117,6 +117,8 @@ int history_prune(struct history *history, struct error *err)
 	int64_t now_ns = clock_wall_ns();
 
 	database_reserve(database);
+	database_run(database, "DELETE FROM unstored WHERE time_ns < ?",
+		     DATUM_NUMBER(now_ns - TESTIMONY_AGE_NS));
 	database_begin(database);
 	database_run(database, "DELETE FROM entries WHERE kind = 0 AND time_ns < ?",
 		     DATUM_NUMBER(now_ns - history->limits.sample_age_ns));
@@ -354,19 +356,22 @@ int history_find_incident(struct history *history, const struct job *job, int64_
 	return database_end(database, err);
 }
 
-static void write_deposition(struct database *database, struct deposition *deposition)
+#define INSERT_DEPOSITION(table) "INSERT OR IGNORE INTO " table " VALUES (?, ?, ?, ?, ?, ?, ?)"
+
+static void write_deposition(struct database *database, const char *insert,
+			     struct deposition *deposition)
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
 	const struct alarm *alarm = &deposition->testimony.alarm;
 
 	database_check(database, codec_encode(&testimony_codec, &deposition->testimony, &bytes));
 	/* One that tells of no timeout needs no hearing of its own. */
-	database_run(database, "INSERT OR IGNORE INTO testimonies VALUES (?, ?, ?, ?, ?, ?, ?)",
-		     DATUM_NUMBER(deposition->testimony.id), DATUM_NUMBER(alarm->time_ns),
-		     DATUM_NUMBER(alarm->job.uid), DATUM_TEXT(alarm->job.name),
-		     DATUM_TEXT(deposition->host), DATUM_NUMBER(alarm->kind != ALARM_TIMEOUT),
+	database_run(database, insert, DATUM_NUMBER(deposition->testimony.id),
+		     DATUM_NUMBER(alarm->time_ns), DATUM_NUMBER(alarm->job.uid),
+		     DATUM_TEXT(alarm->job.name), DATUM_TEXT(deposition->host),
+		     DATUM_NUMBER(alarm->kind != ALARM_TIMEOUT),
 		     DATUM_BYTES(bytes.data, bytes.size));
-	deposition->is_new = sqlite3_changes(database->handle);
+	deposition->is_new = !database->failure.code && sqlite3_changes(database->handle);
 }
 
 int history_add_depositions(struct history *history, struct deposition *depositions, size_t count,
@@ -377,10 +382,16 @@ int history_add_depositions(struct history *history, struct deposition *depositi
 
 	do {
 		database_begin(database);
-		for_each_item(deposition, depositions, count)
-			write_deposition(database, deposition);
+		for_each_item(deposition, depositions, count) {
+			database_run(database, "DELETE FROM unstored WHERE id = ?",
+				     DATUM_NUMBER(deposition->testimony.id));
+			write_deposition(database, INSERT_DEPOSITION("testimonies"), deposition);
+		}
 		result = database_end(database, err);
 	} while (make_room(database, result, attempt++));
+	for_each_item(deposition, depositions, result ? count : 0)
+		write_deposition(database, INSERT_DEPOSITION("unstored"), deposition);
+	database_end(database, NULL);
 	return result;
 }
 
@@ -409,12 +420,13 @@ int history_list_depositions(struct history *history, const struct job *job, int
 			     struct arena *arena, struct error *err, struct deposition **ret,
 			     uint32_t *ret_count)
 {
-	return read_depositions(&history->database,
-				database_query(&history->database,
-					       "SELECT host, testimony FROM testimonies WHERE " SPAN
-					       " ORDER BY time_ns",
-					       AROUND_DATA(job, time_ns)),
-				arena, err, ret, ret_count);
+	return read_depositions(
+		&history->database,
+		database_query(&history->database,
+			       "SELECT host, testimony FROM (SELECT * FROM testimonies"
+			       " UNION ALL SELECT * FROM unstored) WHERE " SPAN " ORDER BY time_ns",
+			       AROUND_DATA(job, time_ns)),
+		arena, err, ret, ret_count);
 }
 
 int history_mark_heard(struct history *history, const struct job *job, int64_t time_ns,

@@ -2,8 +2,8 @@
 /*
  * Stored samples and incidents, and the testimonies that incidents are made from.
  *
- * A call that returns 0 has reached the disk. One that fails has changed nothing. Calls block for
- * as long as the disk takes.
+ * A call that returns 0 has reached the disk. One that fails has changed nothing there. Calls block
+ * for as long as the disk takes.
  */
 #pragma once
 
@@ -71,7 +71,7 @@ struct deposition {
 	bool is_new; /* set when it is added, unless it was there already */
 };
 
-/** Add them all in one transaction. */
+/** Add them all in one transaction. If that fails, they are kept in memory, to be listed. */
 int history_add_depositions(struct history *history, struct deposition *depositions, size_t count,
 			    struct error *err);
 

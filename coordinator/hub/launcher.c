@@ -102,7 +102,9 @@ static void tell_trouble(struct carrier *carrier, const char *what, bool is_fina
 	snprintf(why, sizeof(why), "%s %s%s%s", carrier->program, what,
 		 *carrier->last_words ? ": " : "", carrier->last_words);
 	for_each_item(node, carrier->nodes, carrier->node_count) {
-		if (is_final && (*node)->state != NODE_LOST)
+		if (is_final && (*node)->link)
+			roster_unlink(roster_of(carrier), (*node)->link, why);
+		else if (is_final && (*node)->state != NODE_LOST)
 			roster_lose(roster_of(carrier), *node, why);
 		else if ((*node)->state == NODE_EXPECTED)
 			roster_set_trouble(*node, why);

@@ -20,7 +20,7 @@ struct kept_entry {
 };
 
 /* What the history lacks of an incident, apart from its entry. */
-struct changes {
+struct backlog {
 	bool are_any;
 	struct capture *capture;
 	struct verdict *verdict;
@@ -33,13 +33,14 @@ struct changes {
 struct incident {
 	struct office *office;
 	struct kept_entry now;
-	struct changes unsaved;
+	struct landmark landmark; /* from its first evidence */
+	struct backlog unsaved;
 	int64_t save_after_ns;
 
 	/* While @saving has any, the clerk reads it and writes the IDs in @draft. */
 	struct chore chore;
 	struct kept_entry draft;
-	struct changes saving;
+	struct backlog saving;
 
 	int64_t tell_by_ns; /* 0 while there is nothing new */
 	uint8_t told_state;
@@ -75,11 +76,11 @@ static void drop_evidence(struct capture **capture, struct verdict **verdict)
 	capture_destroy(take_ptr(*capture));
 }
 
-static void changes_deinit(struct changes *changes)
+static void backlog_deinit(struct backlog *backlog)
 {
-	drop_evidence(&changes->capture, &changes->verdict);
-	capture_destroy(changes->aftermath);
-	*changes = (struct changes){ 0 };
+	drop_evidence(&backlog->capture, &backlog->verdict);
+	capture_destroy(backlog->aftermath);
+	*backlog = (struct backlog){ 0 };
 }
 
 static void tell(struct office *office, const struct history_entry *entry,
@@ -139,9 +140,9 @@ static void note_change(struct incident *incident)
 		incident->tell_by_ns ?: clock_monotonic_ns() + TELL_WAIT_S * NS_PER_S;
 }
 
-/* Log and notify whatever is new in @entry. @changes may hold its evidence. */
+/* Log and notify whatever is new in @entry. @backlog may hold its evidence. */
 static void announce(struct incident *incident, const struct history_entry *entry,
-		     const struct changes *changes)
+		     const struct backlog *backlog)
 {
 	static const char *const endings[] = { [INCIDENT_RECOVERED] = "moves again",
 					       [INCIDENT_ENDED] = "has ended",
@@ -152,8 +153,8 @@ static void announce(struct incident *incident, const struct history_entry *entr
 		log_line("incident %" PRIu64 " of job %s, %s confidence%s: %s", entry->id,
 			 entry->job.id, entry->confidence, is_raised ? "" : ", not notified yet",
 			 entry->summary);
-	if (is_raised && changes->capture)
-		tell(incident->office, entry, changes->capture, changes->verdict);
+	if (is_raised && backlog->capture)
+		tell(incident->office, entry, backlog->capture, backlog->verdict);
 	else if (is_raised)
 		incident_tell_again(incident->office, entry);
 	if (is_raised && !entry->id)
@@ -167,36 +168,36 @@ static void announce(struct incident *incident, const struct history_entry *entr
 	}
 }
 
-static int write_aftermath(struct history *history, const struct changes *changes,
+static int write_aftermath(struct history *history, const struct backlog *backlog,
 			   struct history_entry *incident, struct error *err)
 {
 	struct history_entry entry = { .id = incident->aftermath_id,
 				       .kind = HISTORY_AFTERMATH,
-				       .trigger = changes->aftermath_trigger };
-	int result = archive_put_judged(history, &entry, changes->aftermath, err);
+				       .trigger = backlog->aftermath_trigger };
+	int result = archive_put_judged(history, &entry, backlog->aftermath, err);
 
 	incident->aftermath_id = entry.id;
 	return result ?: history_put(history, incident, NULL, err);
 }
 
-static int write_changes(void *context, struct history *history, struct error *err)
+static int write_backlog(void *context, struct history *history, struct error *err)
 {
 	struct incident *incident = context;
-	const struct changes *changes = &incident->saving;
+	const struct backlog *backlog = &incident->saving;
 	struct history_entry *entry = &incident->draft.entry;
-	int result = history_put(history, entry, changes->capture, err);
+	int result = history_put(history, entry, backlog->capture, err);
 
-	if (!result && changes->is_notified)
+	if (!result && backlog->is_notified)
 		result = history_mark_notified(history, entry->id, err);
-	if (!result && changes->aftermath)
-		result = write_aftermath(history, changes, entry, err);
-	if (!result && changes->heard_ns)
-		result = history_mark_heard(history, &entry->job, changes->heard_ns, err);
+	if (!result && backlog->aftermath)
+		result = write_aftermath(history, backlog, entry, err);
+	if (!result && backlog->heard_ns)
+		result = history_mark_heard(history, &entry->job, backlog->heard_ns, err);
 	return result;
 }
 
 /* Move to @newer whatever of @older it has not replaced. */
-static void carry_over(struct changes *older, struct changes *newer)
+static void carry_over(struct backlog *older, struct backlog *newer)
 {
 	if (!newer->capture) {
 		newer->capture = take_ptr(older->capture);
@@ -222,7 +223,7 @@ static void on_written(void *context, bool has_succeeded)
 		carry_over(&incident->saving, &incident->unsaved);
 		incident->save_after_ns = clock_monotonic_ns() + SAVE_RETRY_NS;
 	}
-	changes_deinit(&incident->saving);
+	backlog_deinit(&incident->saving);
 	if (!incident->unsaved.are_any)
 		incident->tell_by_ns = 0;
 }
@@ -233,7 +234,7 @@ static void start_saving(struct incident *incident)
 	    keep_entry(&incident->draft, &incident->now.entry))
 		return;
 	incident->saving = incident->unsaved;
-	incident->unsaved = (struct changes){ 0 };
+	incident->unsaved = (struct backlog){ 0 };
 	clerk_give(incident->office->clerk, &incident->chore);
 }
 
@@ -248,7 +249,7 @@ struct incident *incident_create(struct office *office, const struct history_ent
 	}
 	incident->office = office;
 	incident->chore =
-		(struct chore){ .run = write_changes, .done = on_written, .context = incident };
+		(struct chore){ .run = write_backlog, .done = on_written, .context = incident };
 	incident->told_state = entry->state;
 	incident->is_told_raised = entry->raised_ns;
 	DL_APPEND(office->incidents, incident);
@@ -258,7 +259,7 @@ struct incident *incident_create(struct office *office, const struct history_ent
 static void incident_destroy(struct incident *incident)
 {
 	DL_DELETE(incident->office->incidents, incident);
-	changes_deinit(&incident->unsaved);
+	backlog_deinit(&incident->unsaved);
 	arena_deinit(&incident->now.arena);
 	arena_deinit(&incident->draft.arena);
 	free(incident);
@@ -279,11 +280,19 @@ const struct history_entry *incident_entry(const struct incident *incident)
 	return &incident->now.entry;
 }
 
+enum change_kind incident_compare(struct incident *incident, const struct capture *capture)
+{
+	if (incident->landmark.process)
+		return landmark_compare(&incident->landmark, capture);
+	incident->landmark = landmark_choose(capture);
+	return CHANGE_STILL;
+}
+
 void incident_record(struct incident *incident, struct capture **capture, struct verdict **verdict,
 		     bool is_worth_telling)
 {
 	struct history_entry entry = incident->now.entry;
-	struct changes *changes = &incident->unsaved;
+	struct backlog *backlog = &incident->unsaved;
 
 	entry.kind = HISTORY_INCIDENT;
 	entry.state = entry.state ?: INCIDENT_OPEN;
@@ -293,9 +302,11 @@ void incident_record(struct incident *incident, struct capture **capture, struct
 		log_line("job %s: no memory for an incident: %s", entry.job.name, entry.summary);
 		return;
 	}
-	drop_evidence(&changes->capture, &changes->verdict);
-	changes->capture = take_ptr(*capture);
-	changes->verdict = take_ptr(*verdict);
+	if (!incident->landmark.process)
+		incident->landmark = landmark_choose(*capture);
+	drop_evidence(&backlog->capture, &backlog->verdict);
+	backlog->capture = take_ptr(*capture);
+	backlog->verdict = take_ptr(*verdict);
 	note_change(incident);
 }
 
@@ -303,14 +314,14 @@ void incident_time_out(struct incident *incident, const struct alarm *timeout, i
 		       struct capture **aftermath)
 {
 	struct history_entry *entry = &incident->now.entry;
-	struct changes *changes = &incident->unsaved;
+	struct backlog *backlog = &incident->unsaved;
 
 	entry->timeout_ns = entry->timeout_ns ?: timeout->time_ns;
 	entry->raised_ns = entry->raised_ns ?: clock_wall_ns();
-	capture_destroy(changes->aftermath);
-	changes->aftermath = take_ptr(*aftermath);
-	changes->aftermath_trigger = timeout->trigger;
-	changes->heard_ns = heard_ns;
+	capture_destroy(backlog->aftermath);
+	backlog->aftermath = take_ptr(*aftermath);
+	backlog->aftermath_trigger = timeout->trigger;
+	backlog->heard_ns = heard_ns;
 	note_change(incident);
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "coordinator/analysis/landmark.h"
 #include "coordinator/watch/office.h"
 
 /**
@@ -20,6 +21,9 @@ struct incident *incident_create(struct office *office, const struct history_ent
 struct incident *incident_of(const struct office *office, const struct job *job);
 
 const struct history_entry *incident_entry(const struct incident *incident);
+
+/** What has become of the job by @capture, as landmark_compare() says. */
+enum change_kind incident_compare(struct incident *incident, const struct capture *capture);
 
 /**
  * Open the incident, or give it newer evidence, which it takes. With @is_worth_telling, notify

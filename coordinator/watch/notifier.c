@@ -15,6 +15,7 @@
 #define POST_MAX_NS (10 * NS_PER_S)
 #define POST_ATTEMPTS_MAX 7 /* with 1, 2, 4 ... s in between: about a minute */
 #define RETRY_FIRST_MS 1000
+#define FINISH_MAX_MS 12000
 #define ENVIRONMENT_BYTES_MAX (16 << 20)
 
 struct delivery {
@@ -25,7 +26,7 @@ struct delivery {
 	uv_timer_t *deadline;
 
 	/* While @is_posting, these belong to the thread that does so. */
-	const char *url;
+	char *url;
 	char *body; /* NULL once the webhook needs no more attempts */
 	int status;
 	struct error failure;
@@ -60,6 +61,7 @@ static void delivery_close(struct delivery *delivery)
 	loop_handle_close(take_ptr(delivery->retry));
 	if (delivery->is_posting)
 		return;
+	free(delivery->url);
 	free(delivery->body);
 	free(delivery);
 }
@@ -186,12 +188,12 @@ static struct delivery *add_delivery(struct notifier *notifier, uint64_t id)
 	*delivery = (struct delivery){ .notifier = notifier,
 				       .id = id,
 				       .deadline = loop_timer_create(notifier->loop, delivery),
-				       .url = notifier->config->webhook,
+				       .url = strdup(notifier->config->webhook ?: ""),
 				       .post.data = delivery,
 				       .retry = loop_timer_create(notifier->loop, delivery) };
 	DL_APPEND(notifier->deliveries, delivery);
 	notifier->count++;
-	if (delivery->deadline && delivery->retry)
+	if (delivery->deadline && delivery->retry && delivery->url)
 		return delivery;
 	delivery_close(delivery);
 	return NULL;
@@ -228,6 +230,33 @@ void notifier_send(struct notifier *notifier, const struct history_entry *incide
 bool notifier_is_busy(const struct notifier *notifier)
 {
 	return notifier->count;
+}
+
+static const struct delivery *first_unposted(const struct delivery *delivery)
+{
+	while (delivery && !delivery->body)
+		delivery = delivery->next;
+	return delivery;
+}
+
+static void on_finish_overdue(uv_timer_t *timer _unused_)
+{
+}
+
+void notifier_finish(struct notifier *notifier)
+{
+	uv_timer_t *limit = loop_timer_create(notifier->loop, NULL);
+
+	uv_update_time(notifier->loop);
+	if (limit)
+		uv_timer_start(limit, on_finish_overdue, FINISH_MAX_MS, 0);
+	while (limit && uv_is_active((uv_handle_t *)limit) && first_unposted(notifier->deliveries))
+		uv_run(notifier->loop, UV_RUN_ONCE);
+	loop_handle_close(limit);
+	for (const struct delivery *left = notifier->deliveries; (left = first_unposted(left));
+	     left = left->next)
+		log_line("incident %" PRIu64 ": the webhook has not taken it, and hangdx is ending",
+			 left->id);
 }
 
 int notifier_create(uv_loop_t *loop, const struct notifier_config *config,

@@ -22,6 +22,9 @@ typedef void (*notifier_callback)(void *context, uint64_t id);
 int notifier_create(uv_loop_t *loop, const struct notifier_config *config,
 		    notifier_callback callback, void *context, struct notifier **ret);
 
+/** Run the loop for some seconds at most, while webhooks are owed. Log those that still are. */
+void notifier_finish(struct notifier *notifier);
+
 /** A command that runs is left to finish. No callback follows. Accepts NULL. */
 void notifier_close(struct notifier *notifier);
 

@@ -41,6 +41,7 @@ struct vigil {
 	int64_t stalled_ns;  /* when the pause of its incident began */
 	uint64_t progress;   /* operations that the job had finished by then; 0 if unknown */
 	bool has_heard_move; /* since */
+	bool was_moving;     /* at the last look */
 
 	int64_t timed_out_ns;
 	int64_t inquest_due_ns;
@@ -119,17 +120,33 @@ static uint64_t count_progress(const struct capture *capture)
 	return total;
 }
 
-/* A job with long steps moves between looks, and never during one. */
-static bool has_recovered(const struct vigil *vigil, const struct answer *answer)
+static bool is_moving(const struct verdict *verdict)
 {
-	uint32_t seen_count = incident_entry(open_incident(vigil))->seen_count;
-	const struct verdict *verdict = answer->verdict;
+	return verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW;
+}
 
-	if (verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW)
-		return verdict->seen_count >= seen_count;
-	return vigil->progress && count_progress(answer->capture) > vigil->progress &&
-	       verdict->seen_count == seen_count &&
-	       (verdict->status != VERDICT_HUNG || vigil->has_heard_move);
+static enum incident_state next_state(const struct vigil *vigil, struct incident *incident,
+				      const struct answer *answer)
+{
+	const struct history_entry *entry = incident_entry(incident);
+	const struct verdict *verdict = answer->verdict;
+	enum change_kind change = incident_compare(incident, answer->capture);
+	bool has_recovered;
+
+	if (change == CHANGE_RESTARTED)
+		return INCIDENT_ENDED;
+	/* Ranks that are no longer seen may be the stuck ones, but their host may never be back. */
+	if (is_moving(verdict))
+		has_recovered = verdict->seen_count >= entry->seen_count || vigil->was_moving;
+	/* A job with long steps moves between looks, and never during one. */
+	else if (!verdict->has_recorder)
+		has_recovered = change == CHANGE_MOVED && !entry->timeout_ns;
+	else
+		has_recovered = vigil->progress &&
+				count_progress(answer->capture) > vigil->progress &&
+				verdict->seen_count == entry->seen_count &&
+				(verdict->status != VERDICT_HUNG || vigil->has_heard_move);
+	return has_recovered ? INCIDENT_RECOVERED : INCIDENT_OPEN;
 }
 
 static bool has_waiter(const struct verdict *verdict)
@@ -206,15 +223,22 @@ static void wait_and_see(struct vigil *vigil, struct answer *answer)
 static void take_verdict(struct vigil *vigil, struct answer *answer)
 {
 	enum verdict_status status = answer->verdict->status;
+	struct incident *incident = open_incident(vigil);
+	enum incident_state state = incident ? next_state(vigil, incident, answer) : INCIDENT_NONE;
 
+	vigil->was_moving = incident && is_moving(answer->verdict);
 	vigil->absent_ns = 0;
 	vigil->doubt_rest_ns = status == VERDICT_UNKNOWN
 				       ? MIN(2 * vigil->doubt_rest_ns, DOUBT_REST_MAX_NS)
 				       : DOUBT_REST_NS;
 	vigil->doubt_after_ns = clock_monotonic_ns() + vigil->doubt_rest_ns;
-	if (open_incident(vigil) && has_recovered(vigil, answer))
-		incident_close(open_incident(vigil), INCIDENT_RECOVERED);
-	if (status == VERDICT_HUNG || open_incident(vigil))
+	if (state != INCIDENT_OPEN) {
+		incident_close(incident, state);
+		vigil->progress = 0;
+	}
+	if (state == INCIDENT_OPEN && vigil->was_moving)
+		make_due_by(&vigil->look_due_ns, RETRY_NS);
+	else if (status == VERDICT_HUNG || state == INCIDENT_OPEN)
 		pursue(vigil, answer);
 	else if (status == VERDICT_UNKNOWN && has_waiter(answer->verdict))
 		wait_and_see(vigil, answer);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "coordinator/watch/archive.h"
 #include "coordinator/watch/incident.h"
@@ -15,7 +16,6 @@
 #define MEMORY_HISTORY_BYTES_MAX (64 << 20)
 #define PRUNE_INTERVAL_NS (60 * NS_PER_S)
 #define ORDER_INTERVAL_NS (5 * NS_PER_S)
-#define TIME_MAX_NS (INT64_C(1) << 62)
 
 struct batch {
 	struct arena arena;
@@ -150,13 +150,14 @@ static void on_notified(void *context, uint64_t id)
 	archive_mark_notified(context, id);
 }
 
-static void acknowledge(struct warden *warden, const struct deposition *deposition)
+/* One that is not on the disk is heard all the same, but its agent has to offer it again. */
+static void acknowledge(struct warden *warden, const struct deposition *deposition, bool is_stored)
 {
 	const struct alarm *alarm = &deposition->testimony.alarm;
 	struct node *node = roster_find(roster_of(warden), deposition->host);
 	struct vigil *vigil = deposition->is_new ? vigil_for(warden, &alarm->job) : NULL;
 
-	if (node)
+	if (node && is_stored)
 		send_to(warden, node, MESSAGE_RECEIPT,
 			&(struct receipt){ deposition->testimony.id });
 	if (!vigil)
@@ -179,10 +180,8 @@ static void on_filed(void *context, bool has_succeeded)
 {
 	struct warden *warden = context;
 
-	for_each_item(deposition, warden->filing.depositions, warden->filing.count) {
-		if (has_succeeded)
-			acknowledge(warden, deposition);
-	}
+	for_each_item(deposition, warden->filing.depositions, warden->filing.count)
+		acknowledge(warden, deposition, has_succeeded);
 	arena_deinit(&warden->filing.arena);
 	warden->filing = BATCH_INIT;
 }
@@ -319,10 +318,14 @@ void warden_close(struct warden *warden)
 	hub_listen(warden->office.hub, NULL, NULL);
 	for_each_item(vigil, warden->vigils, warden->vigil_count)
 		vigil_close(*vigil);
+	loop_handle_close(warden->timer);
+	if (warden->office.notifier) {
+		notifier_finish(warden->office.notifier);
+		clerk_finish(warden->office.clerk);
+	}
 	notifier_close(warden->office.notifier);
 	clerk_close(warden->office.clerk);
 	history_destroy(warden->history);
-	loop_handle_close(warden->timer);
 	arena_deinit(&warden->inbox.arena);
 	msgpack_sbuffer_destroy(&warden->out);
 	free(warden->vigils);

@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#define TIME_MAX_NS (INT64_C(1) << 62)
+#include "base/clock.h"
 
 void skew_add(struct skew *skew, int64_t sent_ns, int64_t hub_ns, int64_t received_ns)
 {

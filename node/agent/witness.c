@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "protocol/capture_file.h"
 
 #define JOB_BYTES_MAX (1 << 20)
@@ -30,8 +31,10 @@ struct witness {
 static void encode(struct witness *witness, const struct capture *capture, msgpack_sbuffer *out)
 {
 	msgpack_sbuffer_clear(out);
-	if (capture_file_encode(capture, out) || out->size > TESTIMONY_CAPTURE_BYTES_MAX)
+	if (capture_file_encode(capture, out) || out->size > TESTIMONY_CAPTURE_BYTES_MAX) {
+		log_line("a capture of job %s is too large to keep", capture->info.job.id);
 		msgpack_sbuffer_clear(out);
+	}
 	witness->rank_count = MAX(witness->rank_count, rankset_size(&capture->hosts->ranks));
 }
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "protocol/flight_operation.h"
 
-#define ISSUED_MAX_NS (INT64_C(1) << 62)
 #define OPTIONAL_HAS_VALUE 8 /* in a std::optional<int64_t> */
 #define TENSORS_MAX 4096     /* on one side of an operation; more are shown without sizes */
 
@@ -132,7 +131,7 @@ bool layout_read_entry(const struct flight_layout *layout, struct stl_object *en
 	uint64_t issued_ns = stl_word(entry, layout->entry.issued_ns);
 
 	if ((started | completed | retired | is_transfer) > 1 || !issued_ns ||
-	    issued_ns >= ISSUED_MAX_NS || !has_entry_shape(layout, entry) ||
+	    issued_ns >= TIME_MAX_NS || !has_entry_shape(layout, entry) ||
 	    (layout->entry.epoch && stl_word(entry, layout->entry.epoch) != epoch))
 		return false;
 	*ret = (struct flight_entry){

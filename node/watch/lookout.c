@@ -130,7 +130,7 @@ static void attribute_log(struct lookout *lookout, const struct tail *log)
 		ward_time_out(ward, TRIGGER_LOG);
 	}
 	for (struct ward *ward = lookout->wards; ward && !has_writer; ward = ward->next) {
-		if (!lookout->wards->next || ward->is_stalled || ward->is_parked)
+		if (!lookout->wards->next || ward_has_stalled(ward))
 			ward_time_out(ward, TRIGGER_LOG);
 	}
 }

@@ -67,6 +67,11 @@ void ward_destroy(struct ward *ward)
 	free(ward);
 }
 
+bool ward_has_stalled(const struct ward *ward)
+{
+	return ward->is_stalled || (ward->is_parked && ward->places.moves == RHYTHM_MOVES_MIN);
+}
+
 bool ward_has_pid(const struct ward *ward, uint32_t pid)
 {
 	for_each_item(rank, ward->ranks, ward->rank_count) {

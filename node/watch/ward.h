@@ -25,8 +25,6 @@ struct ward {
 	struct job job;
 	struct watched_rank *ranks;
 	uint32_t rank_count;
-	bool is_stalled; /* by its counter */
-	bool is_parked;	 /* it has none, and stays at one place */
 	struct ward *next;
 
 	/* private */
@@ -35,6 +33,8 @@ struct ward {
 	size_t rank_capacity;
 	struct rhythm rhythm; /* of the counter */
 	struct rhythm places; /* of one rank, while there is no counter */
+	bool is_stalled;      /* by its counter */
+	bool is_parked;	      /* it has none, and stays at one place */
 	bool has_idle_rank;
 	uint32_t age_s;
 	uint32_t quiet_s; /* for how long it has been worth a local capture */
@@ -56,6 +56,9 @@ void ward_time_out(struct ward *ward, enum history_trigger trigger);
 
 /** True if the lookout must not read the process @pid. */
 bool ward_tools_pass_over(const struct ward_tools *tools, uint32_t pid);
+
+/** True if it has moved in the past, or has a counter, and stands still now. */
+bool ward_has_stalled(const struct ward *ward);
 
 bool ward_has_pid(const struct ward *ward, uint32_t pid);
 

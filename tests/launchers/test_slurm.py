@@ -118,6 +118,15 @@ def test_one_line_of_a_batch_script_watches_every_node(cluster, submit):
     assert "4 of 4 ranks" in output.read_text() and "rank 2 on gpu2" in output.read_text()
 
 
+def test_a_watch_from_the_login_node_ends_well_with_a_cancelled_job(cluster, submit):
+    job = submit("--nodelist=gpu[1-2] --nodes=2", idle(cluster, "SLURM_PROCID"), 2)
+    log = cluster.home / "watch.log"
+    watch = cluster.login.start("sh", "-c", f"exec hangdx watch --via=slurm --job {job} 2>{log}")
+    cluster.wait(lambda: log.exists() and "watching job" in log.read_text(), "the watch")
+    cluster.login.run("scancel", job)
+    assert watch.wait(60) == 0, log.read_text()
+
+
 def test_the_example_batch_script_reports_the_hang_and_keeps_its_history(cluster, submit):
     script = shutil.copy(ROOT / "examples/deploy/slurm/watched-job.sbatch", cluster.folder)
     torchrun = " ".join(cluster.torchrun("$SLURM_PROCID", master="host1"))

@@ -7,6 +7,7 @@ import http.server
 import importlib.util
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import threading
@@ -153,6 +154,43 @@ def test_without_probes_the_ranks_own_log_is_followed_and_slack_gets_only_text(l
             assert len(watch.incidents()) == 1
     ((_, body),) = posts
     assert list(body) == ["text"] and "&lt;!channel&gt;" in body["text"] and "<" not in body["text"]
+
+
+def test_a_watch_that_is_told_to_end_first_retries_its_webhook(light):
+    log = light.folder / "job.log"
+    log.touch()
+    with (
+        webhook(503, 503, 200) as (url, posts),
+        Watch(light, "--no-probes", "--log", log, "--webhook", url) as watch,
+    ):
+
+        def append_until_posted():
+            with log.open("a") as file:
+                file.write(LINE)
+            return posts
+
+        wait_until(append_until_posted, "the first post")
+        watch.process.terminate()
+        assert watch.process.wait(60) == 3
+    assert len(posts) == 3
+
+
+def test_a_watch_names_the_hosts_that_it_loses_and_fails_with_the_last(light, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(
+        "#!/bin/sh\ncase $* in *gpu2*) echo 'No route to host' >&2; exit 255;; esac\n"
+        f"echo $$ > {tmp_path}/pid; exec {HANGDX} agent --stdio --name gpu1\n"
+    )
+    ssh.chmod(0o755)
+    (name,) = (j["id"] for j in hangdx_json("jobs")["jobs"] if j["id"].startswith("light$"))
+    flags = ["--via=ssh", "--hosts=gpu[1-2]", "--job", name, "--state-dir", tmp_path]
+    with Job([HANGDX, "watch", *flags], {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as watch:
+        wait_until(lambda: "watching job" in watch.log.read_text(), "the watch")
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+        assert watch.process.wait(60) == 1
+        said = watch.log.read_text()
+    assert "1 of 2 hosts are not watched; on gpu2, ssh has ended: No route to host" in said
+    assert "no host can be watched; on gpu1" in said
 
 
 def test_a_watch_ends_with_its_job(library):

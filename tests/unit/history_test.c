@@ -210,22 +210,72 @@ TEST(test_a_killed_writer_loses_nothing_that_it_acknowledged)
 	}
 }
 
-TEST(test_on_a_full_disk_samples_make_way_and_all_stays_readable)
+static void mount_small_disk(void)
 {
 	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
 	    mount("tmpfs", folder, "tmpfs", 0, "size=2m"))
 		skip_because("mounting a small file system needs root");
+}
+
+static const char *fill_disk(void)
+{
+	const char *path = arena_printf(&arena, "%s/filler", folder);
+	_cleanup_(closep) int filler = creat(path, 0600);
+
+	while (write(filler, folder, sizeof(folder)) > 0)
+		;
+	return path;
+}
+
+static uint32_t count_depositions(struct history *history, const struct alarm *alarm)
+{
+	struct deposition *found;
+	uint32_t count;
+
+	assert_int_equal(history_list_depositions(history, &alarm->job, alarm->time_ns, &arena,
+						  NULL, &found, &count),
+			 0);
+	return count;
+}
+
+TEST(test_a_testimony_that_a_full_disk_refuses_is_still_heard_and_only_once)
+{
+	static uint8_t bytes[64 << 10];
+	const struct alarm alarm = { entry_of(HISTORY_INCIDENT, 0).job, clock_wall_ns(),
+				     ALARM_TIMEOUT, TRIGGER_PROBE };
+	struct deposition given = { .host = "gpu1",
+				    .testimony = { .id = 7,
+						   .alarm = alarm,
+						   .after = bytes,
+						   .after_size = sizeof(bytes) } };
+
+	mount_small_disk();
+
+	_cleanup_(history_destroyp) struct history *history = open_history(&roomy);
+	const char *filler = fill_disk();
+
+	for (int offer = 0; offer < 2; offer++) {
+		assert_int_equal(history_add_depositions(history, &given, 1, NULL), -ENOSPC);
+		assert_int_equal(given.is_new, !offer);
+		assert_int_equal(count_depositions(history, &alarm), 1);
+	}
+	unlink(filler);
+	assert_int_equal(history_add_depositions(history, &given, 1, NULL), 0);
+	assert_int_equal(count_depositions(history, &alarm), 1);
+}
+
+TEST(test_on_a_full_disk_samples_make_way_and_all_stays_readable)
+{
+	mount_small_disk();
 
 	struct history *history = open_history(&roomy);
-	_cleanup_(closep) int filler = creat(arena_printf(&arena, "%s/filler", folder), 0600);
 	struct history_entry entry;
 	struct error err = { 0 };
 	uint32_t stored = 0;
 
 	for (int i = 0; i < 10; i++)
 		put(history, entry_of(HISTORY_SAMPLE, 0));
-	while (write(filler, folder, sizeof(folder)) > 0)
-		;
+	fill_disk();
 	while (entry = entry_of(HISTORY_INCIDENT, 0), !history_put(history, &entry, capture, &err))
 		stored++;
 	assert_contains(err.message, "the disk is full");
@@ -255,6 +305,7 @@ int main(void)
 		IN_FOLDER(test_size_takes_the_oldest_samples_before_any_incident),
 		IN_FOLDER(test_a_notification_is_owed_until_it_is_marked),
 		IN_FOLDER(test_a_killed_writer_loses_nothing_that_it_acknowledged),
+		IN_FOLDER(test_a_testimony_that_a_full_disk_refuses_is_still_heard_and_only_once),
 		IN_FOLDER(test_on_a_full_disk_samples_make_way_and_all_stays_readable),
 	};
 

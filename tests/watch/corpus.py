@@ -9,6 +9,8 @@ import argparse
 import contextlib
 import fnmatch
 import json
+import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -62,28 +64,27 @@ def time_hang(case):
         stored = incidents(job)
         if not notice.exists():
             kept = stored and "stored, {confidence} confidence".format(**stored[0]["verdict"])
-            return False, False, f"not notified in {WAIT_S} s; {kept or 'no incident'}"
+            return math.inf, False, f"not notified in {WAIT_S} s; {kept or 'no incident'}"
         time.sleep(0.2)
         delay, verdict = notice.stat().st_mtime - stalled, json.loads(notice.read_text())["verdict"]
         blamed = set(verdict["culprits"])
         is_wrong = bool(blamed - case.culprit_bounds(blamed)[1])
         said = f"{delay:4.1f} s  {sorted(blamed)} {verdict['cause']}, {verdict['confidence']}"
-        return delay <= NOTIFY_LIMIT_S, is_wrong, said + ("  WRONG BLAME" if is_wrong else "")
+        return delay, is_wrong, said + ("  WRONG BLAME" if is_wrong else "")
 
 
 def run_hangs(cases, args):
     cases = [case for case in cases if case.hangs]
-    counted = timely = wrong = 0
+    delays, wrong = [], 0
     with ThreadPoolExecutor(args.parallel) as pool:
-        for case, (is_timely, is_wrong, said) in zip(cases, pool.map(time_hang, cases)):
+        for case, (delay, is_wrong, said) in zip(cases, pool.map(time_hang, cases)):
             counts = case.name not in VISIBLY_WORKING | WITHOUT_HISTORY
-            counted, timely, wrong = (
-                counted + counts,
-                timely + (counts and is_timely),
-                wrong + is_wrong,
-            )
+            delays += [delay] * counts
+            wrong += is_wrong
             print(f"{case.name:30}{said}{'' if counts else '  (not counted)'}", flush=True)
+    counted, timely = len(delays), sum(delay <= NOTIFY_LIMIT_S for delay in delays)
     print(f"{timely} of {counted} notified within {NOTIFY_LIMIT_S} s, {wrong} wrongly blamed")
+    print(f"median {statistics.median(delays or [math.inf]):.1f} s")
     return timely >= SHARE_WANTED * counted and not wrong
 
 
