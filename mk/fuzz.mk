@@ -7,6 +7,7 @@ FUZZ_OBJECTS = $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/obj/tests/fuzz/fuzz.o
 # The readers of a process's memory read the fuzzer's input instead: see tests/fuzz/fuzz.h.
 WRAPPED = process_vm_readv
 $(BUILD)/fuzzers/reply $(BUILD)/replay/reply: WRAPPED += http_post
+$(BUILD)/fuzzers/scheduler $(BUILD)/replay/scheduler: WRAPPED += engine_ask
 LINK_FUZZER = @echo "  LINK  $@" && mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) \
 	$(WRAPPED:%=-Wl,--wrap=%) $^ $(LIBS) -o $@
 
