@@ -32,7 +32,7 @@ CORE := $(BUILD)/core.a
 # The Python with the pinned PyTorch and the test tools. It lives outside the checkout.
 TEST_PYTHON = $(shell scripts/python-env --path test)
 
-.PHONY: all clean help
+.PHONY: all bench clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -59,6 +59,8 @@ $(BUILD)/generated/%.bpf.o: bpf/%.bpf.c
 
 $(BUILD)/generated/%.skel.h: $(BUILD)/generated/%.bpf.o
 	@$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+bench: ## run every benchmark below, in about half an hour (as root)
 
 clean: ## remove everything built
 	rm -rf $(BUILD)

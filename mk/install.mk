@@ -64,7 +64,8 @@ $(STATIC): $(BUILD)/obj/main.o $(BUILD)/obj/packaging/static.o $(CORE)
 test-install: all test-python ## install each way, and check examples/deploy (as root)
 	@scripts/install-packages demo install
 	@scripts/python-env deploy
-	BUILD=$(BUILD) HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) tests/install
+	BUILD=$(BUILD) HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) \
+		tests/install tests/system/test_manual.py
 
 test-fresh: ## run `make demo` in a new root of SUITE (bookworm, noble) with only git and make (as root)
 	@scripts/install-packages fresh

@@ -11,11 +11,14 @@ TIDY_NODES ?= 30000
 TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 LINT_PYTHON = $(shell scripts/python-env --path lint)
 
-.PHONY: lint lint-format lint-tidy lint-python lint-layers format
+.PHONY: lint lint-tools lint-format lint-tidy lint-python lint-layers format
 
 lint: lint-format lint-layers lint-python lint-tidy ## check format, layering, limits, types and clang-tidy
 
-lint-format:
+lint-tools:
+	@scripts/install-packages build lint
+
+lint-format: lint-tools
 	@clang-format --dry-run --Werror $(C_FILES)
 
 lint-layers:
@@ -31,13 +34,13 @@ lint-python: test-python
 lint-tidy: $(TIDY_STAMPS)
 
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
-$(BUILD)/tidy/%.ok: %.c .clang-tidy | $(SKELETONS)
+$(BUILD)/tidy/%.ok: %.c .clang-tidy | lint-tools $(SKELETONS)
 	@echo "  TIDY  $<"
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
-format: ## reformat all C and Python
+format: lint-tools ## reformat all C and Python
 	@clang-format -i $(C_FILES)
 	@scripts/python-env lint
 	@$(LINT_PYTHON) -m ruff check --quiet --select I --fix

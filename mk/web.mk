@@ -15,7 +15,7 @@ PROMTOOL := $(BUILD)/prometheus/usr/bin/promtool
 RUN_WEB = HANGDX=$(abspath $(BUILD)/hangdx) PROMTOOL=$(abspath $(PROMTOOL)) \
 	PYTHONPATH=tests/system:tests/gpu $(WEB_PYTHON)
 
-.PHONY: test-web bench-web screenshot web-tools
+.PHONY: test-web bench bench-web screenshot web-tools
 
 web-tools: all $(ENLARGE) test-python
 	@scripts/install-packages web
@@ -25,6 +25,8 @@ web-tools: all $(ENLARGE) test-python
 
 test-web: web-tools standins $(PROMTOOL) ## drive the pages in Chromium; give each export to a real reader
 	$(RUN_WEB) -m pytest $(PYTEST_ARGS) tests/web
+
+bench: bench-web
 
 bench-web: web-tools ## the size of the HTML report, and the time to make and to open it
 	@$(RUN_WEB) tests/web/bench.py

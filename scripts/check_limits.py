@@ -10,7 +10,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "limits.md"
 ROW = re.compile(r"\|[^|]+\| ([\d,]+) ?(\w*) \|[^|]*\| \[(\w+)]\((\S+)\) \|")
-UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "s": 1, "h": 3600}
+UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "s": 1, "h": 3600, "d": 1}
 
 
 def value_of(name: str, source: Path) -> int | None:

@@ -14,7 +14,10 @@
 #include "protocol/capture_file.h"
 
 #define DURATION_NS (10 * NS_PER_S)
-#define DURATION_MAX_NS (GPU_LEASE_MAX_MS * NS_PER_MS / 2)
+#define DURATION_MAX_S 1800
+#define DURATION_MAX_NS (DURATION_MAX_S * NS_PER_S)
+
+_Static_assert(2 * DURATION_MAX_S * 1000 <= GPU_LEASE_MAX_MS, "a lease also covers the timeout");
 #define EVENT_NAMES "collective, transfer, sync, graph, alloc, kernel, copy, launch"
 #define PROBES_GAP "GPU calls: "
 
@@ -175,7 +178,7 @@ int gpu_command(int argc, char **argv)
 	const struct usage usage = {
 		.summary =
 			"Trace a job's NCCL and CUDA calls and its kernels for a while, or report "
-			"on a saved trace.",
+			"on a saved trace. This has never run on a GPU.",
 		.examples = "  hangdx gpu --job 81234 -d 10s\n"
 			    "  hangdx gpu --pid 14590 --events all -f chrometrace -o step.json",
 		.operands = "[CAPTURE]",

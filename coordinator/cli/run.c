@@ -239,7 +239,8 @@ int run_command(int argc, char **argv)
 		  flag_text, &options.library, "HANGDX_LIBRARY" },
 	};
 	const struct usage usage = {
-		.summary = "Start a job so that hangdx can see what its GPUs are running.",
+		.summary = "Start a job so that hangdx can see what its GPUs are running. This has "
+			   "been tested only against stand-ins, never on a GPU.",
 		.examples = "  hangdx run -- torchrun --nproc-per-node 8 train.py\n"
 			    "  srun hangdx run --kernels -- python train.py\n",
 		.operands = "-- COMMAND [ARGUMENT...]",
