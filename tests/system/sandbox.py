@@ -17,6 +17,8 @@ from harness import COMMAND_LIMIT_S, HANGDX, wait_until
 PROGRAMS = Path(__file__).with_name("discovery")
 USER, UID = "trainer", 45871
 CULPRIT = 2  # of discovery/stall.py
+NETWORK = "198.51.100"  # reserved for examples by RFC 5737
+LOGIN_ADDRESS = f"{NETWORK}.254"
 
 
 class Host:
@@ -116,12 +118,12 @@ class Sandbox(contextlib.ExitStack):
         self.callback(self.login.close)
         self.login.run("ip", "link", "set", "lo", "up", root=True)
         # With only 127.0.0.1, getaddrinfo(AI_ADDRCONFIG) resolves nothing.
-        self.login.run("ip", "address", "add", "192.0.2.254/24", "dev", "lo", root=True)
+        self.login.run("ip", "address", "add", f"{LOGIN_ADDRESS}/24", "dev", "lo", root=True)
         for path, readable in packages.items():
             self.login.run("mount", "--bind", path, readable, root=True)
         self.extend("/etc/passwd", f"{USER}:*:{UID}:{UID}::{self.home}:/bin/sh\n")
         self.extend("/etc/group", f"{USER}:*:{UID}:\n")
-        self.extend("/etc/hosts", "192.0.2.254 login\n")
+        self.extend("/etc/hosts", f"{LOGIN_ADDRESS} login\n")
         self.host_count = 0
 
     def user_folder(self, name):
@@ -142,7 +144,7 @@ class Sandbox(contextlib.ExitStack):
     def add_host(self, name, flags=()):
         """A host that sees only its own processes, and that the login host does not see."""
         self.host_count += 1
-        self.extend("/etc/hosts", f"192.0.2.{self.host_count} {name}\n")
+        self.extend("/etc/hosts", f"{NETWORK}.{self.host_count} {name}\n")
         host = Host(self, name, outer=self.login, flags=flags)
         self.callback(host.close)
         return host

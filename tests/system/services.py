@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from sandbox import UID, Sandbox
+from sandbox import LOGIN_ADDRESS, NETWORK, UID, Sandbox
 
 PORT = 7400
 OTHER_UID = UID + 1
@@ -31,9 +31,9 @@ class Cluster(Sandbox):
         self.state, self.keys = self.folder / "state", self.user_folder("keys")
         self.keygen("agent", "--agent")
         self.keygen("operator", "--operator")
-        self.login.run("ip", "address", "del", "192.0.2.254/24", "dev", "lo", root=True)
+        self.login.run("ip", "address", "del", f"{LOGIN_ADDRESS}/24", "dev", "lo", root=True)
         self.switch("link", "add", "name", "switch", "up", "type", "bridge")
-        self.switch("address", "add", "192.0.2.254/24", "dev", "switch")
+        self.switch("address", "add", f"{LOGIN_ADDRESS}/24", "dev", "switch")
         self.hosts = [self.plug_in(number + 1) for number in range(host_count)]
         self.start_coordinator()
         self.agents = {}
@@ -52,7 +52,7 @@ class Cluster(Sandbox):
         host = self.add_host(f"gpu{number}", flags=["--net"])
         cable = ["type", "veth", "peer", "name", "eth0", "netns", str(host.holder.pid)]
         self.switch("link", "add", "name", host.name, "up", "master", "switch", *cable)
-        host.run("ip", "address", "add", f"192.0.2.{number}/24", "dev", "eth0", root=True)
+        host.run("ip", "address", "add", f"{NETWORK}.{number}/24", "dev", "eth0", root=True)
         for device in "lo", "eth0":
             host.run("ip", "link", "set", device, "up", root=True)
         return host
