@@ -185,7 +185,8 @@ def test_a_watch_names_the_hosts_that_it_loses_and_fails_with_the_last(light, tm
     (name,) = (j["id"] for j in hangdx_json("jobs")["jobs"] if j["id"].startswith("light$"))
     flags = ["--via=ssh", "--hosts=gpu[1-2]", "--job", name, "--state-dir", tmp_path]
     with Job([HANGDX, "watch", *flags], {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as watch:
-        wait_until(lambda: "watching job" in watch.log.read_text(), "the watch")
+        for line in "watching job", "hosts are not watched":
+            wait_until(lambda line=line: line in watch.log.read_text(), repr(line))
         os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
         assert watch.process.wait(60) == 1
         said = watch.log.read_text()
