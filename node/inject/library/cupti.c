@@ -17,7 +17,8 @@
 #include "node/inject/library/operations.h"
 #include "protocol/injection.h"
 
-#define BUFFER_SIZE (128 << 10) /* small, since a busy GPU gives up only full ones */
+#define BUFFER_SIZE (128 << 10)
+#define LOAN_SIZE_MIN (8 << 10)
 #define BUFFER_COUNT 512
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
 #define EXIT_POLL_NS NS_PER_MS
@@ -97,6 +98,26 @@ static void on_call(void *unused _unused_, CUpti_CallbackDomain domain, CUpti_Ca
 					    id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz);
 }
 
+/*
+ * A busy GPU gives up only full buffers, so a loan is of as much as fills in about one flush
+ * interval. Threads that race here only choose a size less well.
+ */
+static size_t size_of_next_loan(void)
+{
+	static size_t last_size = LOAN_SIZE_MIN;
+	static int64_t last_ns;
+	int64_t now_ns = library_now_ns(), gap_ns = now_ns - shared_load(last_ns);
+	size_t size = shared_load(last_size);
+
+	if (gap_ns < FLUSH_INTERVAL_NS / 2 && size < BUFFER_SIZE)
+		size *= 2;
+	else if (gap_ns > 2 * FLUSH_INTERVAL_NS && size > LOAN_SIZE_MIN)
+		size /= 2;
+	shared_store(last_ns, now_ns);
+	shared_store(last_size, size);
+	return size;
+}
+
 /* This runs inside a launch. With no buffer, CUPTI drops records and counts them. */
 static void lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
@@ -105,7 +126,7 @@ static void lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 	for (int i = 0; i < BUFFER_COUNT && !*buffer; i++) {
 		if (!shared_load(is_lent[i]) && shared_claim(is_lent[i], true)) {
 			*buffer = buffers[i];
-			*size = BUFFER_SIZE;
+			*size = size_of_next_loan();
 		}
 	}
 }
