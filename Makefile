@@ -60,7 +60,7 @@ $(BUILD)/generated/%.bpf.o: bpf/%.bpf.c
 $(BUILD)/generated/%.skel.h: $(BUILD)/generated/%.bpf.o
 	@$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
-bench: ## run every benchmark below, in about half an hour (as root)
+bench: ## run every benchmark below, in about 20 minutes (as root)
 
 clean: ## remove everything built
 	rm -rf $(BUILD)
