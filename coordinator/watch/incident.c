@@ -258,6 +258,7 @@ struct incident *incident_create(struct office *office, const struct history_ent
 
 static void incident_destroy(struct incident *incident)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a lone head is its own prev */
 	DL_DELETE(incident->office->incidents, incident);
 	backlog_deinit(&incident->unsaved);
 	arena_deinit(&incident->now.arena);
