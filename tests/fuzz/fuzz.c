@@ -94,6 +94,12 @@ void fuzz_claim_plain(const char *text)
 	fuzz_claim(!text || text_is_plain(text, strlen(text)));
 }
 
+void fuzz_claim_word(const char *text)
+{
+	fuzz_claim_plain(text);
+	fuzz_claim(*text && *text != '-' && !strpbrk(text, " \"#$&'()*;<>?[\\`{|~"));
+}
+
 static void render(const struct capture *capture, const struct verdict *verdict,
 		   const struct report_options *options)
 {

@@ -34,5 +34,8 @@ struct target *fuzz_process(const uint8_t *bytes, size_t size);
 /** Claim that @text is safe to print. */
 void fuzz_claim_plain(const char *text);
 
+/** Also, no shell or program would take @text for more than one argument, or for a flag. */
+void fuzz_claim_word(const char *text);
+
 /** Judge @capture, and report on it in a format that the input picks. */
 void fuzz_report(const struct capture *capture, const uint8_t *bytes, size_t size);

@@ -6,10 +6,8 @@
 
 static void claim_safe(const struct hostlist *list)
 {
-	for_each_item(name, list->names, list->count) {
-		fuzz_claim_plain(*name);
-		fuzz_claim(**name && **name != '-' && !strpbrk(*name, " \"#$&'()*;<>?[\\`{|~"));
-	}
+	for_each_item(name, list->names, list->count)
+		fuzz_claim_word(*name);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -27,7 +27,7 @@ static void plan_for(const char *via, const char *job)
 		return;
 	for_each_item(launch, launches, count) {
 		for_each_item(host, launch->hosts, launch->host_count)
-			fuzz_claim(hostlist_is_name(*host));
+			fuzz_claim_word(*host);
 		for (char *const *argument = launch->argv; *argument; argument++)
 			fuzz_claim_plain(*argument);
 	}
