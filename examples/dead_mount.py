@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Data-parallel training in which one rank's storage stops answering.
 
-    torchrun --nproc-per-node=4 --rdzv-id=demo examples/dead_mount.py FOLDER
+    torchrun --nproc-per-node=4 --rdzv-id=demo --master-port=29500 examples/dead_mount.py FOLDER
 
 A named pipe in FOLDER stands in for a file on a dead mount. The job ends itself after ten minutes.
 """

@@ -134,7 +134,7 @@ static const char *name_jobs(struct catalog *catalog, const char *text)
 		list = arena_printf(&catalog->arena, "%s%s%.40s", list, *list ? ", " : "",
 				    job->name);
 		if (!text_equal(job->id, job->name))
-			list = arena_printf(&catalog->arena, "%s (%.24s)", list, job->id);
+			list = arena_printf(&catalog->arena, "%s (%.40s)", list, job->id);
 	}
 	return count > NAMED_MAX
 		       ? arena_printf(&catalog->arena, "%s and %u more", list, count - NAMED_MAX)
