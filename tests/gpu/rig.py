@@ -29,7 +29,13 @@ needs_standins = pytest.mark.skipif(
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for BPF and mounts")
 
 # The kernel log and sysfs of the made-up host replace the real ones, for hangdx alone.
-ON_HOST = 'mount --bind "$0/kmsg" /dev/kmsg && mount --bind "$0/class" /sys/class && exec "$@"'
+# A container has no /dev/kmsg to mount over, so an overlay gives it one.
+ON_HOST = """set -e
+[ -e /dev/kmsg ] || mount -t overlay overlay -o "lowerdir=$0/dev:/dev" /dev
+mount --bind "$0/kmsg" /dev/kmsg
+mount --bind "$0/class" /sys/class
+exec "$@"
+"""
 
 
 class GpuJob(Job):
@@ -40,6 +46,8 @@ class GpuJob(Job):
         super().__init__([*prefix, sys.executable, HERE / "job.py", ranks], settings | (env or {}))
         self.ranks = ranks
         self.host = {"gpus": [{} for _ in range(ranks)]}
+        (self.folder / "dev").mkdir()
+        (self.folder / "dev/kmsg").touch()
         (self.folder / "kmsg").write_text("6,1,0,-;Linux version 6.1.0\n")
         for rank in range(ranks):
             self.write_class(f"infiniband_verbs/uverbs{rank}/ibdev", f"mlx5_{rank}")
