@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -170,4 +172,15 @@ int file_reopen_regular(int path_fd, uint64_t inode)
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 
 	return fd < 0 ? error_code(-errno) : fd;
+}
+
+int file_open_below(int root_fd, const char *path, uint64_t inode)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	_cleanup_(closep) int path_fd = syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+
+	/* Before Linux 5.6, and under old seccomp profiles. */
+	if (path_fd < 0 && (errno == ENOSYS || errno == EPERM))
+		path_fd = openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+	return file_reopen_regular(path_fd, inode);
 }

@@ -44,3 +44,6 @@ bool file_is_same(const char *a, const char *b);
  * Return: a descriptor, -EINVAL unless it is a regular file, -ESTALE unless @inode is 0 or its own.
  */
 int file_reopen_regular(int path_fd, uint64_t inode);
+
+/** The same for @path, which is looked up as if @root_fd were the root folder. */
+int file_open_below(int root_fd, const char *path, uint64_t inode);

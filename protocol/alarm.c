@@ -12,7 +12,8 @@ const struct codec_type watch_order_codec = CODEC_TYPE(watch_order,
 	CODEC_STRUCT(1, watch_order, selector, selector_codec),
 	CODEC_ARRAY(2, watch_order, logs, log_count, log_codec, WATCH_LOGS_MAX),
 	CODEC_ENUM(3, watch_order, backend, BACKEND_PROC),
-	CODEC_BOOL(4, watch_order, avoids_probes));
+	CODEC_BOOL(4, watch_order, avoids_probes),
+	CODEC_BOOL(5, watch_order, omits_job_text));
 
 const struct codec_type alarm_codec = CODEC_TYPE(alarm,
 	CODEC_STRUCT(1, alarm, job, job_codec),

@@ -21,6 +21,7 @@ struct watch_order {
 	uint32_t log_count;
 	uint8_t backend; /* enum backend; with BACKEND_PROC there are no probes either */
 	bool avoids_probes;
+	bool omits_job_text;
 };
 
 enum alarm_kind {

@@ -122,6 +122,11 @@ extern const struct codec_type capture_info_codec;
 extern const struct codec_type host_codec;
 extern const struct codec_type process_codec; /* without its samples */
 
+static inline bool process_role_is_auxiliary(enum process_role role)
+{
+	return role != PROCESS_RANK && role != PROCESS_PLAIN;
+}
+
 static inline bool process_has_rank(const struct process *process)
 {
 	return process->role == PROCESS_RANK || process->role == PROCESS_CHILD ||

@@ -345,15 +345,6 @@ static enum operation_state state_of(const struct group_tally *tally,
 		       : OPERATION_ISSUED;
 }
 
-/* Return: its ID, or 0 if there is no stack or no room for it. */
-static uint64_t add_stack(const struct stack *stack, struct dictionary *dictionary)
-{
-	if (stack)
-		stack = dictionary_stack(dictionary, stack->id)
-				?: dictionary_add_stack(dictionary, stack);
-	return stack ? stack->id : 0;
-}
-
 static void describe(const struct flight_summary *summary, const struct group_tally *tally,
 		     const struct flight_entry *entry, struct arena *arena, struct operation *ret)
 {
@@ -361,7 +352,8 @@ static void describe(const struct flight_summary *summary, const struct group_ta
 	uint32_t index = entry - log->entries;
 
 	flight_operation(log, index, tally->config, arena, ret);
-	ret->stack_id = add_stack(log->find_origin(log->context, index).stack, summary->dictionary);
+	ret->stack_id =
+		flight_add_stack(log->find_origin(log->context, index).stack, summary->dictionary);
 	ret->site = flight_site(summary->logs, log, entry);
 	ret->order = order_of(summary, log, entry);
 	ret->state = state_of(tally, entry);

@@ -125,3 +125,11 @@ void flight_operation(const struct flight_log *log, uint32_t index,
 		.state = entry->state,
 	};
 }
+
+uint64_t flight_add_stack(const struct stack *stack, struct dictionary *dictionary)
+{
+	if (stack)
+		stack = dictionary_stack(dictionary, stack->id)
+				?: dictionary_add_stack(dictionary, stack);
+	return stack ? stack->id : 0;
+}

@@ -2,9 +2,8 @@
 /* What the name and the tensors of one Flight Recorder entry say. */
 #pragma once
 
+#include "protocol/dictionary.h"
 #include "protocol/flight_log.h"
-#include "protocol/recorder.h"
-#include "protocol/stack.h"
 
 /**
  * Describe the entry at @index of @log, but for its order, stack and site.
@@ -21,6 +20,9 @@ void flight_operation(const struct flight_log *log, uint32_t index,
  */
 uint64_t flight_origin_hash(const struct flight_entry *entry, const struct flight_details *details,
 			    const struct stack *stack);
+
+/** Return: the ID of @stack in @dictionary, or 0 if @stack is NULL or there is no room for it. */
+uint64_t flight_add_stack(const struct stack *stack, struct dictionary *dictionary);
 
 /** The backend that the newest entry of @log names, or else the log's own. */
 const char *flight_backend(const struct flight_log *log, struct arena *arena);

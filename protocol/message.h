@@ -70,6 +70,7 @@ struct capture_order {
 	uint8_t backend; /* enum backend */
 	bool may_ptrace;
 	struct gpu_request gpu;
+	bool omits_job_text;
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */

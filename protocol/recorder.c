@@ -23,6 +23,16 @@ static const struct codec_type operation_codec = CODEC_TYPE(operation,
 	CODEC_INT(14, operation, finished_ns),
 	CODEC_UINT(15, operation, site));
 
+static const struct codec_type site_codec = CODEC_TYPE(issuing_site,
+	CODEC_TEXT(1, issuing_site, name),
+	CODEC_TEXT(2, issuing_site, input),
+	CODEC_UINT(3, issuing_site, stack_id),
+	CODEC_UINT(4, issuing_site, tid));
+
+static const struct codec_type history_codec = CODEC_TYPE(call_history,
+	CODEC_ARRAY(1, call_history, sites, site_count, site_codec, HISTORY_SITES_MAX),
+	CODEC_NUMBERS(2, call_history, calls, call_count, HISTORY_CALLS_MAX));
+
 static const struct codec_type group_codec = CODEC_TYPE(comm_group,
 	CODEC_TEXT(1, comm_group, name),
 	CODEC_TEXT(2, comm_group, description),
@@ -34,7 +44,8 @@ static const struct codec_type group_codec = CODEC_TYPE(comm_group,
 	CODEC_UINT(8, comm_group, pending_total),
 	CODEC_POINTER(9, comm_group, latest, operation_codec),
 	CODEC_NUMBERS(10, comm_group, arrival_ages_us, arrival_count, GROUP_ARRIVALS_MAX),
-	CODEC_ENUM(11, comm_group, counts, COUNTS_UNKNOWN));
+	CODEC_ENUM(11, comm_group, counts, COUNTS_UNKNOWN),
+	CODEC_POINTER(12, comm_group, history, history_codec));
 
 const struct codec_type earlier_pause_codec = CODEC_TYPE(earlier_pause,
 	CODEC_UINT(1, earlier_pause, site),

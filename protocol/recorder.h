@@ -14,6 +14,8 @@
 #define GROUP_BATCH_MAX 64 /* if the oldest unfinished operations are one batch */
 #define GROUP_ARRIVALS_MAX 8
 #define EARLIER_PAUSES_MAX 16
+#define HISTORY_CALLS_MAX 2048
+#define HISTORY_SITES_MAX 128
 
 /** The global ranks of a group, in the order of their ranks within it. */
 struct members {
@@ -55,6 +57,22 @@ struct operation {
 	bool joins_previous; /* it is in one batch with the one before it in the list */
 };
 
+/** A place from which collectives were issued. */
+struct issuing_site {
+	const char *name;  /* of the newest of them */
+	const char *input; /* only where there is no stack, as on autograd's threads */
+	uint64_t stack_id;
+	uint32_t tid;
+};
+
+/** Where collectives last_issued, last_issued - 1, ... of a group were issued. */
+struct call_history {
+	struct issuing_site *sites;
+	uint8_t *calls; /* indexes into @sites, unless the capture is damaged */
+	uint32_t site_count;
+	uint32_t call_count;
+};
+
 /** How far a group's last_issued and last_finished can be trusted. */
 enum group_counts {
 	COUNTS_EXACT = 0,
@@ -72,8 +90,9 @@ struct comm_group {
 	uint64_t last_finished;
 	struct operation *pending; /* the oldest unfinished operations, oldest first */
 	uint32_t pending_count;
-	uint32_t pending_total;	  /* all of them, including those left out */
-	struct operation *latest; /* the newest finished operation, or NULL */
+	uint32_t pending_total;	      /* all of them, including those left out */
+	struct operation *latest;     /* the newest finished operation, or NULL */
+	struct call_history *history; /* or NULL; see flight_history.h */
 	/* When collectives last_issued, last_issued - 1, ... were issued: before last_issue_ns. */
 	uint32_t *arrival_ages_us;
 	uint32_t arrival_count;

@@ -28,6 +28,13 @@ static const struct codec_type coroutine_codec = CODEC_TYPE(coroutine,
 	CODEC_UINT(2, coroutine, stack_id),
 	CODEC_UINT(3, coroutine, task_count));
 
+static const struct codec_type exception_codec = CODEC_TYPE(exception,
+	CODEC_ENUM(1, exception, kind, EXCEPTION_EARLIER),
+	CODEC_TEXT(2, exception, type),
+	CODEC_TEXT(3, exception, message),
+	CODEC_TEXT(4, exception, task_name),
+	CODEC_UINT(5, exception, stack_id));
+
 static const struct codec_type activity_codec = CODEC_TYPE(activity,
 	CODEC_TEXT(1, activity, name),
 	CODEC_TEXT(2, activity, python_name),
@@ -36,7 +43,9 @@ static const struct codec_type activity_codec = CODEC_TYPE(activity,
 	CODEC_ARRAY(5, activity, variables, variable_count, variable_codec, ACTIVITY_VARIABLES_MAX),
 	CODEC_BOOL(6, activity, holds_gil),
 	CODEC_ARRAY(10, activity, coroutines, coroutine_count, coroutine_codec,
-		    ACTIVITY_COROUTINES_MAX));
+		    ACTIVITY_COROUTINES_MAX),
+	CODEC_ARRAY(11, activity, exceptions, exception_count, exception_codec,
+		    ACTIVITY_EXCEPTIONS_MAX));
 
 static const struct codec_type thread_codec = CODEC_TYPE(thread,
 	CODEC_UINT(1, thread, tid),
@@ -69,6 +78,7 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_UINT(14, sample, reaped_faults),
 	CODEC_UINT(15, sample, commands),
 	CODEC_UINT(16, sample, peer_bytes),
+	CODEC_POINTER(17, sample, excerpts, excerpts_codec),
 	CODEC_POINTER(20, sample, gpu, gpu_state_codec),
 	CODEC_BOOL(21, sample, same_gpu),
 	CODEC_POINTER(30, sample, progress, gpu_progress_codec),
@@ -227,6 +237,18 @@ const char *wait_kind_name(enum wait_kind kind)
 		[WAIT_SOCKET] = "socket",
 		[WAIT_POLL] = "poll",
 		[WAIT_PAGE_FAULT] = "page_fault",
+	};
+
+	return names[kind];
+}
+
+const char *exception_kind_name(enum exception_kind kind)
+{
+	static const char *const names[] = {
+		[EXCEPTION_HANDLED] = "handled",
+		[EXCEPTION_UNCAUGHT] = "uncaught",
+		[EXCEPTION_OF_TASK] = "task",
+		[EXCEPTION_EARLIER] = "earlier",
 	};
 
 	return names[kind];

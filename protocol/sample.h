@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "protocol/excerpts.h"
 #include "protocol/gpu.h"
 #include "protocol/gpu_progress.h"
 #include "protocol/gpu_trace.h"
@@ -17,6 +18,8 @@
 #define ACTIVITY_VARIABLES_MAX 64
 #define ACTIVITY_COROUTINES_MAX 32
 
+#define ACTIVITY_EXCEPTIONS_MAX 6
+#define STEP_VARIABLE "global_step"   /* a framework's count, whatever that calls it */
 #define LOCAL_SOCKET "a local socket" /* the object of a wait on a Unix socket with no name */
 
 enum wait_kind {
@@ -47,7 +50,7 @@ struct thread_wait {
 	bool awaits_requests; /* it waits on a listening socket, alone or among others */
 };
 
-/** A Python variable that holds a number. No other value leaves the process. */
+/** A Python variable that holds a number. No other kind is read. */
 struct variable {
 	const char *name;
 	int64_t integer;
@@ -65,6 +68,21 @@ struct coroutine {
 	uint32_t task_count;
 };
 
+enum exception_kind {
+	EXCEPTION_HANDLED = 0,	/* the thread is in `except`, `finally` or `with` for it */
+	EXCEPTION_UNCAUGHT = 1, /* it has ended the program, which is exiting */
+	EXCEPTION_OF_TASK = 2,	/* it has ended a task or a future, and nobody has read it */
+	EXCEPTION_EARLIER = 3,	/* the first of the causes of the one before it in the list */
+};
+
+struct exception {
+	const char *type;
+	const char *message;   /* the job's own text, as in excerpts.h; or "" */
+	const char *task_name; /* of an asyncio task, or "" */
+	uint64_t stack_id;     /* its traceback, or 0 */
+	uint8_t kind;	       /* enum exception_kind */
+};
+
 /** The part of a thread that stays the same for as long as it is stuck. */
 struct activity {
 	const char *name;	 /* the kernel's */
@@ -74,6 +92,8 @@ struct activity {
 	struct variable *variables;
 	struct coroutine
 		*coroutines; /* if it is idle in an event loop; what that waits for first */
+	struct exception *exceptions;
+	uint32_t exception_count;
 	uint32_t variable_count;
 	uint32_t coroutine_count;
 	bool holds_gil;
@@ -138,6 +158,7 @@ struct sample {
 	struct gpu_state *gpu;	       /* NULL unless the process has loaded the CUDA driver */
 	struct gpu_trace *gpu_trace;   /* NULL unless it is probed */
 	struct gpu_progress *progress; /* NULL unless `hangdx run` started it */
+	struct excerpts *excerpts;     /* NULL in most samples */
 	struct gap *gaps;
 	uint32_t thread_count;
 	uint32_t gap_count;
@@ -181,5 +202,6 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous);
 
 /* The words that JSON uses for these. */
 const char *wait_kind_name(enum wait_kind kind);
+const char *exception_kind_name(enum exception_kind kind);
 const char *thread_state_name(enum thread_state state);
 const char *sample_status_name(enum sample_status status);

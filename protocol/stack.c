@@ -7,7 +7,7 @@
 #include "protocol/libraries/libraries.h"
 
 /* clang-format off */
-static const struct codec_type frame_codec = CODEC_TYPE(frame,
+const struct codec_type frame_codec = CODEC_TYPE(frame,
 	CODEC_ENUM(1, frame, kind, FRAME_KERNEL),
 	CODEC_TEXT(2, frame, function),
 	CODEC_TEXT(3, frame, file),

@@ -29,6 +29,7 @@ struct stack {
 	const char *incomplete; /* why frames are missing, or "" if none is */
 };
 
+extern const struct codec_type frame_codec;
 extern const struct codec_type stack_codec;
 
 /** "python", "native" or "kernel". */

@@ -68,6 +68,8 @@ static void read_names(const char *line, struct watchdog_line *ret)
 
 static bool parse(const char *line, struct watchdog_line *ret)
 {
+	if (text_starts_with(line, JOB_TEXT_MARGIN))
+		return false;
 	for_each_item(wording, &wordings[0], ARRAY_SIZE(wordings)) {
 		if (!strstr(line, wording->text) || !strstr(line, wording->also))
 			continue;

@@ -12,6 +12,9 @@
 #define WATCHDOG_LINE_MAX 4096 /* of a longer line, the end is read */
 #define WATCHDOG_WORD_MAX 64
 
+/* What a report puts before the lines that it quotes. It may be written to the job's own log. */
+#define JOB_TEXT_MARGIN "    > "
+
 enum watchdog_kind {
 	WATCHDOG_TIMEOUT, /* an operation of this rank has timed out */
 	WATCHDOG_FAILURE, /* follows it, with the group's name and counts */

@@ -147,6 +147,18 @@ FIELDS = [
     Field("frame_stack_top", f"{FRAME}.stackpointer", 14),
     Field("frame_stack_depth", f"{OLD_FRAME}.f_stackdepth", 10, 10),
     Field("frame_stack_depth", f"{FRAME}.stacktop", 11, 13),
+    Field("thread_handler", f"{THREAD}.exc_info"),
+    Field("handler_exception", "_PyErr_StackItem.exc_value"),
+    Field("handler_previous", "_PyErr_StackItem.previous_item"),
+    Field("exception_arguments", "PyBaseExceptionObject.args"),
+    Field("exception_traceback", "PyBaseExceptionObject.traceback"),
+    Field("exception_context", "PyBaseExceptionObject.context"),
+    Field("exception_cause", "PyBaseExceptionObject.cause"),
+    Field("os_error_file", "PyOSErrorObject.filename"),
+    Field("traceback_next", "PyTracebackObject.tb_next"),
+    Field("traceback_frame", "PyTracebackObject.tb_frame"),
+    Field("traceback_instruction", "PyTracebackObject.tb_lasti"),
+    Field("frame_object_frame", f"{OLD_FRAME}.f_frame", 11),
 ]  # fmt: skip
 
 HEADERS = [

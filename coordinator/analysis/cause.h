@@ -11,8 +11,9 @@ enum cause {
 };
 
 enum cause_trait {
-	TRAIT_BLAMES_NO_RANK = 1 << 0,	/* its ranks are not even suspects */
-	TRAIT_MAY_BE_HARDWARE = 1 << 1, /* the state of their GPUs and ports is evidence */
+	TRAIT_BLAMES_NO_RANK = 1 << 0,	 /* its ranks are not even suspects */
+	TRAIT_MAY_BE_HARDWARE = 1 << 1,	 /* the state of their GPUs and ports is evidence */
+	TRAIT_MAY_FOLLOW_ERROR = 1 << 2, /* an error that was caught or lost could have led to it */
 };
 
 /** The word that JSON and the docs use: "rank_exited". */

@@ -79,3 +79,11 @@
 #define LATE_ARRIVALS_MIN 2
 /* A guess at how far, in `hangdx gpu`, a rank's kernel time may exceed the median rank's. */
 #define STRAGGLER_KERNEL_PERCENT 125
+
+/* A log's traceback is old news after so many more lines. A hang stops a job's output within a
+ * step. */
+#define TRACEBACK_LINES_AFTER_MAX 40
+
+/* Libraries try things and catch the failure close by. An error that unwinds so far is no such try.
+ */
+#define UNWOUND_FRAMES_MIN 4

@@ -26,6 +26,12 @@ void evidence_add_frame(struct evidence_line *line, const struct frame *frame)
 		line->frames[line->frame_count++] = frame;
 }
 
+void evidence_add_quote(struct evidence_line *line, const char *quote)
+{
+	if (line && line->quote_count < EVIDENCE_QUOTES_MAX)
+		line->quotes[line->quote_count++] = quote;
+}
+
 enum exit_code verdict_exit_code(const struct verdict *verdict)
 {
 	if (verdict->status == VERDICT_HUNG)

@@ -9,7 +9,8 @@
 #define VERDICT_FINDINGS_MAX 32 /* the ranks of further ones are still among the culprits */
 #define VERDICT_ROWS_MAX 256	/* of waiting ranks; the last row takes all that remain */
 #define FINDING_CYCLE_MAX 64
-#define EVIDENCE_FRAMES_MAX 6
+#define EVIDENCE_FRAMES_MAX 9
+#define EVIDENCE_QUOTES_MAX 3
 
 enum verdict_status {
 	VERDICT_UNKNOWN,
@@ -38,11 +39,20 @@ enum doubt {
 #undef DOUBT
 };
 
-/** One line of evidence, and the frames that show it, innermost first. */
+/**
+ * One line of evidence, and the frames that show it, innermost first.
+ *
+ * The job's own messages and log lines are only ever in @quotes, never in any other text of a
+ * verdict, so that a report can leave them out.
+ */
 struct evidence_line {
 	const char *text;
+	const char *quotes[EVIDENCE_QUOTES_MAX];
 	const struct frame *frames[EVIDENCE_FRAMES_MAX];
+	uint32_t quote_count;
 	uint32_t frame_count;
+	bool are_frames_quoted; /* they were read from a log */
+	bool is_only_quotes;	/* it says nothing without them */
 };
 
 /** Ranks that are in the same operation at the same place. */
@@ -53,6 +63,7 @@ struct wait_row {
 	uint64_t sequence;	   /* 0 if it is unknown or not the same for all */
 	const char *input;	   /* types and sizes, or "" */
 	const struct frame *place; /* in the user's code, or NULL */
+	const char *pass;	   /* "forward" or "backward", where @place does not tell; or "" */
 	struct rankset on;	   /* whom they wait for; empty if that is not known */
 };
 
@@ -108,9 +119,11 @@ struct verdict {
 	uint32_t seen_count;
 	uint32_t host_count; /* that answered */
 	uint32_t round_count;
-	int64_t window_ns;	/* from the first sample to the last */
-	int64_t spread_ns;	/* between the ranks' samples of the last round */
-	int64_t pause_ns;	/* how long nothing has finished; 0 if something has */
+	int64_t end_ns;	   /* of the last sample, on the hub's wall clock; 0 for dumps and logs */
+	int64_t since_ns;  /* when the stall began, likewise; 0 if that is not known */
+	int64_t window_ns; /* from the first sample to the last */
+	int64_t spread_ns; /* between the ranks' samples of the last round */
+	int64_t pause_ns;  /* how long nothing has finished; 0 if something has */
 	int64_t longest_gap_ns; /* between operations before that; 0 with no history */
 	int64_t patience_ns; /* the pause at which a stall is a hang; 0 if time cannot make it one
 			      */
@@ -130,6 +143,9 @@ struct evidence_line *finding_add_evidence(struct finding *finding, struct arena
 
 /** Does nothing if @frame is NULL or @line of evidence is full. */
 void evidence_add_frame(struct evidence_line *line, const struct frame *frame);
+
+/** Does nothing if @line is NULL or full. */
+void evidence_add_quote(struct evidence_line *line, const char *quote);
 
 static inline uint32_t finding_first_rank(const struct finding *finding)
 {

@@ -94,6 +94,7 @@ static int trace(const struct options *options, struct gpu_request request, stru
 	return send_query(
 		route,
 		&(struct query){ .kind = QUERY_CAPTURE,
+				 .omits_job_text = true,
 				 .selector = { .kind = options->pid ? SELECT_LAUNCHER : SELECT_JOB,
 					       .job = options->job,
 					       .pid = options->pid },

@@ -24,6 +24,7 @@ struct options {
 	int64_t patience_ns; /* 0 if not given */
 	enum backend backend;
 	bool may_ptrace;
+	bool omits_job_text;
 };
 
 #define OPTIONS_INIT                                           \
@@ -69,6 +70,9 @@ int option_backend(const char *text, struct error *err, void *value);
 #define OPTION_ALL_FRAMES(report) \
 	{ "all-frames", 0, NULL, "Fold no interpreter, library or kernel frames away", \
 	  flag_switch, &(report).all_frames, NULL }
+#define OPTION_NO_JOB_TEXT(omits, where) \
+	{ "no-job-text", 0, NULL, "Leave the job's exception messages, log lines and source out " \
+	  "of " where, flag_switch, &(omits), "HANGDX_NO_JOB_TEXT" }
 #define OPTION_STATE_DIR(folder) \
 	{ "state-dir", 0, "DIR", "The coordinator's folder, with its key, the list of allowed " \
 	  "keys and the history", flag_text, &(folder), "HANGDX_STATE_DIR" }

@@ -19,11 +19,15 @@ int show_command(int argc, char **argv)
 		{ "tree", 0, NULL, "Add the stacks of all ranks, merged", flag_switch, &report.tree,
 		  NULL },
 		OPTION_ALL_FRAMES(report),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "the report"),
 		OPTION_JSON(options),
 		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
 		OPTION_OUTPUT(options, "Write the report to FILE"),
 		OPTIONS_CAPTURE_SOURCE(source),
 		OPTIONS_SUMMARY(asking),
+		{ "send-job-text", 0, NULL,
+		  "Let --summarize send the job's exception messages, log lines and source too",
+		  flag_switch, &asking.has_job_text, NULL },
 	};
 	const struct usage usage = {
 		.summary = "Report on a saved capture, an entry of `hangdx history`, a folder "
@@ -44,6 +48,7 @@ int show_command(int argc, char **argv)
 	struct error err = { 0 };
 
 	report.format = options.format;
+	report.has_job_text = !options.omits_job_text;
 	report.output = options.output;
 	if (report_check_format(report.format, &err))
 		return flags_refuse(command, "%s", err.message);

@@ -99,7 +99,8 @@ static struct query query_of(const struct options *options, enum selector_kind k
 		.timeout_ns = options->timeout_ns,
 		.patience.base_ns = options->patience_ns,
 		.backend = options->backend,
-		.may_ptrace = options->may_ptrace
+		.may_ptrace = options->may_ptrace,
+		.omits_job_text = options->omits_job_text
 	};
 }
 
@@ -129,6 +130,7 @@ int snapshot_command(int argc, char **argv)
 		{ "tree", 0, NULL, "Add the merged stacks of all ranks", flag_switch, &report.tree,
 		  NULL },
 		OPTION_ALL_FRAMES(report),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "the capture and the report"),
 		OPTION_BACKEND(options),
 		OPTION_PTRACE(options),
 		OPTION_TIMEOUT(options),
@@ -161,6 +163,7 @@ int snapshot_command(int argc, char **argv)
 	    send_query(&route, &query, &answer))
 		return error_print(&answer.error);
 	report.format = options.format;
+	report.has_job_text = !options.omits_job_text;
 	return conclude(&answer, options.output, report);
 }
 
@@ -193,6 +196,7 @@ int dump_command(int argc, char **argv)
 		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
 		OPTION_JSON(options),
 		OPTION_ALL_FRAMES(report),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "the report"),
 		OPTION_BACKEND(options),
 		OPTION_PTRACE(options),
 		OPTION_TIMEOUT(options),
@@ -214,6 +218,7 @@ int dump_command(int argc, char **argv)
 		return EXIT_CODE_USAGE;
 	options.duration_ns = 0;
 	report.format = options.format;
+	report.has_job_text = !options.omits_job_text;
 	report.output = options.output;
 
 	struct query query = query_of(&options, with_children ? SELECT_TREE : SELECT_PROCESS);

@@ -14,6 +14,7 @@ struct summary_options {
 	int64_t timeout_ns;
 	bool is_wanted;
 	bool is_dry_run;
+	bool has_job_text;
 };
 
 /* clang-format off */

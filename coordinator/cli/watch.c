@@ -52,7 +52,9 @@ static void on_raised(void *context, const struct history_entry *incident,
 
 	watching->has_raised = true;
 	if (report_verdict(capture, verdict,
-			   &(struct report_options){ .format = watching->options.format }, &err))
+			   &(struct report_options){ .format = watching->options.format,
+						     .has_job_text = true },
+			   &err))
 		error_print(&err);
 	fflush(stdout);
 	if (incident->id)
@@ -298,6 +300,7 @@ int watch_command(int argc, char **argv)
 		return EXIT_CODE_USAGE;
 	watching.life_pid = watching.life_pid ?: options->pid;
 	settings->timeout_ns = options->timeout_ns;
+	watching.order.omits_job_text = settings->omits_job_text;
 	settings->backend = watching.order.backend = options->backend;
 	settings->raised = on_raised;
 	settings->context = &watching;

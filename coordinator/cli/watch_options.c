@@ -118,7 +118,7 @@ int watch_options_settle(const char *command, struct watch_options *options)
 		return flags_refuse(command, NOTIFICATION_ROUTING_KEY_VARIABLE ": %s", err.message);
 	*webhook =
 		(struct webhook){ *options->webhook ? options->webhook : NULL, options->routing_key,
-				  webhook_format_of_url(options->webhook) };
+				  webhook_format_of_url(options->webhook), webhook->has_job_text };
 	if (options->webhook_format)
 		webhook_format_named(options->webhook_format, &webhook->format);
 

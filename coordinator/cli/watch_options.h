@@ -55,6 +55,10 @@ int watch_options_settle(const char *command, struct watch_options *options);
 	{ "pagerduty-key-file", 0, "FILE", "Read PagerDuty's integration key from FILE (default: " \
 	  "from the variable HANGDX_PAGERDUTY_KEY)", watch_flag_routing_key_file, \
 	  (options).routing_key, "HANGDX_PAGERDUTY_KEY_FILE" }, \
+	{ "send-job-text", 0, NULL, "Let --webhook and --on-hang have the job's exception " \
+	  "messages, log lines and source too", flag_switch, \
+	  &(options).settings.notifier.webhook.has_job_text, "HANGDX_SEND_JOB_TEXT" }, \
+	OPTION_NO_JOB_TEXT((options).settings.omits_job_text, "the captures"), \
 	OPTION_PATIENCE((options).settings.patience_ns), \
 	{ "sample-interval", 0, "TIME", "Store a sample of each job this often; 0 for never " \
 	  "(default: 60s)", watch_flag_interval, &(options).settings.sample_interval_ns, \

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "coordinator/dumps/dump_file.h"
 #include "protocol/flight.h"
+#include "protocol/flight_history.h"
 #include "protocol/flight_operation.h"
 
 #define SCRATCH_BYTES_MAX (2UL << 30)
@@ -311,6 +312,9 @@ int dump_read(const char *path, struct capture *capture, struct error *err, stru
 
 	result = flight_summarise(&parser.log, 1, &capture->arena, &capture->dictionary,
 				  &ret->recorder);
+	if (!result)
+		flight_add_histories((struct flight_logs){ &parser.log, 1 }, INT64_MAX,
+				     &capture->arena, &capture->dictionary, &ret->recorder);
 	ret->groups_left_out = result == -E2BIG;
 	if (result == -ENOMEM || scratch.failed)
 		return error_say(err, -ENOMEM, "it holds too many values");

@@ -13,8 +13,9 @@ struct report {
 	const struct report_options *options;
 	struct arena *arena; /* scratch, in which a writer shows that it ran out of memory */
 	FILE *out;
-	const struct sample *sample; /* for a nested writer that shows only one */
-	unsigned int width;	     /* columns */
+	const struct sample *sample;	    /* for a nested writer that shows only one */
+	const struct source_table *sources; /* see job_text.h */
+	unsigned int width;		    /* columns */
 	bool has_colour;
 	bool is_brief; /* list only main threads, and those that run Python or are blocked */
 };

@@ -4,6 +4,7 @@
 #include "coordinator/analysis/explain/coverage.h"
 #include "coordinator/analysis/explain/stack_tree.h"
 #include "coordinator/report/gpu_json.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/json_threads.h"
 #include "coordinator/report/summary.h"
 
@@ -14,6 +15,14 @@ static json_t *json_of_seconds(int64_t duration_ns)
 	return json_real((double)duration_us / 1e6);
 }
 
+static json_t *json_of_place(const struct report *report, const struct frame *frame)
+{
+	const char *source = job_text_source(report, frame);
+
+	return *source ? json_with_key(json_of_frame(frame), "source", json_string(source))
+		       : json_of_frame(frame);
+}
+
 static json_t *json_of_rows(const struct report *report, const struct wait_row *rows,
 			    uint32_t count)
 {
@@ -21,34 +30,46 @@ static json_t *json_of_rows(const struct report *report, const struct wait_row *
 
 	/* clang-format off */
 	for_each_item(row, rows, count)
-		array = json_with_item(array, json_pack("{so sI ss ss sI ss so so}",
+		array = json_with_item(array, json_pack("{so sI ss ss sI ss so ss so}",
 			"ranks", json_of_ranges(report, &row->ranks),
 			"count", (json_int_t)rankset_size(&row->ranks),
 			"operation", row->operation,
 			"group", row->group,
 			"sequence", (json_int_t)row->sequence,
 			"input", row->input,
-			"frame", json_of_frame(row->place),
+			"frame", json_of_place(report, row->place),
+			"pass", row->pass,
 			"on", json_of_ranges(report, &row->on)));
 	/* clang-format on */
 	return array;
 }
 
-static json_t *json_of_line(const struct evidence_line *line)
+static json_t *json_of_evidence(const struct report *report, const struct finding *finding)
 {
-	json_t *frames = json_array();
+	json_t *array = json_array();
 
-	for_each_item(frame, &line->frames[0], line->frame_count)
-		frames = json_with_item(frames, json_of_frame(*frame));
-	return json_pack("{ss so}", "text", line->text, "frames", frames);
+	for_each_item(evidence, finding->evidence, finding->evidence_count) {
+		struct evidence_line line = job_text_evidence(report, evidence);
+
+		if (!line.text)
+			continue;
+
+		json_t *frames = json_array(), *quotes = json_array();
+
+		for_each_item(frame, &line.frames[0], line.frame_count)
+			frames = json_with_item(frames, json_of_place(report, *frame));
+		for_each_item(quote, &line.quotes[0], line.quote_count)
+			quotes = json_with_item(quotes, json_string(*quote));
+		array = json_with_item(array, json_pack("{ss so so}", "text", line.text, "quotes",
+							quotes, "frames", frames));
+	}
+	return array;
 }
 
 static json_t *json_of_finding(const struct report *report, const struct finding *finding)
 {
-	json_t *evidence = json_array(), *cycle = json_array(), *doubts = json_array();
+	json_t *cycle = json_array(), *doubts = json_array();
 
-	for_each_item(line, finding->evidence, finding->evidence_count)
-		evidence = json_with_item(evidence, json_of_line(line));
 	for_each_item(rank, finding->cycle, finding->cycle_count)
 		cycle = json_with_item(cycle, json_integer(*rank));
 	for (unsigned int i = 0; i < DOUBT_COUNT; i++)
@@ -65,7 +86,7 @@ static json_t *json_of_finding(const struct report *report, const struct finding
 		"host", finding->host ? finding->host->name : "",
 		"pod", finding->process ? finding->process->pod : "",
 		"pid", (json_int_t)(finding->process ? finding->process->pid : 0),
-		"evidence", evidence,
+		"evidence", json_of_evidence(report, finding),
 		"sides", json_of_rows(report, finding->sides, finding->side_count),
 		"cycle", cycle,
 		"next_step", finding->next_step);
@@ -80,13 +101,14 @@ static json_t *json_of_verdict(const struct report *report)
 	for_each_item(finding, verdict->findings, verdict->finding_count)
 		findings = json_with_item(findings, json_of_finding(report, finding));
 	/* clang-format off */
-	return json_pack("{ss ss ss ss so ss so so so so so}",
+	return json_pack("{ss ss ss ss so ss sI so so so so so}",
 		"status", verdict_status_name(verdict->status),
 		"cause", cause_name(verdict->cause),
 		"confidence", confidence_name(verdict->confidence),
 		"summary", verdict->summary,
 		"culprits", json_of_ranks(&verdict->culprits),
 		"next_step", verdict->next_step,
+		"since_ns", (json_int_t)verdict->since_ns,
 		"pause_s", json_of_seconds(verdict->pause_ns),
 		"patience_s", verdict->patience_ns ? json_of_seconds(verdict->patience_ns) : json_null(),
 		"longest_earlier_pause_s", json_of_seconds(verdict->longest_gap_ns),
@@ -171,8 +193,7 @@ static json_t *json_of_processes(const struct report *report)
 
 	for_each_item(process, report->capture->processes, report->capture->process_count)
 		if (report_lists_process(report, process))
-			array = json_with_item(array,
-					       json_of_process(report->capture, process, stacks));
+			array = json_with_item(array, json_of_process(report, process, stacks));
 	return array;
 }
 

@@ -6,6 +6,7 @@
 
 #include "coordinator/analysis/ranks/rank_table.h"
 #include "coordinator/report/gpu_json.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/progress.h"
 
@@ -67,7 +68,42 @@ static json_t *json_of_coroutines(const struct capture *capture, const struct ac
 	return array;
 }
 
-static json_t *json_of_thread(const struct capture *capture, const struct thread *thread,
+static json_t *json_of_exceptions(const struct report *report, const struct activity *activity,
+				  json_t *stacks)
+{
+	json_t *array = json_array();
+
+	/* clang-format off */
+	for_each_item(exception, activity->exceptions, activity->exception_count)
+		array = json_with_item(array, json_pack("{ss ss ss ss so}",
+			"kind", exception_kind_name(exception->kind),
+			"type", exception->type,
+			"message", job_text_message(report, exception),
+			"task", exception->task_name,
+			"frames", json_of_stack(dictionary_stack(&report->capture->dictionary,
+								 exception->stack_id), stacks)));
+	/* clang-format on */
+	return array;
+}
+
+static json_t *json_of_logs(const struct report *report, const struct process *process)
+{
+	struct excerpts logs = job_text_logs(report, process);
+	json_t *array = json_array();
+
+	for_each_item(log, logs.logs, logs.log_count) {
+		json_t *lines = json_array();
+
+		for_each_item(line, log->lines, log->line_count)
+			lines = json_with_item(lines, json_string(line->text));
+		array = json_with_item(array,
+				       json_pack("{ss sI so}", "path", log->path, "written_ns",
+						 (json_int_t)log->written_ns, "lines", lines));
+	}
+	return array;
+}
+
+static json_t *json_of_thread(const struct report *report, const struct thread *thread,
 			      json_t *stacks)
 {
 	static const char *const unwound[] = {
@@ -76,13 +112,14 @@ static json_t *json_of_thread(const struct capture *capture, const struct thread
 		[UNWINDER_BPF] = "bpf",
 		[UNWINDER_BPF_AND_HOST] = "bpf+host",
 	};
+	const struct capture *capture = report->capture;
 	const struct activity *activity = thread->activity;
 	const struct stack *stack = dictionary_stack(&capture->dictionary, activity->stack_id);
 	bool is_bpf = thread->unwinder == UNWINDER_BPF || thread->unwinder == UNWINDER_BPF_AND_HOST;
 	const char *incomplete = stack ? stack->incomplete : "no stack was read";
 
 	/* clang-format off */
-	return json_pack("{sI ss ss ss ss ss sb ss sb so sI sI so so so}",
+	return json_pack("{sI ss ss ss ss ss sb ss sb so sI sI so so so so}",
 		"tid", (json_int_t)thread->tid,
 		"name", label_thread(thread),
 		"kernel_name", activity->name,
@@ -97,6 +134,7 @@ static json_t *json_of_thread(const struct capture *capture, const struct thread
 		"switches", (json_int_t)thread->switches,
 		"variables", json_of_variables(activity),
 		"frames", json_of_stack(stack, stacks),
+		"exceptions", json_of_exceptions(report, activity, stacks),
 		"coroutines", json_of_coroutines(capture, activity, stacks));
 	/* clang-format on */
 }
@@ -160,22 +198,22 @@ static json_t *json_of_recorder(const struct capture *capture, const struct reco
 			 (json_int_t)recorder->longest_gap_ns, "groups", groups);
 }
 
-json_t *json_of_process(const struct capture *capture, const struct process *process,
-			json_t *stacks)
+json_t *json_of_process(const struct report *report, const struct process *process, json_t *stacks)
 {
 	static const char *const roles[] = {
 		[PROCESS_PLAIN] = "process", [PROCESS_RANK] = "rank",
 		[PROCESS_CHILD] = "child",   [PROCESS_ORPHAN] = "orphan",
 		[PROCESS_DRIVER] = "driver", [PROCESS_HELPER] = "helper",
 	};
+	const struct capture *capture = report->capture;
 	static const struct sample nothing = { .status = SAMPLE_FAILED };
 	const struct sample *sample = process_best_sample(process) ?: &nothing;
 	json_t *threads = json_array();
 
 	for_each_item(thread, sample->threads, sample->thread_count)
-		threads = json_with_item(threads, json_of_thread(capture, thread, stacks));
+		threads = json_with_item(threads, json_of_thread(report, thread, stacks));
 	/* clang-format off */
-	return json_pack("{sI sI ss ss ss ss ss so ss so so so so so}",
+	return json_pack("{sI sI ss ss ss ss ss so ss so so so so so so}",
 		"pid", (json_int_t)process->pid,
 		"parent_pid", (json_int_t)process->parent_pid,
 		"host", capture->hosts[process->host].name,
@@ -189,6 +227,7 @@ json_t *json_of_process(const struct capture *capture, const struct process *pro
 		"recorder", json_of_recorder(capture, sample->recorder),
 		"gpu", gpu_json_of_sample(capture, sample),
 		"progress", progress_json_of_sample(capture, sample),
+		"logs", json_of_logs(report, process),
 		"threads", threads);
 	/* clang-format on */
 }

@@ -5,5 +5,4 @@
 #include "coordinator/report/json.h"
 
 /** @stacks is an object, empty at first, in which threads with one stack share its frames. */
-json_t *json_of_process(const struct capture *capture, const struct process *process,
-			json_t *stacks);
+json_t *json_of_process(const struct report *report, const struct process *process, json_t *stacks);

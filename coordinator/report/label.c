@@ -11,6 +11,7 @@
 #include "coordinator/analysis/stacks/stack_info.h"
 
 #define STACK_INFO_BYTES_MAX (1 << 20)
+#define DATED_PAUSE_NS (12 * NS_PER_S * 3600)
 #define CYCLE_SHOWN_MAX 10
 
 const char *label_function(struct arena *arena, const struct frame *frame)
@@ -21,12 +22,13 @@ const char *label_function(struct arena *arena, const struct frame *frame)
 
 const char *label_location(struct arena *arena, const struct frame *frame, bool is_full)
 {
-	const char *path = *frame->file ? frame->file : frame->module;
-	const char *name = is_full ? path : text_basename(path);
-
 	if (frame->kind == FRAME_KERNEL)
 		return "[kernel]";
-	return *frame->file && frame->line ? arena_printf(arena, "%s:%u", name, frame->line) : name;
+	if (!is_full)
+		return wording_location(arena, frame);
+	if (*frame->file && frame->line)
+		return arena_printf(arena, "%s:%u", frame->file, frame->line);
+	return *frame->file ? frame->file : frame->module;
 }
 
 const char *label_frame(struct arena *arena, const struct frame *frame)
@@ -84,6 +86,49 @@ const char *label_time(struct arena *arena, int64_t time_ns)
 	if (gmtime_r(&seconds, &parts))
 		strftime(text, sizeof(text), "%F %T UTC", &parts);
 	return arena_printf(arena, "%s", text);
+}
+
+/* In the reader's own time zone, as the logs beside the report most likely are. */
+static const char *label_local_time(struct arena *arena, int64_t time_ns, bool has_date)
+{
+	time_t seconds = time_ns / NS_PER_S;
+	char text[64] = "";
+	struct tm parts;
+
+	if (localtime_r(&seconds, &parts))
+		strftime(text, sizeof(text), has_date ? "%T %Z on %F" : "%T", &parts);
+	return arena_printf(arena, "%s", text);
+}
+
+const char *label_since(struct arena *arena, const struct verdict *verdict)
+{
+	if (!verdict->since_ns)
+		return "";
+	return arena_printf(
+		arena, ", since %s",
+		label_local_time(arena, verdict->since_ns, verdict->pause_ns > DATED_PAUSE_NS));
+}
+
+const char *label_exception(struct arena *arena, const struct exception *exception)
+{
+	switch (exception->kind) {
+	case EXCEPTION_HANDLED:
+		return arena_printf(arena, "it is handling %s", exception->type);
+	case EXCEPTION_UNCAUGHT:
+		return arena_printf(arena, "nothing caught %s", exception->type);
+	case EXCEPTION_EARLIER:
+		return arena_printf(arena, "that followed from %s", exception->type);
+	default:
+		return *exception->task_name ? arena_printf(arena, "task \"%s\" has died of %s",
+							    exception->task_name, exception->type)
+					     : arena_printf(arena, "a future has failed with %s",
+							    exception->type);
+	}
+}
+
+const char *label_pass(struct arena *arena, const struct wait_row *row)
+{
+	return *row->pass ? arena_printf(arena, "%s pass", row->pass) : "";
 }
 
 const char *label_process(struct arena *arena, const struct capture *capture,
@@ -222,9 +267,10 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 	if (capture->info.source == CAPTURE_DUMPS)
 		return arena_printf(arena, "Flight Recorder dumps of %u of %s", verdict->seen_count,
 				    ranks);
-	return arena_printf(arena, "%u of %s seen on %s, captured within %s", verdict->seen_count,
-			    ranks, wording_count(arena, verdict->host_count, "host"),
-			    wording_duration(arena, verdict->spread_ns));
+	return arena_printf(
+		arena, "%u of %s seen on %s, at %s", verdict->seen_count, ranks,
+		wording_count(arena, verdict->host_count, "host"),
+		label_local_time(arena, verdict->end_ns ?: capture->info.start_ns, true));
 }
 
 const char *label_cycle(struct arena *arena, const struct finding *finding)

@@ -9,7 +9,7 @@
 /** Its function; or, if it has no name, its address. */
 const char *label_function(struct arena *arena, const struct frame *frame);
 
-/** "train.py:88", "libtorch_cpu.so" or "[kernel]". With @is_full, the whole path. */
+/** As wording_location(), or "[kernel]". With @is_full, the whole path. */
 const char *label_location(struct arena *arena, const struct frame *frame, bool is_full);
 
 /** "next_batch (train.py:88)". */
@@ -30,6 +30,15 @@ const char *label_title(struct arena *arena, const struct capture *capture,
 
 /** "2026-12-25 03:15:02 UTC". */
 const char *label_time(struct arena *arena, int64_t time_ns);
+
+/** ", since 03:14:15", or "" if the start of the stall is not known. */
+const char *label_since(struct arena *arena, const struct verdict *verdict);
+
+/** The heading of an exception's traceback: "it is handling KeyError". */
+const char *label_exception(struct arena *arena, const struct exception *exception);
+
+/** "backward pass", or "". */
+const char *label_pass(struct arena *arena, const struct wait_row *row);
 
 /** "rank 137, pid 14603 on gpu017: train.py". */
 const char *label_process(struct arena *arena, const struct capture *capture,
@@ -66,7 +75,7 @@ const char *label_finding(struct arena *arena, const struct finding *finding);
 /** "job 81234", or "the job" if it has no ID. */
 const char *label_job(struct arena *arena, const struct job *job);
 
-/** "512 of 512 ranks seen on 64 hosts, captured within 4 ms". */
+/** "512 of 512 ranks seen on 64 hosts, at 03:15:02 CET on 2026-12-25". */
 const char *label_coverage(struct arena *arena, const struct capture *capture,
 			   const struct verdict *verdict);
 

@@ -8,4 +8,5 @@ struct gpu_profile;
 
 /** The evidence, or @profile unless that is NULL: in @arena, where a failure shows. */
 const char *model_prompt_make(const struct capture *capture, const struct verdict *verdict,
-			      const struct gpu_profile *profile, struct arena *arena);
+			      const struct gpu_profile *profile, bool has_job_text,
+			      struct arena *arena);

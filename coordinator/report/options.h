@@ -16,6 +16,7 @@ struct report_options {
 	const char *saved_as;	       /* where the capture is, for the last line; or NULL */
 	const struct summary *summary; /* a model's, or NULL */
 	bool tree;		       /* the merged stacks, below the verdict */
+	bool has_job_text;	       /* see job_text.h */
 	bool all_frames;	       /* fold no interpreter or library frames away */
 	bool has_rank; /* the threads of @rank and of its children, instead of the verdict */
 	uint32_t rank;

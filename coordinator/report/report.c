@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "coordinator/report/gpu_text.h"
+#include "coordinator/report/job_text.h"
 
 #define REPORT_BYTES_MAX (4ULL << 30)
 #define WIDTH_MIN 60
@@ -125,6 +126,7 @@ static int render(struct report report, struct error *err, struct rendering *ret
 	ret->media_type = format->media_type;
 	ret->extension = format->extension;
 	report.arena = &arena;
+	job_text_prepare(&report);
 	if (report_run_writer(report, format->write, &ret->bytes, &ret->size))
 		return error_set(err, -ENOMEM, "cannot make the report");
 	if (ret->size || format->write == text_write)

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "protocol/watchdog_line.h"
+
 #define QUOTE_MARGIN "  | "
 
 static bool starts_character(char byte)
@@ -121,4 +123,21 @@ const char *terminal_shorten(struct arena *arena, const char *text, unsigned int
 
 	return arena_printf(arena, "%.*s...%s", (int)(skip_characters(text, head) - text), text,
 			    skip_characters(text, width - tail));
+}
+
+void terminal_job_text(const struct report *report, const char *text)
+{
+	fputs(JOB_TEXT_MARGIN, report->out);
+	wrap(report, INK_PLAIN, strlen(JOB_TEXT_MARGIN), strlen(JOB_TEXT_MARGIN), JOB_TEXT_MARGIN,
+	     text);
+}
+
+const char *terminal_cut(struct arena *arena, const char *text, unsigned int columns)
+{
+	unsigned int dots = strlen("...");
+
+	if (terminal_width(text) <= columns || columns <= dots)
+		return text;
+	return arena_printf(arena, "%.*s...", (int)(skip_characters(text, columns - dots) - text),
+			    text);
 }

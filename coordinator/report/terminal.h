@@ -37,3 +37,9 @@ void terminal_quote(const struct report *report, const char *text);
 
 /** @text, with its middle left out if it takes more than @columns. */
 const char *terminal_shorten(struct arena *arena, const char *text, unsigned int columns);
+
+/** @text, without its end if it takes more than @columns. */
+const char *terminal_cut(struct arena *arena, const char *text, unsigned int columns);
+
+/** As terminal_quote(), for a message or a log line of the job. */
+void terminal_job_text(const struct report *report, const char *text);

@@ -11,6 +11,7 @@
 #include "coordinator/analysis/stacks/frame_class.h"
 #include "coordinator/report/flame.h"
 #include "coordinator/report/gpu_text.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/progress.h"
 #include "coordinator/report/terminal.h"
@@ -55,6 +56,15 @@ static void write_frame(const struct report *report, const struct frame *frame, 
 		       indent + wanted, location);
 }
 
+static void write_source(const struct report *report, const struct frame *frame)
+{
+	const char *source = job_text_source(report, frame);
+
+	if (*source)
+		fprintf(report->out, "          %s\n",
+			terminal_cut(report->arena, source, report->width - 10));
+}
+
 static void write_variables(const struct report *report, const struct activity *activity,
 			    uint32_t frame)
 {
@@ -74,6 +84,41 @@ static void write_stack_end(const struct report *report, const struct stack *sta
 		fprintf(report->out, "      (incomplete: %s)\n", stack->incomplete);
 }
 
+static void write_python_frames(const struct report *report, const struct stack *stack)
+{
+	for (uint32_t i = 0; stack && i < stack->frame_count; i++) {
+		write_frame(report, &stack->frames[i], 6);
+		write_source(report, &stack->frames[i]);
+	}
+}
+
+static void write_exceptions(const struct report *report, const struct activity *activity)
+{
+	for_each_item(exception, activity->exceptions, activity->exception_count) {
+		const char *message = job_text_message(report, exception);
+
+		fputs("    ", report->out);
+		terminal_wrap(report, INK_BOLD, 4, 6, label_exception(report->arena, exception));
+		if (*message)
+			terminal_job_text(report, message);
+		write_python_frames(report, dictionary_stack(&report->capture->dictionary,
+							     exception->stack_id));
+	}
+}
+
+static void write_logs(const struct report *report, const struct process *process)
+{
+	struct excerpts logs = job_text_logs(report, process);
+
+	for_each_item(log, logs.logs, logs.log_count) {
+		fputs("\n  ", report->out);
+		terminal_wrap(report, INK_BOLD, 2, 4,
+			      arena_printf(report->arena, "last in %s", log->path));
+		for_each_item(line, log->lines, log->line_count)
+			terminal_job_text(report, line->text);
+	}
+}
+
 static void write_coroutines(const struct report *report, const struct activity *activity)
 {
 	for_each_item(coroutine, activity->coroutines, activity->coroutine_count) {
@@ -82,8 +127,7 @@ static void write_coroutines(const struct report *report, const struct activity 
 
 		fputs("    ", report->out);
 		terminal_wrap(report, INK_BOLD, 4, 6, label_coroutine(report->arena, coroutine));
-		for (uint32_t i = 0; stack && i < stack->frame_count; i++)
-			write_frame(report, &stack->frames[i], 6);
+		write_python_frames(report, stack);
 		write_stack_end(report, stack);
 	}
 }
@@ -107,10 +151,12 @@ static void write_thread(const struct report *report, const struct thread *threa
 		if (stack_folds_frame(stack, i) && !report->options->all_frames)
 			continue;
 		write_frame(report, &stack->frames[i], 6);
+		write_source(report, &stack->frames[i]);
 		write_variables(report, activity, i);
 	}
 	write_stack_end(report, stack);
 	write_coroutines(report, activity);
+	write_exceptions(report, activity);
 }
 
 static void write_unfinished(const struct report *report, const struct operation *operation)
@@ -204,6 +250,7 @@ static void write_process(const struct report *report, const struct process *pro
 	gpu_text_write_sample(report, sample);
 	progress_text_write(report, sample);
 	write_threads(report, sample);
+	write_logs(report, process);
 }
 
 void text_write_threads(const struct report *report)

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "coordinator/analysis/explain/wording.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/terminal.h"
 
@@ -11,6 +12,10 @@
 #define SHOWN_SIDES_MAX 4
 #define SHOWN_GAPS_MAX 6
 #define FUNCTION_COLUMNS_MAX 48
+#define FUNCTION_COLUMNS_USUAL 28
+#define SOURCE_COLUMNS_MIN 36
+#define QUOTE_COLUMNS_MAX 180
+#define FRAME_INDENT 6
 #define RANKS_COLUMNS_MAX 20
 #define MARGIN 10
 
@@ -22,6 +27,7 @@ enum column {
 	COLUMN_INPUT,
 	COLUMN_FUNCTION,
 	COLUMN_LOCATION,
+	COLUMN_PASS,
 	COLUMN_ON,
 	COLUMNS,
 };
@@ -38,9 +44,9 @@ static void write_heading(const struct report *report)
 
 	terminal_put(report, inks[verdict->status], label_status(verdict->status), indent);
 	terminal_paragraph(report, indent,
-			   arena_printf(report->arena, "%s: %s",
+			   arena_printf(report->arena, "%s%s: %s",
 					label_job(report->arena, &report->capture->info.job),
-					verdict->headline));
+					label_since(report->arena, verdict), verdict->headline));
 	if (!verdict->world_size)
 		return;
 	terminal_put(report, INK_PLAIN, "", indent);
@@ -59,10 +65,13 @@ static void fill_cells(struct arena *arena, const struct wait_row *row, bool wit
 	cells[COLUMN_INPUT] = with_input ? row->input : "";
 	cells[COLUMN_FUNCTION] = row->place ? label_function(arena, row->place) : "";
 	cells[COLUMN_LOCATION] = row->place ? label_location(arena, row->place, false) : "";
-	cells[COLUMN_ON] = row->on.range_count
-				   ? arena_printf(arena, "on %s",
-						  rankset_text(&row->on, arena, RANKS_COLUMNS_MAX))
-				   : "";
+	cells[COLUMN_PASS] = label_pass(arena, row);
+	cells[COLUMN_ON] =
+		row->on.range_count
+			? arena_printf(arena, "wait%s for rank%s %s", count == 1 ? "s" : "",
+				       rankset_size(&row->on) == 1 ? "" : "s",
+				       rankset_text(&row->on, arena, RANKS_COLUMNS_MAX))
+			: "";
 	for (enum column column = 0; column < COLUMNS; column++)
 		cells[column] = terminal_shorten(arena, cells[column], FUNCTION_COLUMNS_MAX);
 }
@@ -75,7 +84,7 @@ static void write_row(const struct report *report, const char *const cells[COLUM
 
 	for (enum column column = 0; column < COLUMNS; column++) {
 		if (is_split && column == COLUMN_FUNCTION &&
-		    (*cells[COLUMN_FUNCTION] || *cells[COLUMN_ON])) {
+		    (*cells[COLUMN_FUNCTION] || *cells[COLUMN_PASS] || *cells[COLUMN_ON])) {
 			fputc('\n', report->out);
 			owed = 4 + widths[COLUMN_COUNT] + 2;
 		}
@@ -117,26 +126,85 @@ static void write_table(const struct report *report, const struct wait_row *rows
 			wording_count(report->arena, left_out, "rank"));
 }
 
-static void write_clues(const struct report *report, const struct finding *finding)
+/* The columns of a finding's frames. */
+struct frame_columns {
+	unsigned int function;
+	unsigned int location; /* of those that have a source */
+};
+
+static struct frame_columns measure_frames(const struct report *report,
+					   const struct finding *finding)
+{
+	struct frame_columns columns = { 0 };
+
+	for_each_item(evidence, finding->evidence, finding->evidence_count) {
+		struct evidence_line line = job_text_evidence(report, evidence);
+
+		for_each_item(frame, &line.frames[0], line.frame_count) {
+			unsigned int width = terminal_width(label_function(report->arena, *frame));
+
+			/* A long name of a library's would leave no room for any source. */
+			if (width <= FUNCTION_COLUMNS_USUAL)
+				columns.function = MAX(columns.function, width);
+			if (*job_text_source(report, *frame))
+				columns.location = MAX(columns.location,
+						       terminal_width(label_location(
+							       report->arena, *frame, false)));
+		}
+	}
+	return columns;
+}
+
+/* The source goes on a line of its own if too little of it fits. That of an innermost frame must
+ * all fit. */
+static void write_frame(const struct report *report, const struct frame *frame,
+			struct frame_columns columns, bool is_innermost)
 {
 	struct arena *arena = report->arena;
-	unsigned int width = 0, most = MIN(FUNCTION_COLUMNS_MAX, report->width / 2);
+	const char *function = terminal_shorten(arena, label_function(arena, frame),
+						MIN(FUNCTION_COLUMNS_MAX, report->width / 2));
+	const char *location = label_location(arena, frame, false),
+		   *source = job_text_source(report, frame);
+	unsigned int width = MAX(columns.function, terminal_width(function)) + 2;
+	unsigned int used = FRAME_INDENT + width + columns.location + 2;
+	unsigned int needed =
+		MIN(terminal_width(source), is_innermost ? UINT16_MAX : SOURCE_COLUMNS_MIN);
+	bool fits = *source && used + needed <= report->width;
 
-	for_each_item(line, finding->evidence, finding->evidence_count)
-		for_each_item(frame, &line->frames[0], line->frame_count)
-			width = MAX(width, terminal_width(label_function(arena, *frame)));
-	width = MIN(width, most);
+	terminal_put(report, INK_PLAIN, "", FRAME_INDENT);
+	terminal_put(report, INK_PLAIN, function, fits ? width : 0);
+	if (fits) {
+		terminal_put(report, INK_CYAN, location, columns.location + 2);
+	} else {
+		terminal_aside(report, INK_CYAN, FRAME_INDENT + terminal_width(function),
+			       FRAME_INDENT + width, location);
+		used = FRAME_INDENT + 4;
+		terminal_put(report, INK_PLAIN, "", *source ? used : 0);
+	}
+	if (*source)
+		fprintf(report->out, "%s\n", terminal_cut(arena, source, report->width - used));
+}
 
-	for_each_item(line, finding->evidence, finding->evidence_count) {
+static void write_evidence(const struct report *report, const struct finding *finding)
+{
+	struct frame_columns columns = measure_frames(report, finding);
+
+	for_each_item(evidence, finding->evidence, finding->evidence_count) {
+		struct evidence_line line = job_text_evidence(report, evidence);
+		bool has_source = false;
+
+		if (!line.text)
+			continue;
 		terminal_put(report, INK_PLAIN, "", 2);
-		terminal_paragraph(report, 2, line->text);
-		for_each_item(frame, &line->frames[0], line->frame_count) {
-			const char *function =
-				terminal_shorten(arena, label_function(arena, *frame), most);
-
-			fprintf(report->out, "      %s", function);
-			terminal_aside(report, INK_CYAN, 6 + terminal_width(function),
-				       6 + width + 3, label_location(arena, *frame, false));
+		terminal_paragraph(report, 2, line.text);
+		for_each_item(quote, &line.quotes[0], line.quote_count)
+			terminal_job_text(report, line.is_only_quotes
+							  ? terminal_cut(report->arena, *quote,
+									 QUOTE_COLUMNS_MAX)
+							  : *quote);
+		for_each_item(frame, &line.frames[0], line.frame_count) {
+			write_frame(report, *frame, columns, !has_source);
+			has_source |= *job_text_source(report, *frame) != '\0';
 		}
 	}
 }
@@ -161,7 +229,7 @@ static void write_finding(const struct report *report, const struct finding *fin
 			MAX((int)MIN(report->width, 100) - (int)used, (int)needed), rating);
 	}
 
-	write_clues(report, finding);
+	write_evidence(report, finding);
 	if (finding->side_count > 1) {
 		fprintf(report->out, "  side by side:\n");
 		write_table(report, finding->sides, finding->side_count, SHOWN_SIDES_MAX, true);

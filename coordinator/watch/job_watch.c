@@ -178,6 +178,7 @@ static bool ask(struct job_watch *watch, struct query query, hub_callback callba
 	query.selector.job = watch->job.name;
 	query.timeout_ns = settings->timeout_ns;
 	query.backend = settings->backend;
+	query.omits_job_text |= settings->omits_job_text;
 	job_watch_fill_pauses(watch, &query.patience);
 	return !hub_ask(watch->shared->hub, &query, watch->job.uid, callback, watch, NULL, ret);
 }
@@ -197,7 +198,8 @@ static void look(struct job_watch *watch)
 static void take_sample(struct job_watch *watch)
 {
 	int64_t interval_ns = watch->shared->settings->sample_interval_ns;
-	const struct query query = { .gpu = gpu_request_standing(interval_ns) };
+	const struct query query = { .gpu = gpu_request_standing(interval_ns),
+				     .omits_job_text = true };
 
 	watch->sample_due_ns =
 		MAX(watch->sample_due_ns + interval_ns, clock_monotonic_ns() + interval_ns / 2);

@@ -34,12 +34,15 @@ static char *describe_end(const struct history_entry *incident)
 	return text;
 }
 
-static char *describe_hang(const struct capture *capture, const struct verdict *verdict)
+static char *describe_hang(const struct capture *capture, const struct verdict *verdict,
+			   bool has_job_text)
 {
 	struct rendering text;
 
-	if (report_render(capture, verdict, &(struct report_options){ .format = "text" }, NULL,
-			  &text))
+	if (report_render(
+		    capture, verdict,
+		    &(struct report_options){ .format = "text", .has_job_text = has_job_text },
+		    NULL, &text))
 		return NULL;
 
 	_cleanup_(freep) char *bytes = text.bytes;
@@ -48,18 +51,20 @@ static char *describe_hang(const struct capture *capture, const struct verdict *
 }
 
 char *notification_text(const struct history_entry *incident, const struct capture *capture,
-			const struct verdict *verdict)
+			const struct verdict *verdict, bool has_job_text)
 {
-	return incident->state == INCIDENT_OPEN ? describe_hang(capture, verdict)
+	return incident->state == INCIDENT_OPEN ? describe_hang(capture, verdict, has_job_text)
 						: describe_end(incident);
 }
 
 int notification_report_file(const struct capture *capture, const struct verdict *verdict,
-			     const char *format, struct error *err)
+			     const char *format, bool has_job_text, struct error *err)
 {
 	struct rendering report;
-	int result = report_render(capture, verdict, &(struct report_options){ .format = format },
-				   err, &report);
+	int result = report_render(
+		capture, verdict,
+		&(struct report_options){ .format = format, .has_job_text = has_job_text }, err,
+		&report);
 
 	if (result)
 		return result;

@@ -268,7 +268,8 @@ static void add_command(struct notifier *notifier, const struct history_entry *i
 		error_set(&err, -ENOMEM, "cannot start the %s command", delivery->flag);
 	else if (is_hang)
 		delivery->input_fd =
-			notification_report_file(capture, verdict, config->command_format, &err);
+			notification_report_file(capture, verdict, config->command_format,
+						 config->webhook.has_job_text, &err);
 	if (!err.code)
 		return;
 	log_line("incident %" PRIu64 ": %s", incident->id, err.message);

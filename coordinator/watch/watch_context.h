@@ -13,6 +13,7 @@ struct watch_settings {
 	int64_t patience_ns;	    /* for the analysis of every capture that gives none */
 	int64_t timeout_ns;	    /* for a host that does not answer */
 	enum backend backend;
+	bool omits_job_text;
 
 	/* Called for each incident that is notified. May be NULL. */
 	void (*raised)(void *context, const struct history_entry *incident,

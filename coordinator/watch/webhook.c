@@ -310,9 +310,10 @@ char *webhook_body(const struct webhook *webhook, const struct history_entry *in
 		   const struct capture *capture, const struct verdict *verdict)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SCRATCH_BYTES_MAX);
-	_cleanup_(freep) char *report = webhook_needs_repeats(webhook)
-						? strdup("")
-						: notification_text(incident, capture, verdict);
+	_cleanup_(freep) char *report =
+		webhook_needs_repeats(webhook)
+			? strdup("")
+			: notification_text(incident, capture, verdict, webhook->has_job_text);
 	const struct webhook_event event = {
 		.arena = &arena,
 		.webhook = webhook,

@@ -20,6 +20,7 @@ struct webhook {
 	const char *url;	 /* a secret; NULL for no webhook */
 	const char *routing_key; /* PagerDuty's, and a secret */
 	enum webhook_format format;
+	bool has_job_text; /* in its reports, and in those of the commands beside it */
 };
 
 /** Return: 0, or -EINVAL if no format has that name. */

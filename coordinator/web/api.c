@@ -47,9 +47,13 @@ static int give_report(const struct query_result *answer, const struct report_op
 		       struct response *response)
 {
 	struct rendering made = { .media_type = "application/octet-stream", .extension = "hdx" };
+	struct report_options whole = *options;
+
+	whole.has_job_text = true;
+
 	int failure = text_equal(options->format, "hdx")
 			      ? write_capture(answer->capture, response->body_fd, &response->error)
-			      : report_render(answer->capture, answer->verdict, options,
+			      : report_render(answer->capture, answer->verdict, &whole,
 					      &response->error, &made);
 	_cleanup_(freep) char *bytes = made.bytes;
 

@@ -319,6 +319,7 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 		return error_say(err, -EBUSY, "the agent is taking %u captures already", running);
 	if (!is_of_user)
 		order->uid = agent->uid;
+	order->omits_job_text |= agent->config.omits_job_text;
 	if (order->gpu.stays && !agent->watches_with_probes)
 		order->gpu = (struct gpu_request){ 0 };
 	*vacant = (struct running_capture){ agent, NULL, request, is_of_user };

@@ -15,6 +15,7 @@ struct agent_config {
 	bool is_service;   /* keeps its jobs announced, and logs */
 	bool allows_ptrace;
 	bool avoids_probes;
+	bool omits_job_text; /* whatever a hub asks */
 
 	/* Return: 0 or a negative errno. */
 	int (*send)(void *context, const void *bytes, size_t size);

@@ -124,6 +124,7 @@ static int serve(struct agent_process *service, const char *name, struct error *
 				       .allows_ptrace = service->allows_ptrace ||
 							service->on_stdio || service->is_private,
 				       .avoids_probes = service->watch.avoids_probes,
+				       .omits_job_text = service->watch.omits_job_text,
 				       .send = send_bytes,
 				       .silent = on_silent,
 				       .context = service };
@@ -189,6 +190,8 @@ int agent_command(int argc, char **argv)
 		{ "watch-job", 0, "JOB", "Watch this job alone (default: every job)", flag_text,
 		  &service.watch.selector.job, "HANGDX_WATCH_JOB" },
 		OPTIONS_WATCH_ORDER(service.watch),
+		{ "no-job-text", 0, NULL, "Never read a job's exception messages, logs or source",
+		  flag_switch, &service.watch.omits_job_text, "HANGDX_NO_JOB_TEXT" },
 		{ "spool-dir", 0, "DIR",
 		  "Where captures wait for the coordinator, so that they outlast the agent "
 		  "(default: in memory)",

@@ -6,10 +6,12 @@
 #include "node/collectives/ring.h"
 #include "node/collectives/work_match.h"
 #include "node/python/interpreter.h"
+#include "protocol/flight_history.h"
 #include "protocol/libraries/libraries.h"
 
 #define ATTEMPTS_MAX 4 /* a running job can change its recorder under a read */
 #define RELIST_INTERVAL_NS (2 * NS_PER_S)
+#define STILL_NS (500 * NS_PER_MS) /* less than any proof takes */
 #define SCRATCH_BYTES_MAX (64UL << 20)
 #define TURN_ON "start the job with TORCH_FR_BUFFER_SIZE=2000"
 
@@ -126,6 +128,10 @@ static int read_recorder(const struct evidence_context *context, struct collecti
 		return -ENODATA;
 
 	result = flight_summarise(logs, count, context->arena, context->dictionary, ret);
+	if (!result && context->role == PROCESS_RANK)
+		flight_add_histories((struct flight_logs){ logs, count },
+				     clock_wall_ns() - STILL_NS, context->arena,
+				     context->dictionary, ret);
 	for_each_item(log, logs, count)
 		if (ring_describe_error(log->context))
 			return ring_describe_error(log->context);
@@ -157,7 +163,7 @@ static int gather(_unused_ void *state, const struct evidence_context *context, 
 	struct recorder recorder;
 
 	/* A loader worker has no recorder of its own, only its rank's as it was at the fork. */
-	if (context->is_auxiliary)
+	if (evidence_is_auxiliary(context))
 		return 0;
 	if (!*context->memo)
 		*context->memo = calloc(1, sizeof(struct collectives_memo));

@@ -43,11 +43,7 @@ int traceback_read(const struct flight_layout *layout, struct python_reader *pyt
 	for_each_item(frame, captured, MIN(span.count, FLIGHT_FRAMES_MAX)) {
 		if (!python_call_at(python, frame->code, frame->offset, &call))
 			return -EBADMSG;
-		ret->frames[ret->frame_count++] = (struct frame){ .kind = FRAME_PYTHON,
-								  .function = call.code->name,
-								  .file = call.code->file,
-								  .module = "",
-								  .line = call.line };
+		ret->frames[ret->frame_count++] = python_call_frame(&call);
 	}
 	return 0;
 }

@@ -6,9 +6,8 @@
 #pragma once
 
 #include "protocol/backend.h"
+#include "protocol/capture.h"
 #include "protocol/check.h"
-#include "protocol/dictionary.h"
-#include "protocol/sample.h"
 
 struct module_cache;
 struct target;
@@ -23,9 +22,12 @@ struct evidence_context {
 	const struct gpu_request *gpu_request; /* or NULL */
 	int64_t wall_offset_ns;		       /* the clock of the samples less the monotonic one */
 
-	bool may_ptrace;   /* a running thread may be stopped for a moment, as a last resort */
-	bool is_last;	   /* the capture's last round */
-	bool is_auxiliary; /* of a job, and no rank of it */
+	bool may_ptrace;     /* a running thread may be stopped for a moment, as a last resort */
+	bool is_last;	     /* the capture's last round */
+	bool omits_job_text; /* read no message, log or source */
+	enum process_role role;
+	uint32_t rank_tag; /* its own or its owner's rank, plus one; or 0 */
+	uint64_t session;  /* the same throughout one capture */
 
 	/* The job's processes on this host, which may hold what the target waits for. */
 	const uint32_t *job_pids;
@@ -34,6 +36,12 @@ struct evidence_context {
 	/* This source's own note on this target: NULL at first, and kept between samples. */
 	void **memo;
 };
+
+/** True for a process of a job that is no rank of it. */
+static inline bool evidence_is_auxiliary(const struct evidence_context *context)
+{
+	return process_role_is_auxiliary(context->role);
+}
 
 static inline void evidence_add_gap(const struct evidence_context *context, const char *what,
 				    const char *remedy)

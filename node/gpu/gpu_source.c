@@ -132,7 +132,7 @@ static int gather(void *hardware, const struct evidence_context *context, struct
 	const struct mappings *mappings;
 
 	/* A forked child holds a stale copy of its rank's communicators. */
-	if (context->is_auxiliary)
+	if (evidence_is_auxiliary(context))
 		return 0;
 
 	struct gpu_memo *memo = *context->memo = *context->memo ?: calloc(1, sizeof(*memo));

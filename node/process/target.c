@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "base/array.h"
@@ -181,17 +179,6 @@ static int open_link(const struct target *target, const char *link, uint64_t ino
 	return file_reopen_regular(path_fd, inode);
 }
 
-static int open_below(int root_fd, const char *path, uint64_t inode)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	_cleanup_(closep) int path_fd = syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-
-	/* Before Linux 5.6, and under old seccomp profiles. */
-	if (path_fd < 0 && (errno == ENOSYS || errno == EPERM))
-		path_fd = openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
-	return file_reopen_regular(path_fd, inode);
-}
-
 /* The user's rights are also the ones that work on NFS with root_squash, and on FUSE. */
 static int open_as_user(const struct target *target, const char *path, uint64_t inode)
 {
@@ -200,10 +187,10 @@ static int open_as_user(const struct target *target, const char *path, uint64_t 
 	if (root_fd < 0)
 		return error_code(-errno);
 	if (geteuid() != 0 || target->uid == 0)
-		return open_below(root_fd, path, inode);
+		return file_open_below(root_fd, path, inode);
 
 	int gid = setfsgid(target->gid), uid = setfsuid(target->uid);
-	int fd = open_below(root_fd, path, inode);
+	int fd = file_open_below(root_fd, path, inode);
 
 	setfsuid(uid);
 	setfsgid(gid);

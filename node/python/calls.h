@@ -4,6 +4,7 @@
 
 #include "bpf/walk.h"
 #include "node/python/objects.h"
+#include "protocol/stack.h"
 
 struct python_code {
 	uint64_t address;
@@ -26,6 +27,16 @@ struct python_call {
 	uint64_t anchor; /* an address in the native frame that evaluates it, or 0 if unknown */
 	uint32_t line;
 };
+
+/** It points into @call's code. */
+static inline struct frame python_call_frame(const struct python_call *call)
+{
+	return (struct frame){ .kind = FRAME_PYTHON,
+			       .function = call->code->name,
+			       .file = call->code->file,
+			       .module = "",
+			       .line = call->line };
+}
 
 /**
  * Turn @count @frames into the calls that a traceback would show. Do it at once after the walk.

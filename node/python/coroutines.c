@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "node/python/coroutines.h"
 
+#include <sys/param.h>
+
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "node/python/exceptions.h"
 
 #define NODES_MAX (2 * TASKS_MAX) /* those that are awaited count even if the list was cut */
 #define LINKS_MAX (4 * TASKS_MAX) /* from a task to one that it awaits, in a process */
@@ -124,7 +127,7 @@ static void link_from(struct coroutine_reader *reader, uint32_t first)
 
 /* The main future's tasks are read first, so that no limit leaves them out. */
 static void find_tasks(struct coroutine_reader *reader, uint64_t main_future,
-		       struct task_node *ret_root)
+		       const struct exception_reader *failures, struct task_node *ret_root)
 {
 	bool is_first = !reader->tasks.python;
 	uint32_t known = reader->found_count;
@@ -143,7 +146,8 @@ static void find_tasks(struct coroutine_reader *reader, uint64_t main_future,
 	known = reader->found_count;
 	reader->is_cut |= all.is_cut;
 	for_each_item(task, all.items, all.count)
-		node_at(reader, *task);
+		if (!node_at(reader, *task))
+			python_read_failure(failures, *task);
 	link_from(reader, known);
 }
 
@@ -215,11 +219,7 @@ static uint64_t add_stack(struct coroutine_reader *reader, const struct task_nod
 			stack.incomplete = "a task runs compiled code, which has no frames";
 		for_each_item(call, node->task.calls, node->task.call_count)
 			arena_push(reader->python->arena, stack.frames, stack.frame_count,
-				   (struct frame){ .kind = FRAME_PYTHON,
-						   .function = call->code->name,
-						   .file = call->code->file,
-						   .module = "",
-						   .line = call->line });
+				   python_call_frame(call));
 	}
 
 	const struct stack *kept = dictionary_add_stack(reader->context->dictionary, &stack);
@@ -257,17 +257,25 @@ void python_read_coroutines(struct coroutine_reader *reader, uint32_t index,
 
 	struct task_groups groups = { .arena = reader->python->arena,
 				      .loop = tasks_running_loop(reader->python, state) };
+	const struct exception_reader failures = { reader->context, reader->python,
+						   thread->activity };
 	struct task_node root = { 0 };
 
 	if (!groups.loop)
 		return;
-	find_tasks(reader, tasks_main_future(reader->python, calls, count), &root);
+	find_tasks(reader, tasks_main_future(reader->python, calls, count), &failures, &root);
 	group_tasks(reader, &root, kind, &groups);
 	/* First what the loop waits for, and within each kind the job's own code. */
 	for (int order = 0; order < 4; order++)
 		for_each_item(group, groups.items, groups.count)
 			if (2 * !group->is_main + !group->is_users == order)
 				keep(reader, group, thread->activity);
+	/* From 3.14 a task that has ended is in no list, and only a variable leads to it. */
+	for_each_item(group, groups.items, MIN(groups.count, ACTIVITY_COROUTINES_MAX))
+		for (const struct task_node *node = group->first; node; node = node->parent)
+			python_read_failures(&failures,
+					     python_list_held(reader->python, node->task.calls,
+							      node->task.call_count));
 	if (reader->is_cut)
 		evidence_add_gap(reader->context, "some asyncio tasks: there are too many", NULL);
 }

@@ -94,6 +94,21 @@ struct python_offsets {
 	int32_t frame_stack;	   /* 3.10: a pointer; from 3.11 the stack follows the locals */
 	int32_t frame_stack_top;   /* 3.9 and from 3.14: a pointer past the last value */
 	int32_t frame_stack_depth; /* otherwise */
+
+	int32_t thread_handler; /* the innermost of a list, with an entry for each running generator
+				 */
+	int32_t handler_exception;
+	int32_t handler_previous;
+	int32_t exception_arguments;
+	int32_t exception_traceback;
+	int32_t exception_context;
+	int32_t exception_cause;
+	int32_t os_error_file;
+	int32_t traceback_next;
+	int32_t traceback_frame;
+	int32_t traceback_instruction;
+	int32_t frame_object_frame; /* from 3.11: a traceback has an object that points to the frame
+				     */
 };
 
 struct python_layout {

@@ -64,9 +64,11 @@ uint64_t python_follow(struct python_reader *reader, uint64_t object, const char
 	return object;
 }
 
-static uint64_t local_value(struct python_reader *reader, uint64_t slot)
+uint64_t python_local_at(struct python_reader *reader, const struct python_call *call,
+			 uint64_t slot)
 {
-	uint64_t object = python_word(reader, slot);
+	uint64_t object = python_word(reader, call->frame + reader->offsets->frame_locals +
+						      slot * sizeof(slot));
 
 	if ((object & PYTHON_REFERENCE_TAGS) == PYTHON_REFERENCE_TAGS)
 		return 0;
@@ -82,7 +84,7 @@ uint64_t python_follow_local(struct python_reader *reader, const struct python_c
 	const struct python_offsets *offsets = reader->offsets;
 	const int32_t tuples[] = { offsets->code_local_names, offsets->code_cell_names,
 				   offsets->code_free_names };
-	uint64_t slot = call->frame + offsets->frame_locals, object;
+	uint64_t slot = 0, object;
 	char wanted[NAME_SIZE];
 
 	path = split_path(path, wanted);
@@ -90,16 +92,83 @@ uint64_t python_follow_local(struct python_reader *reader, const struct python_c
 		uint64_t names = *tuple ? python_word(reader, call->code->address + *tuple) : 0;
 		uint64_t count = python_size(reader, names);
 
-		for (uint64_t i = 0; i < count && i < LOCALS_MAX; i++, slot += sizeof(slot)) {
+		for (uint64_t i = 0; i < count && i < LOCALS_MAX; i++, slot++) {
 			const char *name = python_text(reader, python_tuple_item(reader, names, i));
 
 			/* Up to 3.10, an argument that is in a cell leaves its own slot empty. */
 			if (name && text_equal(name, wanted) &&
-			    (object = local_value(reader, slot)))
+			    (object = python_local_at(reader, call, slot)))
 				return python_follow(reader, object, path);
 		}
 	}
 	return 0;
+}
+
+const char *python_c_string(struct python_reader *reader, uint64_t address)
+{
+	char text[NAME_SIZE];
+
+	return address && !target_read_string(reader->target, address, sizeof(text), text)
+		       ? arena_text(reader->arena, text, strlen(text))
+		       : "";
+}
+
+static const char *name_of_type(struct python_reader *reader, uint64_t type)
+{
+	void **note =
+		type && type % 8 == 0 ? python_note(reader, type + 3) : NULL; /* no object's */
+
+	if (note && !*note)
+		*note = (void *)python_c_string(
+			reader, python_word(reader, type + reader->offsets->type_name));
+	return note ? *note : "";
+}
+
+const char *python_type_name(struct python_reader *reader, uint64_t object)
+{
+	return name_of_type(reader, python_type(reader, object));
+}
+
+bool python_is_instance(struct python_reader *reader, uint64_t object, const char *name)
+{
+	uint64_t type = python_type(reader, object);
+
+	for (int depth = 0; type && depth < TYPE_BASES_MAX; depth++) {
+		if (text_equal(name_of_type(reader, type), name))
+			return true;
+		type = python_word(reader, type + reader->offsets->type_base);
+	}
+	return false;
+}
+
+struct python_objects python_members(struct python_reader *reader, uint64_t object, uint32_t most)
+{
+	const struct python_offsets *offsets = reader->offsets;
+	const char *type = python_type_name(reader, object);
+	bool is_set = text_equal(type, "set");
+	struct python_objects members = { 0 };
+
+	if (!is_set && !text_equal(type, "list"))
+		return members;
+
+	uint64_t table =
+		python_word(reader, object + (is_set ? offsets->set_table : offsets->list_items));
+	uint64_t slots = is_set ? python_word(reader, object + offsets->set_mask) + 1
+				: python_size(reader, object);
+
+	/* A set's slot has a key and its hash, which is -1 once the key has been removed. */
+	for (uint64_t i = 0; table && i < slots && i < SET_SLOTS_MAX && !members.is_cut; i++) {
+		uint64_t slot = table + i * (1 + is_set) * sizeof(slot),
+			 member = python_word(reader, slot);
+
+		if (!member || (is_set && python_word(reader, slot + sizeof(slot)) == UINT64_MAX))
+			continue;
+		members.is_cut = members.count == most;
+		if (!members.is_cut)
+			arena_push(reader->arena, members.items, members.count, member);
+	}
+	members.is_cut |= slots > SET_SLOTS_MAX;
+	return members;
 }
 
 bool python_count(struct python_reader *reader, uint64_t object, uint32_t most, uint32_t *ret)

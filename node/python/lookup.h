@@ -9,8 +9,17 @@
 
 #include "node/python/calls.h"
 
+#define TYPE_BASES_MAX 8
+#define SET_SLOTS_MAX 65536 /* a set has up to eight times as many as it has had members */
 #define INTERPRETERS_MAX 256
 #define THREAD_STATES_MAX (2 * SAMPLE_THREADS_MAX)
+
+/** Addresses of objects, in the reader's arena. */
+struct python_objects {
+	uint64_t *items;
+	uint32_t count;
+	bool is_cut;
+};
 
 /** The module @name, if the main interpreter has imported it. */
 uint64_t python_module(struct python_reader *reader, const char *name);
@@ -20,6 +29,23 @@ uint64_t python_follow(struct python_reader *reader, uint64_t object, const char
 /** As python_follow(), where the first name is a local variable of @call. */
 uint64_t python_follow_local(struct python_reader *reader, const struct python_call *call,
 			     const char *path);
+
+/** The local variable number @slot of @call. */
+uint64_t python_local_at(struct python_reader *reader, const struct python_call *call,
+			 uint64_t slot);
+
+/** The short C string at @address, or "". */
+const char *python_c_string(struct python_reader *reader, uint64_t address);
+
+/** The name of @object's class, or "". That of a class written in C may have its module before it.
+ */
+const char *python_type_name(struct python_reader *reader, uint64_t object);
+
+/** True if @object's class, or one that it derives its layout from, has that @name. */
+bool python_is_instance(struct python_reader *reader, uint64_t object, const char *name);
+
+/** Up to @most members of a list or a set. Any other object has none. */
+struct python_objects python_members(struct python_reader *reader, uint64_t object, uint32_t most);
 
 /** True if @object is an int from 0 to @most. */
 bool python_count(struct python_reader *reader, uint64_t object, uint32_t most, uint32_t *ret);

@@ -7,8 +7,7 @@
 #include "node/python/lookup.h"
 
 #define WORD sizeof(uint64_t)
-#define NAME_BYTES 64
-#define BASES_MAX 8
+#define FUTURE_FINISHED 2
 #define GATHERS_MAX 8	       /* inside each other */
 #define CYTHON_AWAITED_FIRST 5 /* words after the header */
 #define CYTHON_AWAITED_LAST 8
@@ -16,7 +15,10 @@
 /* The structs of _asynciomodule.c are in no header. These count words. */
 enum future_word {
 	FUTURE_LOOP,
-	FUTURE_FIRST_CALLBACK
+	FUTURE_FIRST_CALLBACK,
+	FUTURE_EXCEPTION = 4,
+	FUTURE_STATE_FIRST = 8, /* where that is depends on the release, even within 3.10 */
+	FUTURE_STATE_LAST = 12
 };
 enum task_word {
 	TASK_WAITER,
@@ -54,27 +56,6 @@ static uint64_t body_word(struct python_reader *python, uint64_t object, uint64_
 	return python_word(python, object + python->offsets->object_size + index * WORD);
 }
 
-static const char *c_string(struct python_reader *python, uint64_t address)
-{
-	char text[NAME_BYTES];
-
-	return address && !target_read_string(python->target, address, sizeof(text), text)
-		       ? arena_text(python->arena, text, strlen(text))
-		       : "";
-}
-
-static const char *type_name(struct task_reader *reader, uint64_t object)
-{
-	struct python_reader *python = reader->python;
-	uint64_t type = python_type(python, object);
-	const char **name =
-		type ? index_item(&reader->type_names, python->arena, type, sizeof(*name)) : NULL;
-
-	if (name && !*name)
-		*name = c_string(python, python_word(python, type + python->offsets->type_name));
-	return name ? *name : "";
-}
-
 static uint64_t module_global(struct python_reader *python, const char *module_name,
 			      const char *name, uint64_t hints[2])
 {
@@ -110,37 +91,15 @@ static void add(struct python_reader *python, struct python_objects *objects, ui
 		arena_push(python->arena, objects->items, objects->count, object);
 }
 
-static void add_set(struct python_reader *python, struct python_objects *objects, uint64_t set)
-{
-	uint64_t mask = python_word(python, set + python->offsets->set_mask);
-	uint64_t table = python_word(python, set + python->offsets->set_table);
-
-	/* A slot has a key and its hash, which is -1 once the key has been removed. */
-	for (uint64_t i = 0; table && i <= mask && i < SET_SLOTS_MAX && !objects->is_cut; i++) {
-		uint64_t key = python_word(python, table + 2 * i * WORD);
-
-		if (key && python_word(python, table + (2 * i + 1) * WORD) != UINT64_MAX)
-			add(python, objects, key);
-	}
-	objects->is_cut |= mask >= SET_SLOTS_MAX;
-}
-
 static void add_futures(struct task_reader *reader, struct python_objects *objects, uint64_t object)
 {
-	struct python_reader *python = reader->python;
-	const char *type = type_name(reader, object);
+	struct python_objects members = python_members(reader->python, object, TASKS_MAX);
 
-	if (text_equal(type, "set")) {
-		add_set(python, objects, object);
-	} else if (text_equal(type, "list")) {
-		uint64_t items = python_word(python, object + python->offsets->list_items);
-		uint64_t count = python_size(python, object);
-
-		for (uint64_t i = 0; i < count && i <= TASKS_MAX && !objects->is_cut; i++)
-			add(python, objects, python_word(python, items + i * WORD));
-	} else {
-		add(python, objects, object);
-	}
+	for_each_item(member, members.items, members.count)
+		add(reader->python, objects, *member);
+	objects->is_cut |= members.is_cut;
+	if (!members.count)
+		add(reader->python, objects, object);
 }
 
 struct python_objects tasks_of_future(struct task_reader *reader, uint64_t future)
@@ -155,7 +114,8 @@ struct python_objects tasks_of_future(struct task_reader *reader, uint64_t futur
 		objects = (struct python_objects){ 0 };
 		has_gathers = false;
 		for_each_item(item, outer.items, outer.count) {
-			if (!text_equal(type_name(reader, *item), "_GatheringFuture")) {
+			if (!text_equal(python_type_name(reader->python, *item),
+					"_GatheringFuture")) {
 				add(reader->python, &objects, *item);
 				continue;
 			}
@@ -193,7 +153,7 @@ static bool is_c_task(const struct task_reader *reader, uint64_t object)
 {
 	uint64_t type = python_type(reader->python, object);
 
-	for (int depth = 0; type && depth < BASES_MAX; depth++) {
+	for (int depth = 0; type && depth < TYPE_BASES_MAX; depth++) {
 		if (type == reader->task_type)
 			return true;
 		type = python_word(reader->python, type + reader->python->offsets->type_base);
@@ -208,9 +168,11 @@ bool task_stops_uvloop(struct task_reader *reader, uint64_t task)
 	uint64_t callback =
 		is_c_task(reader, task) ? body_word(python, task, FUTURE_FIRST_CALLBACK) : 0;
 
-	return text_ends_with(type_name(reader, callback), "cython_function_or_method") &&
-	       text_equal(c_string(python, python_word(python, body_word(python, callback, 0))),
-			  "done_cb");
+	return text_ends_with(python_type_name(reader->python, callback),
+			      "cython_function_or_method") &&
+	       text_equal(
+		       python_c_string(python, python_word(python, body_word(python, callback, 0))),
+		       "done_cb");
 }
 
 void task_reader_init(struct task_reader *reader, struct python_reader *python)
@@ -262,9 +224,9 @@ struct python_objects tasks_list(struct task_reader *reader, const struct python
 	const char *name = python->runtime->minor >= 12 ? "_scheduled_tasks" : "_all_tasks";
 	uint64_t weak_set =
 		module_global(python, "asyncio.tasks", name, python->runtime->task_hints[1]);
-	struct python_objects tasks = { 0 };
+	struct python_objects tasks =
+		python_members(python, python_follow(python, weak_set, "data"), TASKS_MAX);
 
-	add_set(python, &tasks, python_follow(python, weak_set, "data"));
 	for_each_item(task, tasks.items, tasks.count)
 		*task = body_word(python, *task, 0); /* of the weak reference */
 	/* From 3.14 that set has only the tasks that are written in Python. */
@@ -335,7 +297,8 @@ static uint64_t awaited_by_cython(struct task_reader *reader, uint64_t coroutine
 	for (uint64_t index = CYTHON_AWAITED_FIRST; index <= CYTHON_AWAITED_LAST; index++) {
 		uint64_t object = body_word(reader->python, coroutine, index);
 
-		if (strstr(type_name(reader, object), "coroutine")) /* or a wrapper of one */
+		if (strstr(python_type_name(reader->python, object),
+			   "coroutine")) /* or a wrapper of one */
 			return object;
 	}
 	return 0;
@@ -348,7 +311,7 @@ static bool read_calls(struct task_reader *reader, uint64_t object, struct pytho
 	struct python_frame frames[TASK_FRAMES_MAX], *end = frames + TASK_FRAMES_MAX, *first = end;
 
 	for (int steps = 0; steps < 3 * TASK_FRAMES_MAX; steps++) {
-		const char *type = type_name(reader, object);
+		const char *type = python_type_name(reader->python, object);
 		uint64_t frame = has_frame(type) ? suspended_frame(python, object) : 0;
 
 		if (is_wrapper(type)) {
@@ -373,7 +336,8 @@ static bool read_calls(struct task_reader *reader, uint64_t object, struct pytho
 		object = awaited_by(python, frame);
 	}
 	if (first == end)
-		return task->waiter && !text_equal(type_name(reader, task->waiter), "NoneType");
+		return task->waiter &&
+		       !text_equal(python_type_name(reader->python, task->waiter), "NoneType");
 	task->calls = arena_new(python->arena, struct python_call, end - first);
 	return task->calls &&
 	       python_calls_from(python, first, end - first, task->calls, &task->call_count);
@@ -400,7 +364,8 @@ bool task_read(struct task_reader *reader, uint64_t address, struct python_task 
 		ret->waiter = python_word(python, own + TASK_WAITER * WORD);
 		coroutine = python_word(python, own + TASK_COROUTINE * WORD);
 		name = python_word(python, own + TASK_NAME * WORD);
-	} else if (text_equal(type_name(reader, address), "Task")) { /* asyncio.tasks._PyTask */
+	} else if (text_equal(python_type_name(reader->python, address),
+			      "Task")) { /* asyncio.tasks._PyTask */
 		ret->loop = python_follow(python, address, "_loop");
 		ret->waiter = python_follow(python, address, "_fut_waiter");
 		coroutine = python_follow(python, address, "_coro");
@@ -412,4 +377,38 @@ bool task_read(struct task_reader *reader, uint64_t address, struct python_task 
 		return false;
 	ret->name = name_of(python, name);
 	return true;
+}
+
+/* Pointers are aligned, so the first word with this value is the state, and the flags follow it. */
+static bool has_failed_unnoticed(struct python_reader *python, uint64_t future)
+{
+	for (int index = FUTURE_STATE_FIRST; index <= FUTURE_STATE_LAST; index++) {
+		uint64_t word = body_word(python, future, index);
+
+		/* From 3.14, two other flags come before the one that asks for it to be logged. */
+		if ((uint32_t)word == FUTURE_FINISHED)
+			return word >> (python->runtime->minor >= 14 ? 48 : 32) & 1;
+	}
+	return false;
+}
+
+struct python_failure future_failure(struct python_reader *python, uint64_t object)
+{
+	struct python_failure failure = { .task_name = "" };
+	struct task_reader reader;
+
+	if (!python_is_instance(python, object, "_asyncio.Future")) {
+		/* That of concurrent.futures keeps no record of whether it was asked. */
+		if (python_is_instance(python, object, "Future"))
+			failure.exception = python_follow(python, object, "_exception");
+		return failure;
+	}
+	failure.exception = body_word(python, object, FUTURE_EXCEPTION);
+	if (!failure.exception || !has_failed_unnoticed(python, object))
+		return (struct python_failure){ .task_name = "" };
+	task_reader_init(&reader, python);
+	if (is_c_task(&reader, object))
+		failure.task_name = name_of(
+			python, python_word(python, object + reader.own_part + TASK_NAME * WORD));
+	return failure;
 }

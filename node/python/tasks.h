@@ -7,26 +7,17 @@
  */
 #pragma once
 
-#include "node/python/calls.h"
 #include "node/python/interpreter.h"
+#include "node/python/lookup.h"
 
 #define TASKS_MAX 4096	    /* of a process, and of what one task awaits */
 #define TASK_FRAMES_MAX 256 /* of one task; the outermost are kept */
-#define SET_SLOTS_MAX 65536 /* a set has up to eight times as many as it has had members */
-
-/** Addresses of objects, in the reader's arena. */
-struct python_objects {
-	uint64_t *items;
-	uint32_t count;
-	bool is_cut;
-};
 
 /** For one sample, as the reader is. */
 struct task_reader {
 	struct python_reader *python;
 	uint64_t task_type; /* _asyncio.Task, or 0 */
 	uint64_t own_part;  /* the offset of what such a task has beyond a future */
-	struct index type_names;
 };
 
 struct python_task {
@@ -62,3 +53,11 @@ uint64_t tasks_main_future(struct python_reader *python, const struct python_cal
 
 /** True if uvloop's run_until_complete(), which has no Python frame, waits for @task. */
 bool task_stops_uvloop(struct task_reader *reader, uint64_t task);
+
+struct python_failure {
+	uint64_t exception; /* 0, or None, if there is none */
+	const char *task_name;
+};
+
+/** What @object has failed with, if it is a task or a future whose result nobody has asked for. */
+struct python_failure future_failure(struct python_reader *python, uint64_t object);

@@ -141,11 +141,7 @@ static void add_run(struct composer *composer)
 				composer->moved[i] = true;
 			}
 		}
-		add(composer->stack, (struct frame){ .kind = FRAME_PYTHON,
-						     .function = call->code->name,
-						     .file = call->code->file,
-						     .module = "",
-						     .line = call->line });
+		add(composer->stack, python_call_frame(call));
 	} while (++composer->next_call < draft->call_count && anchor &&
 		 draft->calls[composer->next_call].anchor == anchor);
 }

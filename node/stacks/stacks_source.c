@@ -6,8 +6,10 @@
 #include "base/clock.h"
 #include "node/python/commands.h"
 #include "node/python/coroutines.h"
+#include "node/python/exceptions.h"
 #include "node/python/gil.h"
 #include "node/python/joins.h"
+#include "node/python/step.h"
 #include "node/python/thread_names.h"
 #include "node/python/variables.h"
 #include "node/stacks/bpf_backend.h"
@@ -131,6 +133,29 @@ static int find_python(struct stacks_reading *reading, struct stacks_memo *memo,
 	return 0;
 }
 
+/* What the thread's objects tell beyond its frames. */
+static void read_objects(struct stacks_reading *reading, uint32_t index)
+{
+	const struct evidence_context *context = reading->context;
+	const struct stack_draft *draft = &reading->drafts[index];
+	const struct thread *thread = &context->sample->threads[index];
+	const struct exception_reader exceptions = { context, reading->python, thread->activity };
+	/* A forked worker has only copies of its rank's. */
+	struct held_objects held =
+		python_list_held(reading->python, draft->calls,
+				 context->role == PROCESS_CHILD ? 0 : draft->call_count);
+
+	python_read_commands(reading->python, draft->calls, draft->call_count, context->sample);
+	python_read_step(reading->python, held, context->arena, thread->activity);
+	python_read_variables(reading->python, draft->calls, draft->call_count, context->arena,
+			      thread->activity);
+	python_read_handled(&exceptions, reading->python_threads[index].state);
+	if (index == 0)
+		python_read_uncaught(&exceptions);
+	if (thread->state == THREAD_SLEEPING)
+		python_read_failures(&exceptions, held);
+}
+
 static int read_thread(struct stacks_reading *reading, uint32_t index)
 {
 	const struct evidence_context *context = reading->context;
@@ -171,9 +196,7 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 	}
 	python_mark_gil(reading->python, python, trace->first_argument, thread);
 	python_mark_join(reading->python, draft->calls, draft->call_count, thread);
-	python_read_commands(reading->python, draft->calls, draft->call_count, context->sample);
-	python_read_variables(reading->python, draft->calls, draft->call_count, context->arena,
-			      thread->activity);
+	read_objects(reading, index);
 	return 0;
 }
 

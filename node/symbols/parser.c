@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "node/symbols/parser.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "node/process/channel.h"
+#include "node/process/rights.h"
 
 #define CHILD_SOCKET 3
 
@@ -32,23 +30,6 @@ static bool serve_one(struct elf_query_images *images)
 	return channel_send(CHILD_SOCKET, &elf_answer_codec, &answer, -1) == 0;
 }
 
-/* With capabilities but without root there is no user to become, only those to give up. */
-static bool drop_privileges(uint32_t uid, uint32_t gid)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	/* Not dumpable, before and after: the user must not read what this inherited. */
-	if (prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-		return false;
-	if (geteuid() == 0 &&
-	    (setgroups(0, NULL) || setresgid(gid, gid, gid) || setresuid(uid, uid, uid)) &&
-	    errno != EPERM && errno != EINVAL) /* a container may not allow or know the user */
-		return false;
-	return syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
-	       prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
-}
-
 static int start_child(struct parser *parser, uint32_t uid, uint32_t gid)
 {
 	int sockets[2];
@@ -63,7 +44,8 @@ static int start_child(struct parser *parser, uint32_t uid, uint32_t gid)
 		return error_code(-errno);
 	if (parser->child == 0) {
 		prctl(PR_SET_NAME, "hangdx-symbols");
-		if (channel_keep_only(theirs, CHILD_SOCKET) && drop_privileges(uid, gid))
+		if (channel_keep_only(theirs, CHILD_SOCKET) &&
+		    rights_assume(&(struct rights){ .uid = uid, .gid = gid }))
 			while (serve_one(&parser->images))
 				;
 		_exit(0);

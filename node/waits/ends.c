@@ -67,7 +67,8 @@ static bool has_open(const struct end *end, const char *link, mode_t access)
 static uint32_t find_forking_parent(const struct ends *ends, const struct evidence_context *context,
 				    const char *link, mode_t access)
 {
-	uint32_t parent = context->is_auxiliary ? 0 : child_parent(context->target->pid), found = 0;
+	uint32_t parent = evidence_is_auxiliary(context) ? 0 : child_parent(context->target->pid),
+		 found = 0;
 	uint64_t link_hash = hash_text(0, link);
 
 	for_each_item(end, ends->items, parent ? ends->count : 0) {

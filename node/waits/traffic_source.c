@@ -118,7 +118,7 @@ static uint64_t count_peer_bytes(struct traffic *traffic, const struct evidence_
 	int numbers[EPOLL_MEMBERS_MAX];
 	uint64_t bytes = 0, inode;
 
-	if (context->is_auxiliary || context->sample->recorder || !traffic->sockets.count)
+	if (evidence_is_auxiliary(context) || context->sample->recorder || !traffic->sockets.count)
 		return 0;
 	traffic->transport_set = traffic->transport_set ?: find_transport_set(context);
 
@@ -141,7 +141,8 @@ static int open_parent(const struct evidence_context *context)
 {
 	struct procfs_stat stat;
 
-	return context->is_auxiliary && !procfs_read_stat(context->target->proc_fd, 0, &stat)
+	return evidence_is_auxiliary(context) &&
+			       !procfs_read_stat(context->target->proc_fd, 0, &stat)
 		       ? procfs_open(stat.parent_pid)
 		       : -1;
 }

@@ -15,6 +15,9 @@
 #ifndef COMMANDS
 #define COMMANDS(...)
 #endif
+#ifndef STEP
+#define STEP(...)
+#endif
 #ifndef BACKEND
 #define BACKEND(...)
 #endif
@@ -27,9 +30,11 @@
 
 #include "protocol/libraries/cpython.inc"
 #include "protocol/libraries/cuda.inc"
+#include "protocol/libraries/deepspeed.inc"
 #include "protocol/libraries/gloo.inc"
 #include "protocol/libraries/horovod.inc"
 #include "protocol/libraries/jax.inc"
+#include "protocol/libraries/lightning.inc"
 #include "protocol/libraries/mpi.inc"
 #include "protocol/libraries/nccl.inc"
 #include "protocol/libraries/pytorch.inc"
@@ -37,6 +42,7 @@
 #include "protocol/libraries/rocm.inc"
 #include "protocol/libraries/sglang.inc"
 #include "protocol/libraries/system.inc"
+#include "protocol/libraries/transformers.inc"
 #include "protocol/libraries/vllm.inc"
 
 #undef CALL
@@ -44,6 +50,7 @@
 #undef NAMES
 #undef WORKER
 #undef COMMANDS
+#undef STEP
 #undef BACKEND
 #undef TIMEOUT_FUNCTIONS
 #undef LOG_LINE

@@ -16,6 +16,10 @@ MARK("/pdb.py", "interaction", MARK_PROMPT)
 MARK(NATIVE, "builtin_input* PyOS_Readline", MARK_PROMPT)
 MARK("/queue.py", "get put join", MARK_QUEUE)
 
+NAMES(NAME_ORDINARY_EXCEPTION, "StopIteration StopAsyncIteration GeneratorExit CancelledError "
+			       "SystemExit Empty _queue.Empty Full QueueEmpty BlockingIOError")
+NAMES(NAME_OUTERMOST_FUNCTION, "<module> _run_module_as_main _bootstrap")
+NAMES(NAME_WRAPPER_FUNCTION, "*wrap* decorate* inner* _fn new_func* __call__")
 NAMES(NAME_PYTHON_OBJECT, "python* libpython*")
 NAMES(NAME_GIL_FUNCTION, "take_gil PyEval_RestoreThread PyEval_AcquireThread")
 NAMES(NAME_PLUMBING_OBJECT, "python* libpython* libffi* _ctypes.*")

@@ -13,6 +13,8 @@
  *                                      rank, size and init method of the group that it will join.
  *   COMMANDS(file, function, path)     A number, by its path from the local variables of this
  *                                      function, that changes with each command of a server.
+ *   STEP(class, path)                  The training step, by its path from an instance of this
+ *                                      class. Where several rows fit one object, it is their sum.
  *   BACKEND(name, traits)              A backend, as the Flight Recorder names it.
  *   TIMEOUT_FUNCTIONS(object, ...)     Up to four symbols of a shared object. Each is entered
  *                                      before a communicator is aborted, and never while all is
@@ -76,6 +78,10 @@ enum frame_mark {
 	MARK_REQUEST_WAIT = 1 << 18,  /* a server has nothing to do */
 	MARK_COMMAND_LOOP = 1 << 19,  /* a worker is idle, if this is its innermost Python frame */
 	MARK_EVENT_LOOP = 1 << 20,
+	MARK_SAVING = 1 << 21,	/* a checkpoint or a model */
+	MARK_LOADING = 1 << 22, /* likewise */
+	MARK_EVALUATING = 1 << 23,
+	MARK_FORWARD = 1 << 24, /* of a model */
 };
 
 enum name_role {
@@ -91,6 +97,10 @@ enum name_role {
 	NAME_FINAL_CALL,		 /* after it, a rank takes part in nothing */
 	NAME_POSTING_CALL, /* it issues a transfer, and leaves the wait for it until later */
 	NAME_COMMUNICATION_KERNEL, /* its time is mostly spent waiting for other ranks */
+	/* Exceptions */
+	NAME_ORDINARY_EXCEPTION, /* it steers a program that works */
+	NAME_TIMEOUT_EXCEPTION,	 /* it only tells that other ranks have not answered */
+
 	/* Threads */
 	NAME_BACKWARD_THREAD,
 	NAME_COLLECTIVE_THREAD, /* it wakes only for collectives */
@@ -110,6 +120,8 @@ enum name_role {
 	NAME_TRANSPORT_FUNCTION, /* its epoll set has the connections to other ranks */
 	NAME_ALIAS_FUNCTION,	 /* it is another name, with one letter before it */
 	NAME_FRAMEWORK_FILE,	 /* never the job's own code, even if nothing else is */
+	NAME_OUTERMOST_FUNCTION, /* a traceback that begins there has ended a program */
+	NAME_WRAPPER_FUNCTION,	 /* a library's Python function that only passes a call on */
 	NAME_PLUMBING_OBJECT,	 /* it only runs the interpreter, binds to it or starts a thread */
 	NAME_PLUMBING_FUNCTION,	 /* likewise */
 	NAME_RUNTIME_OBJECT,

@@ -37,7 +37,6 @@ KNOWN_MISSES = {
     "hf_extra_gather_earlier.*": "the extra gather has finished, so no stack has its line",
     "hf_swallowed_oom.*": "the error was caught, and only the rank's log has it",
     "mpi4py_uncaught_exception.*": "the error was printed, and only the rank's log has it",
-    "pl_one_rank_save.*": "the report shows the user's line, and not the call that it makes",
     # The culprit and the cause are right, and the verdict is less sure than it could be.
     "nccl_prefetch_loader_blocked.*": "its posted receive may be what it waits for",
     "new_group_skipped.*": "whom new_group waits for is a guess",

@@ -50,7 +50,7 @@ def reports():
     ("fault", "cause", "words"),
     [
         ("endless_before_collective", "gpu_behind", "all_reduce #"),
-        ("endless_kernel", "gpu_wait", "never entered all_reduce #"),
+        ("endless_kernel", "gpu_wait", "has not issued all_reduce #"),
         ("deaf", "fell_behind", "all_reduce #"),
     ],
 )

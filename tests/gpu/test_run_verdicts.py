@@ -100,7 +100,7 @@ def test_stuck_kernel_is_named_with_its_line_and_its_usual_time(reports):
     report = reports["endless_before_collective"].result()
     assert_blames_faulty_rank(report, "kernel_stuck")
     assert "but its GPU is still in earlier work" in report["text"]
-    assert f"candidate: kernel {GEMM}, unfinished for " in report["verdict"]["summary"]
+    assert f"most likely in kernel {GEMM}, unfinished for " in report["verdict"]["summary"]
     assert "it usually takes " in report["text"]
     assert f"forward job.py:{line_of('gpu.launch(FOR_EVER_US')}" in report["text"]
     shown = hangdx("show", "--rank", FAULTY_RANK, report["capture"], expect=None).stdout
@@ -125,7 +125,7 @@ def test_records_of_a_stopped_process_are_read(stalled):
 def test_kernel_of_a_graph_is_named_though_no_rank_waits_for_it(reports):
     report = reports["endless_graph"].result()
     assert (report["verdict"]["cause"], report["verdict"]["culprits"]) == ("kernel_stuck", [0])
-    assert "candidate: kernel triton_poi_fused_add_0" in report["text"]
+    assert "most likely in kernel triton_poi_fused_add_0" in report["text"]
     assert "launched as part of a CUDA graph" in report["text"]
     assert f"job.py:{line_of('cuGraphLaunch')}" in report["text"]
 

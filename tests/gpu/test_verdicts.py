@@ -49,7 +49,7 @@ def test_gpu_stuck_in_earlier_work_is_blamed_through_ras():
         job.host["gpus"][FAULTY_RANK]["ecc.errors.uncorrected.volatile.total"] = 3
         report = snapshot(job.hang("endless_kernel"))
         assert_blames_faulty_rank(report, "gpu_wait")
-    assert "never entered all_reduce #" in report["text"]
+    assert "has not issued all_reduce #" in report["text"]
     assert "GPU 0000:12:00 of rank 2" in report["text"]
     assert "3 uncorrected memory errors" in report["text"]
 

@@ -36,7 +36,7 @@ def cluster(hung_cluster):
 def test_the_culprit_and_its_host_are_named(cluster):
     run = cluster.ask("snapshot", IMPATIENT, "--job", "pretrain", expect=3)
     assert_stall_is_diagnosed(run, CULPRIT_HOST)
-    assert re.search(r"on 4 hosts, captured within [\d.]+ m?s", run.stdout), run.stdout
+    assert re.search(r"on 4 hosts, at \d\d:\d\d:\d\d ", run.stdout), run.stdout
 
     saved = re.search(r"saved as (\S+\.hdx)", run.stdout)[1]
     assert re.fullmatch(r"hangdx-pretrain-\d{8}T\d{6}(-\d+)?\.hdx", saved)

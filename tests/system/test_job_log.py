@@ -67,7 +67,7 @@ def test_a_rank_that_says_it_never_issued_the_operation_is_blamed(show, prefix):
         [2], NOTICE, prefix=prefix
     )
     culprits, report = show(text.replace("\n", "\r\n"))
-    assert culprits == [2] and "never entered all_reduce #41" in report
+    assert culprits == [2] and "has not issued all_reduce #41" in report
 
 
 def test_a_log_that_was_copied_from_a_page_reads_the_same(show):

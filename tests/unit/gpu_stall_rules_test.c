@@ -239,8 +239,8 @@ static void test_recorder_names_the_collective_that_a_gpu_has_not_begun(void **s
 	judge();
 	expect("kernel_stuck", "5");
 	assert_contains(verdict->summary,
-			"has issued all_reduce #3 of group world {0-7}, but its GPU");
-	assert_contains(verdict->summary, "candidate: kernel spin, unfinished for 47 s");
+			"has issued all_reduce #3 of group world (ranks 0-7), but its GPU");
+	assert_contains(verdict->summary, "most likely in kernel spin, unfinished for 47 s");
 }
 
 static void test_link_is_named_beside_a_recorder(void **state _unused_)

@@ -55,7 +55,8 @@ TEST(test_where_no_start_is_known_both_causes_are_named)
 	expect(VERDICT_HUNG, "operation_stuck", "");
 	assert_contains(verdict->summary, "every member has issued all_reduce #11");
 	assert_contains(verdict->next_step, "kernel");
-	assert_contains(verdict->next_step, "network");
+	assert_contains(verdict->summary, "or the network may have stopped");
+	assert_null(strstr(verdict->next_step, "network"));
 }
 
 TEST(test_a_rank_whose_start_is_unknown_is_not_taken_to_be_behind)

@@ -15,8 +15,9 @@ TEST(test_the_rank_that_never_entered_is_blamed_with_its_file)
 	expect(VERDICT_HUNG, "blocked_io", "3");
 	assert_int_equal(verdict->confidence, CONFIDENCE_HIGH);
 	assert_true(verdict->is_sure);
-	assert_contains(verdict->summary, "never entered all_reduce #11 of group world {0-3}");
-	assert_contains(verdict->summary, "is blocked (D) reading /data/a.bin");
+	assert_contains(verdict->summary,
+			"has not issued all_reduce #11 of group world (ranks 0-3)");
+	assert_contains(verdict->summary, "is blocked reading /data/a.bin");
 	assert_contains(verdict->next_step, "/data/a.bin on gpu001");
 }
 
@@ -194,7 +195,9 @@ TEST(test_of_the_groups_that_miss_the_culprit_the_smallest_is_named)
 				       .recorder = recorder });
 	}
 	expect(VERDICT_HUNG, "lock_wait", "3");
-	assert_contains(verdict->summary, "never entered all_reduce #21 of group tp {2-3");
+	assert_contains(
+		verdict->summary,
+		"has not issued all_reduce #21 of group tp (members unknown; used by ranks 2-3");
 }
 
 TEST(test_a_main_thread_that_a_framework_keeps_is_followed_to_the_users)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The rules that find the odd one out among ranks that wait for each other. */
+#include <sys/param.h>
+
 #include "coordinator/analysis/blame/suspect.h"
+#include "coordinator/analysis/ranks/raised.h"
 #include "coordinator/analysis/thresholds.h"
 
 #define for_each_rank(rank, cycle) for_each_item(rank, (cycle)->ranks, (cycle)->rank_count)
@@ -19,6 +22,30 @@ void blame_lock_holders(const struct cycle *cycle, struct suspects *ret)
 	for_each_rank(rank, cycle)
 		if (cycle->waits->states[*rank].activity == ACTIVITY_WAITING_FOR_LOCK)
 			blame(cycle, cycle->waits->states[*rank].peer, 0, ret);
+}
+
+static bool has_raised(const struct wait_graph *waits, uint32_t rank)
+{
+	struct raised raised = raised_find(waits->table, rank, waits->states[rank].chain);
+
+	return raised.link && !raised.is_echo;
+}
+
+/* An exception has taken some ranks to calls that none of the rest is in. */
+void blame_raised(const struct cycle *cycle, struct suspects *ret)
+{
+	uint32_t raised_sides = 0, other_sides = 0, count = 0;
+
+	for (uint32_t i = 0; i < cycle->rank_count; i++) {
+		bool is_raised = has_raised(cycle->waits, cycle->ranks[i]);
+
+		count += is_raised;
+		*(is_raised ? &raised_sides : &other_sides) |= 1U << MIN(cycle->side_of[i], 31);
+	}
+	for_each_rank(rank, cycle)
+		if (2 * count <= cycle->rank_count && !(raised_sides & other_sides) &&
+		    has_raised(cycle->waits, *rank))
+			blame(cycle, *rank, 0, ret);
 }
 
 /*

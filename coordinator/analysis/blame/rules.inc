@@ -15,6 +15,7 @@ RULE(OWN_KERNEL, "own_kernel", blame_own_kernels, CAUSE_FROM_THREADS, AFTER(GPU_
 RULE(LEFT_BEHIND, "left_behind", blame_left_behind, CAUSE_FELL_BEHIND, AFTER(GPU_FAULT))
 RULE(STOPPED_LINK, "stopped_link", blame_stopped_links, CAUSE_TRANSFER_STOPPED, AFTER(GPU_FAULT))
 CYCLE_RULE(LOCK_HOLDER, "lock_holder", blame_lock_holders, CAUSE_LOCK_HELD_IN_WAIT)
+CYCLE_RULE(RAISED, "raised", blame_raised, CAUSE_FROM_OPERATIONS)
 CYCLE_RULE(NO_DEADLOCK, "no_deadlock", blame_no_deadlock, CAUSE_OPERATION_STUCK)
 CYCLE_RULE(HELD_ELSEWHERE, "held_elsewhere", blame_held_elsewhere, CAUSE_FROM_THREADS)
 CYCLE_RULE(POSTED, "posted_early", blame_posted_early, CAUSE_FROM_THREADS)

@@ -121,8 +121,11 @@ static void measure_rounds(const struct rank_table *table, struct verdict *verdi
 		earliest_ns = MIN(earliest_ns, time_ns);
 		latest_ns = MAX(latest_ns, time_ns);
 	}
-	if (earliest_ns <= latest_ns)
-		verdict->spread_ns = 2 * MIN(latest_ns - earliest_ns, INT64_MAX / 2);
+	if (earliest_ns > latest_ns)
+		return;
+	verdict->spread_ns = 2 * MIN(latest_ns - earliest_ns, INT64_MAX / 2);
+	if (table->capture->info.source == CAPTURE_LIVE)
+		verdict->end_ns = 2 * MIN(MAX(latest_ns, 0), INT64_MAX / 2);
 }
 
 void coverage_explain(const struct rank_table *table, struct verdict *verdict)

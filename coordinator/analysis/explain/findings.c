@@ -6,12 +6,13 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "coordinator/analysis/explain/coverage.h"
+#include "coordinator/analysis/explain/exception_evidence.h"
 #include "coordinator/analysis/explain/gpu_evidence.h"
 #include "coordinator/analysis/explain/hardware_evidence.h"
+#include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/reasons.h"
 #include "coordinator/analysis/explain/thread_evidence.h"
 #include "coordinator/analysis/explain/wait_rows.h"
-#include "coordinator/analysis/stacks/frame_class.h"
 #include "coordinator/analysis/status/confidence.h"
 
 struct finding_writer {
@@ -86,52 +87,83 @@ static void add_whereabouts(const struct finding_writer *writer, struct finding 
 						  orphan->pid, orphan->name));
 	if (state->activity == ACTIVITY_UNSEEN)
 		return;
-	if (finding->cause == CAUSE_STRAGGLER)
+	if (finding->cause == CAUSE_STRAGGLER) {
 		thread_evidence_explain_time_spent(table, rank, arena, finding);
-	else
-		thread_evidence_explain(table, rank, state, arena, finding);
-
-	const struct operation *operation = state->operation ?: state->queued;
-	const struct stack_info *issuer =
-		stack_infos_get(table->infos, operation ? operation->stack_id : 0);
-
-	if (!operation || !issuer->place ||
-	    frame_hash_line(0, issuer->place) == frame_hash_line(0, state->info->place))
 		return;
+	}
 
-	struct evidence_line *line = finding_add_evidence(
-		finding, arena, arena_printf(arena, "it issued that %s from", operation->name));
+	const struct wait_node *wait = wait_graph_awaiting(writer->waits, rank);
+	const struct thread_chain *other = wait ? writer->waits->states[wait->rank].chain : NULL;
 
-	for (uint32_t i = 0; line && i < (issuer->user_count ?: 1); i++)
-		evidence_add_frame(line, i ? issuer->user[i] : issuer->place);
+	exception_evidence_explain_raised(table, rank, state, arena, finding);
+
+	const char *next_step = finding->next_step;
+
+	if (!operation_evidence_explain_issuer(writer->waits, arena, finding))
+		thread_evidence_explain(table, rank, state,
+					other && other->count ? other->links->info : NULL, arena,
+					finding);
+	if (finding->cause == CAUSE_EXCEPTION)
+		finding->next_step = next_step;
+}
+
+/* What came before the waits, and may have led to them. */
+static void add_past(const struct finding_writer *writer, struct finding *finding)
+{
+	const struct wait_graph *waits = writer->waits;
+	uint32_t rank = finding_first_rank(finding);
+	enum blame_rule rule = writer->suspects[rank].rule;
+
+	if (finding->cause != CAUSE_EXCEPTION &&
+	    (blame_rule_is_cycle(rule) || rule == RULE_LONE_WAITER ||
+	     finding->cause == CAUSE_STUCK_AT_EXIT))
+		operation_evidence_explain_divergence(waits, writer->arena, finding);
+	if (blame_rule_is_cycle(rule) || blame_rule_is_stuck_operation(rule))
+		operation_evidence_explain_members(waits, writer->arena, finding);
+	if (rule == RULE_NO_COMMANDS)
+		exception_evidence_explain_past(waits->table, RANK_NONE, NULL, writer->arena,
+						finding);
+	else if (finding->cause != CAUSE_STRAGGLER)
+		exception_evidence_explain_past(waits->table, rank, &waits->states[rank],
+						writer->arena, finding);
 }
 
 static void complete(const struct finding_writer *writer, struct finding *finding)
 {
+	const struct wait_graph *waits = writer->waits;
 	uint32_t rank = finding_first_rank(finding);
 	enum blame_rule rule = writer->suspects[rank].rule;
+	struct arena *arena = writer->arena;
 
-	finding->process = writer->waits->table->ranks[rank].process;
-	finding->host = writer->waits->table->ranks[rank].host;
-	finding->next_step = cause_advice(finding->cause);
-	finding_add_evidence(finding, writer->arena,
-			     reason_describe(writer->waits, rank, rule, writer->arena));
-	gpu_evidence_explain(writer->waits, finding, writer->arena);
+	finding->process = waits->table->ranks[rank].process;
+	finding->host = waits->table->ranks[rank].host;
+	finding->next_step = finding->cause == CAUSE_OPERATION_STUCK
+				     ? operation_evidence_advise_on_stuck(waits, rank)
+				     : cause_advice(finding->cause);
+	if (!finding_add_evidence(finding, arena, reason_describe(waits, rank, rule, arena)))
+		return;
+	gpu_evidence_explain(waits, finding, arena);
+	finding->evidence->text =
+		arena_printf(arena, "%s%s", finding->evidence->text,
+			     thread_evidence_describe_step(&waits->states[rank], arena));
 	if (rule == RULE_NO_COMMANDS)
-		thread_evidence_explain_driver(writer->waits->table, writer->arena, finding);
+		thread_evidence_explain_driver(waits->table, arena, finding);
 	else
 		add_whereabouts(writer, finding);
-	if (writer->status->patience.pause_ns && rule != RULE_NO_COMMANDS &&
-	    thread_evidence_explain_work(
-		    rank_state_find_work(writer->waits->table, rank, &writer->waits->states[rank]),
-		    writer->arena, finding) &&
-	    writer->status->status == VERDICT_STALLED && finding->cause != CAUSE_BUSY)
-		finding->next_step = "it is still at work: wait, and look again";
+
+	bool works = writer->status->patience.pause_ns && rule != RULE_NO_COMMANDS &&
+		     thread_evidence_explain_work(
+			     rank_state_find_work(waits->table, rank, &waits->states[rank]), arena,
+			     finding);
+
 	if (blame_rule_is_cycle(rule))
 		add_cycle(writer, finding);
 	if (finding->is_blamed && finding->cause != CAUSE_STRAGGLER)
 		add_differences(writer, finding);
-	hardware_explain(writer->waits, finding, writer->arena);
+	add_past(writer, finding);
+	if (works && writer->status->status == VERDICT_STALLED && finding->cause != CAUSE_BUSY)
+		finding->next_step = "it is still at work: wait, and look again";
+	hardware_explain(waits, finding, arena);
 }
 
 static int compare_findings(const void *a, const void *b)

@@ -58,7 +58,8 @@ static void explain_kernel(const struct wait_graph *waits, struct finding *findi
 	finding_add_evidence(
 		finding, arena,
 		arena_printf(
-			arena, "candidate: kernel %s, unfinished for %s; %s", shorten(name, arena),
+			arena, "most likely in kernel %s, unfinished for %s; %s",
+			shorten(name, arena),
 			wording_duration(arena, rank_table_age_ns(table, rank, kernel->since_ns)),
 			describe_usual(kernel, arena)));
 
@@ -152,10 +153,6 @@ static void explain_not_begun(const struct rank_state *state, struct finding *fi
 		is_known ? "no GPU has begun it: each is in an earlier kernel or CUDA graph"
 			 : "what their GPUs have begun is not known, so one may be stuck in "
 			   "an earlier kernel, or the network may have stopped");
-	finding->next_step =
-		is_known ? "check the kernels that were launched before that line"
-			 : "look for both: a stuck kernel or GPU (nvidia-smi, Xid errors), "
-			   "and a network link that has stopped";
 }
 
 void gpu_evidence_explain(const struct wait_graph *waits, struct finding *finding,

@@ -46,7 +46,7 @@ static const char *describe_pause(const struct pause *pause, struct arena *arena
 
 	if (pause->has_clock && (!pause->waiter_count || pause->has_recorded_wait))
 		return arena_printf(arena, "no collective%s has finished for %s",
-				    pause->has_background_progress ? " of a main thread" : "",
+				    pause->has_background_progress ? " of a training thread" : "",
 				    duration);
 	if (pause->pause_ns > pause->watched_ns)
 		return arena_printf(arena, "no rank has moved for %s", duration);
@@ -153,11 +153,26 @@ static void summarise(struct verdict *verdict)
 		verdict->confidence = finding->confidence;
 		verdict->next_step = finding->next_step;
 	}
-	verdict->summary =
-		arena_printf(&verdict->arena, "%s; %s: %s%s%s", verdict->headline,
-			     wording_ranks(&verdict->arena, &finding->ranks),
-			     finding->evidence[0].text, finding->evidence_count > 1 ? "; " : "",
-			     finding->evidence_count > 1 ? finding->evidence[1].text : "");
+
+	bool has_second = finding->evidence_count > 1 && !finding->evidence[1].is_only_quotes;
+
+	verdict->summary = arena_printf(&verdict->arena, "%s; %s: %s%s%s", verdict->headline,
+					wording_ranks(&verdict->arena, &finding->ranks),
+					finding->evidence[0].text, has_second ? "; " : "",
+					has_second ? finding->evidence[1].text : "");
+}
+
+/* A pause that is only as long as the capture began at some unknown time before it. */
+static int64_t find_since_ns(const struct job_status *status, const struct verdict *verdict)
+{
+	const struct pause *pause = &status->pause;
+
+	if (!verdict->pause_ns ||
+	    (verdict->status != VERDICT_HUNG && verdict->status != VERDICT_STALLED))
+		return 0;
+	if (pause->has_clock || pause->pause_ns > pause->watched_ns)
+		return verdict->end_ns > pause->pause_ns ? verdict->end_ns - pause->pause_ns : 0;
+	return 0;
 }
 
 void headline_explain(const struct job_status *status, struct verdict *verdict)
@@ -172,6 +187,7 @@ void headline_explain(const struct job_status *status, struct verdict *verdict)
 	verdict->next_step = advise(status);
 	verdict->window_ns = status->window_ns;
 	verdict->pause_ns = has_pause ? status->pause.pause_ns : 0;
+	verdict->since_ns = find_since_ns(status, verdict);
 	verdict->longest_gap_ns = status->pause.longest_gap_ns;
 	verdict->patience_ns =
 		status->patience.pause_ns == PATIENCE_ENDLESS ? 0 : status->patience.pause_ns;

@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "coordinator/analysis/explain/hardware_evidence.h"
 #include "coordinator/analysis/explain/local_cause.h"
+#include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/analysis/ranks/driver.h"
+#include "coordinator/analysis/ranks/raised.h"
 
 static const char *describe_transfer(const char *name, bool is_send, uint32_t peer,
 				     struct arena *arena)
@@ -30,10 +32,10 @@ static const char *describe_operation(const struct wait_graph *waits, const stru
 
 	if (group && group->members)
 		members = rankset_of(arena, group->members, group->member_count);
-	return arena_printf(arena, "%s #%" PRIu64 " of group %s {%s%s}", operation->name,
+	return arena_printf(arena, "%s #%" PRIu64 " of group %s (%s%s)", operation->name,
 			    operation->sequence, comm_group_label(view),
-			    rankset_text(&members, arena, WORDING_RANKS_WIDTH),
-			    group && group->is_inferred ? ", as far as is known" : "");
+			    group && group->is_inferred ? "members unknown; used by " : "",
+			    wording_ranks(arena, &members));
 }
 
 /* "all_reduce #4811 of group tp {136-143}", "recv from rank 3", "barrier". */
@@ -107,7 +109,7 @@ static const char *describe_missing(const struct wait_graph *waits, uint32_t ran
 				    what);
 	return arena_printf(arena, "%s %s",
 			    rank_state_counterpart(state, waiter) ? "is needed to finish"
-								  : "never entered",
+								  : "has not issued",
 			    what);
 }
 
@@ -145,6 +147,24 @@ static bool find_unequal_sizes(const struct rank_state *own, const struct rank_s
 	       operation_signature(ret[0]) != operation_signature(ret[1]);
 }
 
+/* Sizes also differ where a rank has skipped or added a collective, and so is in another one. */
+static bool is_out_of_step(const struct wait_graph *waits, uint32_t rank)
+{
+	const struct rank_state *own = &waits->states[rank];
+	struct divergence divergence = operation_evidence_find_divergence(waits, rank);
+
+	if (!divergence.own || !own->operation)
+		return false;
+
+	/* It may have got through the one with unequal sizes. */
+	bool is_past = rank_state_counterpart(
+			       own, &waits->states[wait_graph_awaiting(waits, rank)->rank]) !=
+		       own->operation;
+
+	return divergence.sequence < own->operation->sequence - is_past ||
+	       (!divergence.is_only_own && !divergence.is_only_other);
+}
+
 static enum cause cause_of_cycle(const struct wait_graph *waits, uint32_t rank)
 {
 	const struct rank_state *own = &waits->states[rank];
@@ -157,8 +177,9 @@ static enum cause cause_of_cycle(const struct wait_graph *waits, uint32_t rank)
 	if (own->peer != RANK_NONE || other->peer != RANK_NONE ||
 	    call_is_transfer(own->info->call.kind) || call_is_transfer(other->info->call.kind))
 		return CAUSE_WAIT_CYCLE;
-	return find_unequal_sizes(own, other, pair) ? CAUSE_SIZE_MISMATCH
-						    : CAUSE_COLLECTIVE_MISMATCH;
+	return find_unequal_sizes(own, other, pair) && !is_out_of_step(waits, rank)
+		       ? CAUSE_SIZE_MISMATCH
+		       : CAUSE_COLLECTIVE_MISMATCH;
 }
 
 /* True if the calls of the two would match, but for their tags or roots. */
@@ -204,16 +225,31 @@ static const char *describe_minority(const struct wait_graph *waits, uint32_t ra
 	uint32_t opponent = wait_graph_awaiting(waits, rank)->rank;
 	const struct operation *pair[2];
 
-	if (find_unequal_sizes(&waits->states[rank], &waits->states[opponent], pair))
-		return arena_printf(arena, "passed %s to %s #%" PRIu64 ", and the others %s",
-				    pair[0]->input, pair[0]->name, pair[0]->sequence,
-				    pair[1]->input);
+	const struct rank_state *own = &waits->states[rank], *other = &waits->states[opponent];
+	bool is_inside = is_known_inside(waits, rank) && is_known_inside(waits, opponent);
+
+	if (find_unequal_sizes(own, other, pair))
+		return arena_printf(
+			arena, "passed %s to %s #%" PRIu64 ", and the others %s%s", pair[0]->input,
+			pair[0]->name, pair[0]->sequence, pair[1]->input,
+			is_out_of_step(waits, rank) ? ", from another line: it is out of step"
+						    : "");
+
+	bool is_same_turn = rank_state_is_collective(own) && rank_state_is_collective(other) &&
+			    rank_state_counterpart(own, other) == own->operation;
+
 	return arena_printf(arena,
-			    is_known_inside(waits, rank) && is_known_inside(waits, opponent)
-				    ? "is in %s, and the others are in %s"
-				    : "has issued %s, and the others %s",
+			    is_inside ? "is in %s, and the others are in %s"
+				      : "has issued %s, and the others %s",
 			    describe_wait(waits, rank, arena),
-			    describe_wait(waits, opponent, arena));
+			    is_same_turn ? other->operation->name
+					 : describe_wait(waits, opponent, arena));
+}
+
+/* A rank that is blocked, stopped or at work has that as its cause, whatever it has raised. */
+static bool yields_to_exception(enum cause cause)
+{
+	return cause_has(cause, TRAIT_MAY_FOLLOW_ERROR) && !cause_has(cause, TRAIT_BLAMES_NO_RANK);
 }
 
 enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blame_rule rule)
@@ -221,8 +257,20 @@ enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blam
 	int cause = blame_rule_cause(rule);
 
 	if (cause == CAUSE_FROM_THREADS)
-		return local_cause(&waits->states[rank]);
-	return cause == CAUSE_FROM_OPERATIONS ? cause_of_cycle(waits, rank) : (enum cause)cause;
+		cause = local_cause(&waits->states[rank]);
+	else if (cause == CAUSE_FROM_OPERATIONS)
+		cause = cause_of_cycle(waits, rank);
+	return yields_to_exception(cause) &&
+			       raised_find(waits->table, rank, waits->states[rank].chain).link
+		       ? CAUSE_EXCEPTION
+		       : cause;
+}
+
+static uint64_t exception_key(const struct wait_graph *waits, uint32_t rank)
+{
+	struct raised raised = raised_find(waits->table, rank, waits->states[rank].chain);
+
+	return raised.exception ? raised.exception->stack_id : 0;
 }
 
 uint64_t reason_key(const struct wait_graph *waits, uint32_t rank, enum blame_rule rule)
@@ -241,6 +289,8 @@ uint64_t reason_key(const struct wait_graph *waits, uint32_t rank, enum blame_ru
 	switch (cause) {
 	case CAUSE_DRIVER_STUCK:
 		return key;
+	case CAUSE_EXCEPTION:
+		return hash_number(hash_number(key, state->info->site), exception_key(waits, rank));
 	case CAUSE_GPU_FAULT:
 		return hash_number(key, rank);
 	case CAUSE_RANKS_UNSEEN:
@@ -281,8 +331,9 @@ const char *reason_describe(const struct wait_graph *waits, uint32_t rank, enum 
 		return describe_skip(waits, rank, arena);
 	case RULE_CYCLE_MEMBERS:
 		return cause_of_cycle(waits, rank) == CAUSE_WAIT_CYCLE
-			       ? "wait for each other, and none is the odd one out"
-			       : "disagree on the operation, and no majority says which is right";
+			       ? "they wait for each other, and none is the odd one out"
+			       : "they disagree on the operation, and no majority says which is "
+				 "right";
 	case RULE_OTHER_END:
 		return "another rank waits for it on a pipe or socket";
 	case RULE_UNFINISHED_COMMAND:

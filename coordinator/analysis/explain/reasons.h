@@ -11,6 +11,6 @@ enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blam
 /** Equal for ranks of the same rule that one finding can describe. */
 uint64_t reason_key(const struct wait_graph *waits, uint32_t rank, enum blame_rule rule);
 
-/** As in "never entered all_reduce #4811 of group tp {136-143}". */
+/** As in "has not issued all_reduce #4811 of group tp (ranks 136-143)". */
 const char *reason_describe(const struct wait_graph *waits, uint32_t rank, enum blame_rule rule,
 			    struct arena *arena);

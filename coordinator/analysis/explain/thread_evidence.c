@@ -5,27 +5,19 @@
 
 #include "base/text.h"
 #include "coordinator/analysis/explain/local_cause.h"
+#include "coordinator/analysis/explain/shown_frames.h"
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/analysis/ranks/driver.h"
 
 /* The kernel's frame says something only where the kernel is what does not return. */
 static void add_thread_line(struct finding *finding, struct arena *arena, const char *text,
-			    const struct chain_link *link)
+			    const struct chain_link *link, const struct stack_info *other)
 {
-	const struct stack_info *info = link->info;
 	struct evidence_line *line = finding_add_evidence(finding, arena, text);
 
-	if (!line)
-		return;
-	if (link->thread->state == THREAD_BLOCKED)
-		evidence_add_frame(line, info->kernel);
-	if (info->library && (info->loop_stack || info->library < info->place))
-		evidence_add_frame(line, info->library);
-	for_each_item(frame, &info->user[0], info->user_count)
-		if (*(*frame)->function || frame == info->user)
-			evidence_add_frame(line, *frame);
-	if (!info->user_count)
-		evidence_add_frame(line, info->place);
+	if (line && link->thread->state == THREAD_BLOCKED)
+		evidence_add_frame(line, link->info->kernel);
+	shown_frames_add(line, link->info, other);
 }
 
 static const char *name_thread(struct arena *arena, const struct chain_link *link)
@@ -76,6 +68,8 @@ static const char *describe_alone(struct arena *arena, const struct chain_link *
 	if (wait->kind == WAIT_MUTEX && !wait->holder_tid)
 		return arena_printf(
 			arena, "%s, whose owner is gone: it ended, or the process forked", text);
+	if ((wait->kind == WAIT_SOCKET || wait->kind == WAIT_PIPE) && wait->holder_pid)
+		return arena_printf(arena, "%s; the other end is pid %u", text, wait->holder_pid);
 	if (wait->kind == WAIT_FILE_LOCK && wait->holder_pid)
 		return arena_printf(arena, "%s, held by pid %u", text, wait->holder_pid);
 	if (wait->kind == WAIT_FUTEX &&
@@ -110,7 +104,8 @@ static const char *describe_reason(struct arena *arena, const struct chain_link 
 }
 
 static void explain_link(struct arena *arena, const struct chain_link *link,
-			 const struct chain_link *next, struct finding *finding)
+			 const struct chain_link *next, const struct stack_info *other,
+			 struct finding *finding)
 {
 	bool holds_gil = link->thread->activity->holds_gil && link->thread->state != THREAD_RUNNING;
 
@@ -119,7 +114,7 @@ static void explain_link(struct arena *arena, const struct chain_link *link,
 				     holds_gil ? "holds the GIL and " : "",
 				     next ? describe_reason(arena, link, next)
 					  : describe_alone(arena, link)),
-			link);
+			link, other);
 }
 
 static bool is_in_chain(const struct thread_chain *chain, const struct thread *thread)
@@ -130,54 +125,66 @@ static bool is_in_chain(const struct thread_chain *chain, const struct thread *t
 	return false;
 }
 
-/* Return: how many of the @left lines are still left. */
-static uint32_t explain_user_threads(const struct rank_table *table, const struct process *process,
-				     const struct thread_chain *chain, uint32_t left,
-				     struct arena *arena, struct finding *finding)
-{
-	const struct sample *sample = process_sample_at(process, chain->links->sample->round);
+/* The threads beside a chain that run the user's code; those that have been still longest first. */
+struct other_threads {
+	const struct rank_table *table;
+	const struct thread_chain *chain;
+	struct chain_link links[OTHER_THREADS_MAX];
+	uint32_t count;
+};
 
-	for (uint32_t i = 0; sample && i < sample->thread_count && left; i++) {
+static void keep_if_still(struct other_threads *others, struct chain_link link)
+{
+	uint32_t at = others->count;
+
+	for (; at && thread_has_slept_longer(link.thread, others->links[at - 1].thread); at--)
+		if (at < OTHER_THREADS_MAX)
+			others->links[at] = others->links[at - 1];
+	if (at < OTHER_THREADS_MAX)
+		others->links[at] = link;
+	others->count += others->count < OTHER_THREADS_MAX;
+}
+
+static void add_user_threads(struct other_threads *others, const struct process *process)
+{
+	const struct sample *sample =
+		process_sample_at(process, others->chain->links->sample->round);
+
+	for (uint32_t i = 0; sample && i < sample->thread_count; i++) {
 		const struct thread *thread = &sample->threads[i];
 		struct chain_link link = { process, sample, thread,
-					   rank_table_stack_info(table, thread), REASON_NONE };
+					   rank_table_stack_info(others->table, thread),
+					   REASON_NONE };
 
 		/* A daemon that rests, as MPI starts one, tells nothing. */
-		if (link.info->user_count && !is_in_chain(chain, thread) &&
+		if (link.info->user_count && !is_in_chain(others->chain, thread) &&
 		    (link.info->has_python || process->role == PROCESS_RANK ||
-		     thread->activity->wait.kind != WAIT_POLL)) {
-			explain_link(arena, &link, NULL, finding);
-			left--;
-		}
+		     thread->activity->wait.kind != WAIT_POLL))
+			keep_if_still(others, link);
 	}
-	return left;
 }
 
-static void explain_helpers(const struct rank_table *table, const struct thread_chain *chain,
-			    uint32_t left, struct arena *arena, struct finding *finding)
-{
-	for_each_item(helper, table->helpers, table->helper_count)
-		left = explain_user_threads(table, *helper, chain, left, arena, finding);
-}
-
-/* What a wait with no known owner depends on is usually one of these. */
+/* What a wait with no known owner depends on is usually one of these. @rank may be RANK_NONE. */
 static void explain_other_threads(const struct rank_table *table, uint32_t rank,
 				  const struct thread_chain *chain, struct arena *arena,
 				  struct finding *finding)
 {
-	const struct process *process = table->ranks[rank].process;
-	uint32_t left = OTHER_THREADS_MAX;
+	struct other_threads others = { .table = table, .chain = chain };
+	const struct process *process = rank == RANK_NONE ? NULL : table->ranks[rank].process;
 
-	for (const struct process *child = NULL; process && left;
+	for (const struct process *child = NULL; process;
 	     process = child = rank_table_next_child(table, rank, child))
-		left = explain_user_threads(table, process, chain, left, arena, finding);
-	if (chain_last(chain)->info->marks & MARK_TASK_WAIT)
-		explain_helpers(table, chain, left, arena, finding);
+		add_user_threads(&others, process);
+	if (rank == RANK_NONE || chain_last(chain)->info->marks & MARK_TASK_WAIT)
+		for_each_item(helper, table->helpers, table->helper_count)
+			add_user_threads(&others, *helper);
+	for_each_item(link, &others.links[0], others.count)
+		explain_link(arena, link, NULL, NULL, finding);
 }
 
 void thread_evidence_explain(const struct rank_table *table, uint32_t rank,
-			     const struct rank_state *state, struct arena *arena,
-			     struct finding *finding)
+			     const struct rank_state *state, const struct stack_info *other,
+			     struct arena *arena, struct finding *finding)
 {
 	const struct thread_chain *chain = state->chain;
 
@@ -189,7 +196,8 @@ void thread_evidence_explain(const struct rank_table *table, uint32_t rank,
 		chain->end == CHAIN_ENDS_IN_LOOP ? &chain->links[chain->loop_start] : NULL;
 
 	for_each_item(link, chain->links, chain->count)
-		explain_link(arena, link, link == end ? after_end : link + 1, finding);
+		explain_link(arena, link, link == end ? after_end : link + 1,
+			     link == chain->links ? other : NULL, finding);
 	if (chain->end != CHAIN_ENDS_HERE)
 		return;
 	if (table->driver &&
@@ -206,10 +214,11 @@ void thread_evidence_explain_driver(const struct rank_table *table, struct arena
 {
 	struct chain_link driver = driver_link(table);
 
-	explain_link(arena, &driver, NULL, finding);
+	explain_link(arena, &driver, NULL, NULL, finding);
 	if (!thread_is_stopped(driver.thread))
-		explain_helpers(table, &(struct thread_chain){ .links = &driver, .count = 1 },
-				OTHER_THREADS_MAX, arena, finding);
+		explain_other_threads(table, RANK_NONE,
+				      &(struct thread_chain){ .links = &driver, .count = 1 }, arena,
+				      finding);
 	if (thread_is_blocked(driver.thread))
 		finding->next_step =
 			local_cause_next_step(table, &driver, arena) ?: finding->next_step;
@@ -286,7 +295,7 @@ void thread_evidence_explain_time_spent(const struct rank_table *table, uint32_t
 				arena_printf(arena, "in %u of %u samples, %s %s", best_count,
 					     process->sample_count, name_thread(arena, &best),
 					     describe_alone(arena, &best)),
-				&best);
+				&best, NULL);
 }
 
 static const struct activity *main_activity(const struct rank_state *state)
@@ -329,4 +338,26 @@ void thread_evidence_explain_differences(const struct rank_state *states, uint32
 			arena_printf(arena, "%s is %" PRId64 " here, and %" PRId64 " on rank %u",
 				     variable->name, variable->integer, one->integer, peers[0]));
 	}
+}
+
+static const char *describe_phase(unsigned int marks)
+{
+	if (marks & MARK_SAVING)
+		return "saving a checkpoint";
+	if (marks & MARK_LOADING)
+		return "loading a checkpoint";
+	if (marks & MARK_COMPILE)
+		return "compiling";
+	return marks & MARK_EVALUATING ? "evaluating" : NULL;
+}
+
+const char *thread_evidence_describe_step(const struct rank_state *state, struct arena *arena)
+{
+	const struct activity *activity = main_activity(state);
+	const struct variable *step = activity ? find_variable(activity, STEP_VARIABLE) : NULL;
+	const char *phase = activity ? describe_phase(state->chain->links->info->all_marks) : NULL;
+
+	return arena_printf(
+		arena, "%s%s%s", phase ? "; it is " : "", phase ?: "",
+		step ? arena_printf(arena, "; %s is %" PRId64, step->name, step->integer) : "");
 }

@@ -11,10 +11,12 @@
 /**
  * Add a line of evidence for each thread in @rank's chain, and for other threads and children that
  * run the user's code. Set the next step, if the chain gives an exact one.
+ *
+ * @other is the stack of a rank that waits for it, or NULL.
  */
 void thread_evidence_explain(const struct rank_table *table, uint32_t rank,
-			     const struct rank_state *state, struct arena *arena,
-			     struct finding *finding);
+			     const struct rank_state *state, const struct stack_info *other,
+			     struct arena *arena, struct finding *finding);
 
 /** The same for the table's driver. */
 void thread_evidence_explain_driver(const struct rank_table *table, struct arena *arena,
@@ -32,3 +34,6 @@ void thread_evidence_explain_time_spent(const struct rank_table *table, uint32_t
 void thread_evidence_explain_differences(const struct rank_state *states, uint32_t rank,
 					 const uint32_t peers[2], struct arena *arena,
 					 struct finding *finding);
+
+/** To end a sentence with: "; it is evaluating; global_step is 1200", or "". */
+const char *thread_evidence_describe_step(const struct rank_state *state, struct arena *arena);

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "coordinator/analysis/operations/divergence.h"
 #include "coordinator/analysis/stacks/frame_class.h"
 
 struct draft {
@@ -15,10 +16,34 @@ struct draft {
 	uint32_t depth; /* how many waits lie between it and their end */
 };
 
-static uint64_t row_key(const struct rank_state *state)
+/* Where a rank issued what it waits in. */
+struct row_place {
+	const struct frame *frame;
+	enum model_pass pass;
+};
+
+/* Autograd's threads issue with no Python frames, and the main thread may have gone on since. */
+static struct row_place find_place(const struct wait_graph *waits, uint32_t rank)
 {
-	uint64_t key =
-		frame_hash_line(hash_text(0, rank_state_operation_name(state)), state->place);
+	const struct rank_state *state = &waits->states[rank];
+	const struct operation *operation = state->operation;
+
+	if (!operation)
+		return (struct row_place){ state->place, PASS_NONE };
+
+	enum model_pass pass =
+		issuing_pass(waits->table, rank, operation->stack_id, operation->tid);
+	bool has_left = pass == PASS_BACKWARD && state->chain->count &&
+			!stack_infos_get(waits->table->infos, operation->stack_id)->user_count &&
+			stack_info_pass(state->chain->links->info) != PASS_BACKWARD;
+
+	return (struct row_place){ has_left ? NULL : state->place, pass };
+}
+
+static uint64_t row_key(const struct rank_state *state, struct row_place place)
+{
+	uint64_t key = frame_hash_line(hash_text(place.pass, rank_state_operation_name(state)),
+				       place.frame);
 
 	if (!rank_state_is_collective(state))
 		return key;
@@ -27,7 +52,7 @@ static uint64_t row_key(const struct rank_state *state)
 	return hash_text(key, state->group->description);
 }
 
-static void start_row(struct wait_row *row, const struct rank_state *state)
+static void start_row(struct wait_row *row, const struct rank_state *state, struct row_place place)
 {
 	const struct operation *operation = state->operation;
 
@@ -36,7 +61,8 @@ static void start_row(struct wait_row *row, const struct rank_state *state)
 		.group = operation ? comm_group_label(state->group) : "",
 		.sequence = rank_state_is_collective(state) ? operation->sequence : 0,
 		.input = operation ? operation->input : "",
-		.place = state->place,
+		.place = place.frame,
+		.pass = model_pass_name(place.pass),
 	};
 }
 
@@ -45,7 +71,7 @@ static void widen_row(struct wait_row *row, const struct rank_state *state, bool
 {
 	struct wait_row other;
 
-	start_row(&other, state);
+	start_row(&other, state, (struct row_place){ 0 });
 	if (!text_equal(row->group, other.group))
 		row->group = "";
 	if (row->sequence != other.sequence)
@@ -55,6 +81,7 @@ static void widen_row(struct wait_row *row, const struct rank_state *state, bool
 	if (is_overflow) {
 		row->operation = "others";
 		row->place = NULL;
+		row->pass = "";
 	}
 }
 
@@ -97,6 +124,15 @@ static int compare_drafts(const void *a, const void *b)
 				      right->row.ranks.ranges->first);
 }
 
+static bool needs_pass(const struct wait_row *row, const struct draft *drafts, uint32_t count)
+{
+	for_each_item(other, drafts, row->place ? count : 0)
+		if (!text_equal(other->row.pass, row->pass) &&
+		    frame_hash_line(0, other->row.place) == frame_hash_line(0, row->place))
+			return true;
+	return !row->place;
+}
+
 uint32_t wait_rows_make(const struct wait_graph *waits, const uint32_t *ranks, uint32_t rank_count,
 			struct arena *arena, struct wait_row **ret)
 {
@@ -108,12 +144,13 @@ uint32_t wait_rows_make(const struct wait_graph *waits, const uint32_t *ranks, u
 	for (uint32_t i = 0; i < rank_count && !scratch->failed; i++) {
 		const struct rank_state *state = &waits->states[ranks[i]];
 		uint32_t node = wait_graph_node_of(waits, ranks[i]), told_count = told.count;
-		uint32_t number = index_add(&keys, scratch, row_key(state));
+		struct row_place place = find_place(waits, ranks[i]);
+		uint32_t number = index_add(&keys, scratch, row_key(state, place));
 		struct draft *draft = &drafts[MIN(number, VERDICT_ROWS_MAX - 1)];
 		uint32_t depth = node ? depths[waits->components.of_node[ranks[i]]] : UINT32_MAX;
 
 		if (!draft->row.ranks.range_count) {
-			start_row(&draft->row, state);
+			start_row(&draft->row, state, place);
 			draft->depth = depth;
 		}
 		widen_row(&draft->row, state, number >= VERDICT_ROWS_MAX);
@@ -132,6 +169,8 @@ uint32_t wait_rows_make(const struct wait_graph *waits, const uint32_t *ranks, u
 	array_sort(drafts, count, compare_drafts);
 	for (uint32_t i = 0; i < count; i++) {
 		(*ret)[i] = drafts[i].row;
+		if (!needs_pass(&drafts[i].row, drafts, count))
+			(*ret)[i].pass = "";
 		(*ret)[i].on = rankset_of(arena, drafts[i].targets, drafts[i].target_count);
 	}
 	return count;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 const char *wording_duration(struct arena *arena, int64_t duration_ns)
 {
@@ -50,13 +51,39 @@ const char *wording_ranks(struct arena *arena, const struct rankset *ranks)
 			    rankset_text(ranks, arena, WORDING_RANKS_WIDTH));
 }
 
+/* A library's file is known by its package, and the user's by its name. */
+static const char *shorten_path(const char *path)
+{
+	const char *rest = NULL;
+
+	if (!frame_file_is_library(path))
+		return text_basename(path);
+	for (const char *at = path; (at = strstr(at, "-packages/"));)
+		rest = at += strlen("-packages/");
+	if (rest)
+		return rest;
+	rest = strstr(path, "/torch/") ?: strchr(text_after(path, "/python3"), '/');
+	return rest ? rest + 1 : text_basename(path);
+}
+
+const char *wording_location(struct arena *arena, const struct frame *frame)
+{
+	const char *name = frame->kind == FRAME_PYTHON
+				   ? shorten_path(frame->file)
+				   : text_basename(*frame->file ? frame->file : frame->module);
+
+	return *frame->file && frame->line ? arena_printf(arena, "%s:%u", name, frame->line) : name;
+}
+
 static const char *wording_descriptor(struct arena *arena, const struct thread_wait *wait,
 				      const char *unnamed)
 {
 	const char *object = *wait->object ? wait->object : unnamed;
 
-	if (wait->kind == WAIT_SOCKET && *wait->object)
-		object = arena_printf(arena, "the socket to %s", object);
+	if (wait->kind == WAIT_SOCKET && *wait->object && !text_equal(object, LOCAL_SOCKET))
+		object = arena_printf(arena, "its connection to %s", object);
+	if (wait->kind == WAIT_PIPE && text_starts_with(object, "pipe:"))
+		object = unnamed;
 	return arena_printf(arena, "%s %s", *wait->verb ? wait->verb : "on", object);
 }
 
@@ -84,9 +111,9 @@ static const char *wording_wait(struct arena *arena, const struct thread_wait *w
 	case WAIT_SOCKET:
 		return wording_descriptor(arena, wait, "a socket");
 	case WAIT_POLL:
-		return "for one of several descriptors";
+		return "for data on a socket or a pipe";
 	case WAIT_PAGE_FAULT:
-		return arena_printf(arena, "on a page of %s",
+		return arena_printf(arena, "for a page of %s",
 				    *wait->object ? wait->object : "memory");
 	default:
 		return "in the kernel";
@@ -101,22 +128,26 @@ const char *wording_activity(struct arena *arena, const struct thread *thread)
 
 	switch (thread->state) {
 	case THREAD_STOPPED:
-		return "is stopped by a signal (T)";
+		return "is stopped by a signal";
 	case THREAD_TRACED:
-		return "is stopped by a debugger (t)";
+		return "is stopped by a debugger";
 	case THREAD_FROZEN:
 		return "is stopped: its cgroup is frozen";
 	case THREAD_ZOMBIE:
 		return "has ended";
 	case THREAD_BLOCKED:
-		return arena_printf(arena, "is blocked (D) %s", wording_wait(arena, wait));
+		return wait->kind == WAIT_NONE || wait->kind == WAIT_SLEEP
+			       ? "is blocked inside the operating system"
+			       : arena_printf(arena, "%s %s, inside the operating system",
+					      is_io ? "is blocked" : "waits",
+					      wording_wait(arena, wait));
 	default:
 		break;
 	}
 	if (wait->kind == WAIT_NONE)
 		return thread->state == THREAD_RUNNING ? "is running" : "is asleep";
 	if (wait->kind == WAIT_SLEEP)
-		return "is in a timed sleep";
+		return "sleeps";
 	return arena_printf(arena, "%s %s", is_io ? "is blocked" : "waits",
 			    wording_wait(arena, wait));
 }

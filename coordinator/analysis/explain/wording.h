@@ -22,5 +22,8 @@ const char *wording_tasks(struct arena *arena, const struct coroutine *coroutine
 /** "rank 3", "ranks 0-2,5". */
 const char *wording_ranks(struct arena *arena, const struct rankset *ranks);
 
-/** What a thread is doing: "is blocked (D) reading /data/a", "waits for the GIL". */
+/** "train.py:88", "transformers/trainer.py:2240" or "libtorch_cpu.so". */
+const char *wording_location(struct arena *arena, const struct frame *frame);
+
+/** What a thread is doing: "is blocked reading /data/a", "waits for the GIL". */
 const char *wording_activity(struct arena *arena, const struct thread *thread);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/ranks/thread_chain.h"
 
+#include "base/text.h"
+
 bool thread_is_stopped(const struct thread *thread)
 {
 	return thread->state == THREAD_STOPPED || thread->state == THREAD_TRACED ||
@@ -56,10 +58,25 @@ static int rate_child(const struct chain_link *child)
 	       child->thread->state == THREAD_RUNNING;
 }
 
+bool thread_has_slept_longer(const struct thread *thread, const struct thread *other)
+{
+	return thread->state != THREAD_RUNNING && thread->last_run_ns &&
+	       (other->state == THREAD_RUNNING || thread->last_run_ns < other->last_run_ns);
+}
+
+/* Of the workers of a pool, the one that has been still for longest is the one that is stuck. */
+static bool is_likelier(const struct chain_link *child, const struct chain_link *best)
+{
+	if (rate_child(child) != rate_child(best))
+		return rate_child(child) > rate_child(best);
+	return child->info->has_python && text_equal(child->process->name, best->process->name) &&
+	       thread_has_slept_longer(child->thread, best->thread);
+}
+
 static bool find_busy_child(const struct rank_table *table, uint32_t rank,
 			    const struct chain_link *from, struct chain_link *ret)
 {
-	int best = 0;
+	bool is_found = false;
 
 	for (const struct process *child = rank_table_next_child(table, rank, NULL); child;
 	     child = rank_table_next_child(table, rank, child)) {
@@ -67,12 +84,13 @@ static bool find_busy_child(const struct rank_table *table, uint32_t rank,
 
 		if (child->parent_pid == from->process->parent_pid || child == from->process ||
 		    child->pid == from->process->parent_pid ||
-		    !link_to_process(table, from, child, &link) || rate_child(&link) <= best)
+		    !link_to_process(table, from, child, &link) || !rate_child(&link) ||
+		    (is_found && !is_likelier(&link, ret)))
 			continue;
-		best = rate_child(&link);
+		is_found = true;
 		*ret = link;
 	}
-	return best > 0;
+	return is_found;
 }
 
 const struct thread *sample_only_user_thread(const struct rank_table *table,

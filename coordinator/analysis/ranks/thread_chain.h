@@ -142,3 +142,6 @@ bool thread_is_blocked(const struct thread *thread);
 
 /** True for a thread that sleeps on a timer, an event or several descriptors. */
 bool thread_is_idle(const struct thread *thread);
+
+/** True if @thread is known to have been off the CPU for longer than @other. */
+bool thread_has_slept_longer(const struct thread *thread, const struct thread *other);

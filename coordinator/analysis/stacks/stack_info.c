@@ -35,6 +35,8 @@ static void read_callee(struct stack_info *info, uint32_t index)
 	}
 	if (!frame_is_informative(frame))
 		return;
+	if (frame->kind == FRAME_PYTHON && !library_name_is(NAME_WRAPPER_FUNCTION, frame->function))
+		info->entry = frame;
 	if (frame->kind == FRAME_KERNEL)
 		info->kernel = info->kernel ?: frame;
 	else if (frame->kind == FRAME_PYTHON || !info->library)
@@ -55,6 +57,8 @@ static void choose_place(struct stack_info *info, uint32_t count)
 			in_package = frame;
 	}
 	info->place = info->user[0] ?: in_package ?: in_python ?: info->library;
+	if (!info->user_count)
+		info->entry = NULL;
 	if (info->library == info->place)
 		info->library = NULL;
 }
@@ -74,6 +78,7 @@ static void stack_info_init(struct stack_info *info, const struct stack *stack)
 
 		if (marks & MARK_CHILD_START)
 			break;
+		info->all_marks |= marks;
 		info->marks |= marks & (MARK_LOADER_WORK | MARK_AT_EXIT);
 		/* A statically linked MPI or CUDA runtime is in the user's own executable. */
 		if (frame_is_users(frame, info->has_python) &&
@@ -136,6 +141,7 @@ const struct stack_info *stack_infos_get_awaiting(struct stack_infos *infos, uin
 	info->loop_stack = loop->stack;
 	info->marks |=
 		loop->marks | MARK_JOIN; /* it may await a call that runs on another thread */
+	info->all_marks |= loop->all_marks;
 	info->site = hash_number(loop->site, coroutine->site);
 	for (uint32_t i = 0; i < loop->user_count && info->user_count < STACK_INFO_USER_FRAMES_MAX;
 	     i++)

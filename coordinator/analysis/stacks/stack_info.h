@@ -13,14 +13,16 @@ struct stack_info {
 	const struct stack *loop_stack; /* if @stack is a coroutine's, that of its thread */
 	struct library_call call;	/* the outermost one below the user's innermost frame */
 	uint32_t call_frame;
-	unsigned int marks; /* enum frame_mark */
-	uint64_t site;	    /* the same for stacks that differ only inside the call or a library */
+	unsigned int marks;	/* enum frame_mark */
+	unsigned int all_marks; /* of every frame, also those around the user's */
+	uint64_t site; /* the same for stacks that differ only inside the call or a library */
 
 	const struct frame *user[STACK_INFO_USER_FRAMES_MAX]; /* innermost first */
 	uint32_t user_count;
 	const struct frame *place;   /* the innermost frame of the user's, or the next best thing */
 	const struct frame *library; /* what the user's code called, if that says anything */
-	const struct frame *kernel;  /* where in the kernel it sleeps, or NULL */
+	const struct frame *entry; /* the library's Python function that @user[0] called, or NULL */
+	const struct frame *kernel; /* where in the kernel it sleeps, or NULL */
 	bool has_python;
 };
 
@@ -32,7 +34,27 @@ struct stack_infos {
 	const struct stack_info *latest; /* most threads in a row have the same stack */
 };
 
+enum model_pass {
+	PASS_NONE,
+	PASS_FORWARD,
+	PASS_BACKWARD,
+};
+
 extern const struct stack_info stack_info_none;
+
+/** A forward pass that is run again for the backward one is part of that. */
+static inline enum model_pass stack_info_pass(const struct stack_info *info)
+{
+	return info->all_marks & (MARK_BACKWARD | MARK_BACKWARD_WORK) ? PASS_BACKWARD
+	       : info->all_marks & MARK_FORWARD			      ? PASS_FORWARD
+								      : PASS_NONE;
+}
+
+/** "forward", "backward" or "". */
+static inline const char *model_pass_name(enum model_pass pass)
+{
+	return pass == PASS_FORWARD ? "forward" : pass == PASS_BACKWARD ? "backward" : "";
+}
 
 /** Never NULL: an unknown stack has stack_info_none. A failure shows in @infos->arena. */
 const struct stack_info *stack_infos_get(struct stack_infos *infos, uint64_t stack_id);

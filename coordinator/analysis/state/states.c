@@ -94,10 +94,11 @@ static void read_operation(const struct rank_table *table, uint32_t rank, struct
 	if (caller)
 		state->place = rank_table_stack_info(table, caller)->user[0] ?: state->place;
 
-	/* A host waits for its GPU at some later line, so the one that issued it says more. */
+	/* A rank may wait at some later line, or on another thread, so the one that issued it says
+	 * more. */
 	const struct stack_info *issuer = stack_infos_get(table->infos, operation->stack_id);
 
-	if (!state->place || (state->is_on_gpu && issuer->user_count))
+	if (!state->place || issuer->user_count)
 		state->place = issuer->place;
 }
 

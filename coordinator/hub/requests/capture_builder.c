@@ -164,6 +164,8 @@ static void want_entries(struct capture_builder *builder, uint32_t host,
 		want_stack(builder, host, round, activity->stack_id);
 		for_each_item(coroutine, activity->coroutines, activity->coroutine_count)
 			want_stack(builder, host, round, coroutine->stack_id);
+		for_each_item(exception, activity->exceptions, activity->exception_count)
+			want_stack(builder, host, round, exception->stack_id);
 	}
 	for (uint32_t i = 0; changes->gpu_trace && i < changes->gpu_trace->tally_count; i++)
 		want_stack(builder, host, round, changes->gpu_trace->tallies[i].stack_id);
@@ -181,6 +183,8 @@ static void want_entries(struct capture_builder *builder, uint32_t host,
 			want_stack(builder, host, round, operation->stack_id);
 		if (group->latest)
 			want_stack(builder, host, round, group->latest->stack_id);
+		for (uint32_t i = 0; group->history && i < group->history->site_count; i++)
+			want_stack(builder, host, round, group->history->sites[i].stack_id);
 	}
 }
 

@@ -152,8 +152,9 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 	int64_t lead_ns =
 		fanout->target_count > 1 ? LEAD_NS + fanout->target_count * LEAD_PER_HOST_NS : 0;
 	struct capture_order order = {
-		plan->query.selector, request->schedule,      plan->uid,
-		plan->query.backend,  plan->query.may_ptrace, plan->query.gpu
+		plan->query.selector,	   request->schedule,	   plan->uid,
+		plan->query.backend,	   plan->query.may_ptrace, plan->query.gpu,
+		plan->query.omits_job_text
 	};
 
 	request->is_tracing = plan->query.gpu.events && !plan->query.gpu.stays;

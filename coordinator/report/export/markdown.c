@@ -10,6 +10,7 @@
 
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/report/format.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 
 #define SHOWN_FINDINGS_MAX 8
@@ -113,8 +114,12 @@ static void write_table(const struct report *report, const struct wait_row *rows
 	      "|--:|---|---|---|---|---|---|\n",
 	      report->out);
 	for_each_item(row, rows, MIN(count, SHOWN_ROWS_MAX)) {
-		const char *cells[] = { row->operation, label_group(arena, row), row->input,
-					row->place ? label_frame(arena, row->place) : "" };
+		const char *cells[] = {
+			row->operation, label_group(arena, row), row->input,
+			arena_printf(arena, "%s%s%s",
+				     row->place ? label_frame(arena, row->place) : "",
+				     row->place && *row->pass ? ", " : "", label_pass(arena, row))
+		};
 
 		fprintf(report->out, "| %u | %s | ", rankset_size(&row->ranks),
 			rankset_text(&row->ranks, arena, RANKS_COLUMNS));
@@ -129,6 +134,29 @@ static void write_table(const struct report *report, const struct wait_row *rows
 			count - SHOWN_ROWS_MAX);
 }
 
+static void write_evidence(const struct report *report, struct evidence_line line)
+{
+	FILE *out = report->out;
+
+	if (!line.text)
+		return;
+	write_line(out, "- ", line.text);
+	for_each_item(quote, &line.quotes[0], line.quote_count) {
+		fputs("  - > ", out);
+		put_code(out, *quote);
+		fputc('\n', out);
+	}
+	for_each_item(frame, &line.frames[0], line.frame_count) {
+		const char *source = job_text_source(report, *frame);
+
+		fputs("  - ", out);
+		put_code(out, label_frame(report->arena, *frame));
+		fputs(*source ? ": " : "", out);
+		put_code(out, source);
+		fputc('\n', out);
+	}
+}
+
 static void write_finding(const struct report *report, const struct finding *finding)
 {
 	struct arena *arena = report->arena;
@@ -138,14 +166,8 @@ static void write_finding(const struct report *report, const struct finding *fin
 	write_line(out, ": ", label_finding(arena, finding));
 	fprintf(out, "\nCause: `%s`, confidence: %s\n\n", cause_name(finding->cause),
 		confidence_name(finding->confidence));
-	for_each_item(line, finding->evidence, finding->evidence_count) {
-		write_line(out, "- ", line->text);
-		for_each_item(frame, &line->frames[0], line->frame_count) {
-			fputs("  - ", out);
-			put_code(out, label_frame(arena, *frame));
-			fputc('\n', out);
-		}
-	}
+	for_each_item(line, finding->evidence, finding->evidence_count)
+		write_evidence(report, job_text_evidence(report, line));
 	if (finding->cause == CAUSE_WAIT_CYCLE && finding->cycle_count)
 		fprintf(out, "- cycle, each waiting for the next: `%s`\n",
 			label_cycle(arena, finding));
@@ -193,8 +215,11 @@ static void write_verdict(const struct report *report)
 
 void markdown_write(const struct report *report)
 {
-	write_line(report->out, "## ",
-		   label_title(report->arena, report->capture, report->verdict));
+	write_line(
+		report->out, "## ",
+		arena_printf(report->arena, "%s%s",
+			     label_title(report->arena, report->capture, report->verdict),
+			     report->verdict ? label_since(report->arena, report->verdict) : ""));
 	if (report->verdict)
 		write_verdict(report);
 	if (report->options->tree)

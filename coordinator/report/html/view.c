@@ -7,6 +7,7 @@
 #include "coordinator/analysis/explain/group_positions.h"
 #include "coordinator/analysis/operations/process_groups.h"
 #include "coordinator/report/flame.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/summary.h"
 
@@ -20,15 +21,27 @@ static json_t *view_rows(struct view *view, const struct wait_row *rows, uint32_
 
 	/* clang-format off */
 	for_each_item(row, rows, count)
-		array = json_with_item(array, json_pack("{so ss ss ss so so}",
+		array = json_with_item(array, json_pack("{so ss ss ss so ss so}",
 			"ranks", json_of_ranges(view->report, &row->ranks),
 			"operation", row->operation,
 			"group", label_group(view->arena, row),
 			"input", row->input,
 			"frame", view_frame(view, row->place),
+			"pass", label_pass(view->arena, row),
 			"on", json_of_ranges(view->report, &row->on)));
 	/* clang-format on */
 	return array;
+}
+
+static json_t *view_evidence(struct view *view, const struct evidence_line *line)
+{
+	json_t *frames = json_array(), *quotes = json_array();
+
+	for_each_item(frame, &line->frames[0], line->frame_count)
+		frames = json_with_item(frames, view_frame(view, *frame));
+	for_each_item(quote, &line->quotes[0], line->quote_count)
+		quotes = json_with_item(quotes, json_string(*quote));
+	return json_pack("{ss so so}", "text", line->text, "quotes", quotes, "frames", frames);
 }
 
 static json_t *view_finding(struct view *view, const struct finding *finding)
@@ -38,13 +51,11 @@ static json_t *view_finding(struct view *view, const struct finding *finding)
 
 	for (uint32_t i = 0; is_cycle && i < finding->cycle_count; i++)
 		ring = json_with_item(ring, json_integer(finding->cycle[i]));
-	for_each_item(line, finding->evidence, finding->evidence_count) {
-		json_t *frames = json_array();
+	for_each_item(whole, finding->evidence, finding->evidence_count) {
+		struct evidence_line line = job_text_evidence(view->report, whole);
 
-		for_each_item(frame, &line->frames[0], line->frame_count)
-			frames = json_with_item(frames, view_frame(view, *frame));
-		evidence = json_with_item(
-			evidence, json_pack("{ss so}", "text", line->text, "frames", frames));
+		if (line.text)
+			evidence = json_with_item(evidence, view_evidence(view, &line));
 	}
 	/* clang-format off */
 	return json_pack("{so ss ss sb ss ss so so so ss}",
@@ -83,7 +94,8 @@ static json_t *view_verdict(struct view *view)
 		"status", verdict_status_name(verdict->status),
 		"cause", cause_name(verdict->cause),
 		"word", label_status(verdict->status),
-		"job", label_job(view->arena, &capture->info.job),
+		"job", arena_printf(view->arena, "%s%s", label_job(view->arena, &capture->info.job),
+				    label_since(view->arena, verdict)),
 		"headline", verdict->headline,
 		"coverage", label_coverage(view->arena, capture, verdict),
 		"next", next,

@@ -11,6 +11,7 @@
 #include "coordinator/report/flame.h"
 #include "coordinator/report/gpu_text.h"
 #include "coordinator/report/html/view.h"
+#include "coordinator/report/job_text.h"
 #include "coordinator/report/label.h"
 #include "coordinator/report/progress.h"
 #include "coordinator/report/rank_choice.h"
@@ -47,7 +48,9 @@ json_t *view_frame(struct view *view, const struct frame *frame)
 	key = hash_number(key, *frame->function ? 0 : frame->address);
 	return find(&view->frames, key)
 		       ?: add(view, &view->frames, key,
-			      json_pack("{ss ss ss ss}", "kind", flame_kind(frame), "name",
+			      json_pack("{ss ss ss ss ss}", "source",
+					job_text_source(view->report, frame), "kind",
+					flame_kind(frame), "name",
 					label_function(view->arena, frame), "place",
 					label_location(view->arena, frame, false), "path",
 					label_location(view->arena, frame, true)));
@@ -102,7 +105,7 @@ static json_t *describe_variables(struct view *view, const struct activity *acti
 	return object;
 }
 
-/* Ranks that share a description differ in their tasks' names and numbers. */
+/* Ranks that share a description differ in their tasks' names and numbers, and in exceptions. */
 static json_t *describe_coroutines(struct view *view, const struct thread *thread)
 {
 	const struct activity *activity = thread->activity;
@@ -114,6 +117,16 @@ static json_t *describe_coroutines(struct view *view, const struct thread *threa
 					 thread->tid ? label_coroutine(view->arena, coroutine)
 						     : "tasks await",
 					 "stack", view_stack(view, coroutine->stack_id)));
+	for_each_item(exception, activity->exceptions,
+		      thread->tid ? activity->exception_count : 0) {
+		const char *message = job_text_message(view->report, exception);
+		const char *title =
+			arena_printf(view->arena, "%s%s%s", label_exception(view->arena, exception),
+				     *message ? ": " : "", message);
+
+		array = json_with_item(array, json_pack("{ss so}", "title", title, "stack",
+							view_stack(view, exception->stack_id)));
+	}
 	return array;
 }
 

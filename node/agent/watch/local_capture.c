@@ -83,7 +83,8 @@ int local_capture_create(struct pool *pool, const struct local_capture_order *or
 	static const struct sample_round_events events = { on_sampled, on_round_ended };
 	const struct capture_order reading = { .schedule.timeout_ns = 2 * LOCAL_CAPTURE_TIMEOUT_NS,
 					       .uid = order->job.uid,
-					       .backend = order->backend };
+					       .backend = order->backend,
+					       .omits_job_text = order->omits_job_text };
 	const struct task search = { .kind = TASK_SELECT,
 				     .selector.job = order->job.name,
 				     .uid = order->job.uid };

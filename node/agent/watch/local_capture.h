@@ -11,6 +11,7 @@ struct local_capture_order {
 	const char *host_name;
 	int64_t clock_offset_ns;
 	enum backend backend;
+	bool omits_job_text;
 };
 
 /** @capture is NULL if the job could not be found. The callback must call local_capture_close(). */

@@ -81,7 +81,8 @@ static void add_recorder(struct watch_client *client, const struct job *job)
 	static const struct timeout_recorder_events events = { on_recorded, clock_offset_ns };
 	const struct local_capture_order order = { .job = *job,
 						   .host_name = client->config.host_name,
-						   .backend = client->order.backend };
+						   .backend = client->order.backend,
+						   .omits_job_text = client->order.omits_job_text };
 
 	if (client->recorder_count < TIMEOUT_RECORDERS_MAX &&
 	    !timeout_recorder_create(client->pool, &order, &events, client,

@@ -24,7 +24,8 @@ struct sampled_process {
 	struct sample previous;
 	struct traffic_reading traffic; /* in the last whole sample */
 	bool has_previous;
-	bool is_auxiliary;
+	uint32_t rank_tag;
+	uint8_t role;
 	uint8_t crashes;
 };
 
@@ -213,7 +214,7 @@ static bool start_read(struct sample_round *sampling, uint32_t index)
 	struct read *read = NULL;
 	bool hopeless = false;
 
-	if (subject->is_auxiliary && subject->previous.status == SAMPLE_EXITED)
+	if (process_role_is_auxiliary(subject->role) && subject->previous.status == SAMPLE_EXITED)
 		return true;
 	for_each_item(entry, sampling->reads, READS_MAX) {
 		read = entry->worker ? read : entry;
@@ -226,7 +227,8 @@ static bool start_read(struct sample_round *sampling, uint32_t index)
 	sampling->task.pid = sampling->task.pids[index];
 	sampling->task.start_ticks = subject->start_ticks;
 	sampling->task.quick = quick;
-	sampling->task.is_auxiliary = subject->is_auxiliary;
+	sampling->task.role = subject->role;
+	sampling->task.rank_tag = subject->rank_tag;
 	read->worker = pool_start(sampling->pool, &sampling->task, on_reply, read);
 	if (!read->worker)
 		return false;
@@ -308,8 +310,9 @@ int sample_round_add(struct sample_round *sampling, const struct process *proces
 		return -ENOMEM;
 	sampling->subjects[count] =
 		(struct sampled_process){ .start_ticks = process->start_ticks,
-					  .is_auxiliary = process->role != PROCESS_RANK &&
-							  process->role != PROCESS_PLAIN };
+					  .rank_tag =
+						  process_has_rank(process) ? process->rank + 1 : 0,
+					  .role = process->role };
 	sampling->task.pids[sampling->task.pid_count++] = process->pid;
 	return 0;
 }
@@ -341,6 +344,7 @@ int sample_round_create(struct pool *pool, const struct capture_order *order,
 					.uid = order->uid,
 					.backend = order->backend,
 					.may_ptrace = order->may_ptrace,
+					.omits_job_text = order->omits_job_text,
 					.gpu = order->gpu,
 					.wall_offset_ns = clock_wall_ns() - clock_monotonic_ns(),
 					.session = clock_monotonic_ns() };

@@ -218,7 +218,10 @@ void sampler_take(struct sampler *sampler, const struct task *task, struct arena
 		.may_ptrace = task->may_ptrace,
 		.is_last = task->is_last,
 		.gpu_request = &task->gpu,
-		.is_auxiliary = task->is_auxiliary,
+		.omits_job_text = task->omits_job_text,
+		.role = task->role,
+		.rank_tag = task->rank_tag,
+		.session = task->session,
 		.job_pids = task->pids,
 		.job_pid_count = task->pid_count,
 	};

@@ -2,6 +2,7 @@
 #include "node/agent/workers/sources.h"
 
 #include "node/collectives/collectives.h"
+#include "node/excerpts/excerpts_source.h"
 #include "node/gpu/gpu_source.h"
 #include "node/gpu/probes/probes_source.h"
 #include "node/inject/injection_source.h"
@@ -21,6 +22,7 @@ const struct evidence_source *const sources[] = {
 	&waits_source,	       /* after the stacks, which say who waits for the GIL */
 	&last_run_source,      /* likewise, for which threads run Python */
 	&traffic_source,       /* bytes through sockets */
+	&excerpts_source,      /* the source of all those frames, and the logs */
 	&gpu_source,	       /* late, since a failed adapter can block it */
 	&probes_source,	       /* for processes in which that has found the driver */
 	&injection_source,     /* likewise, and it adds to their trace */

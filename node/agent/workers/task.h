@@ -34,7 +34,9 @@ struct task {
 	bool is_last;
 	struct gpu_request gpu;
 	bool quick; /* run only the sources that never block */
-	bool is_auxiliary;
+	bool omits_job_text;
+	uint8_t role;	   /* enum process_role */
+	uint32_t rank_tag; /* as in struct evidence_context */
 };
 
 enum reply_kind {

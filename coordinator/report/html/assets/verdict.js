@@ -14,7 +14,7 @@ function renderHeading(model) {
     "header",
     h("h1", statusBadge(verdict.status, verdict.word), " ", capitalised(verdict.job)),
     h("p.headline", capitalised(verdict.headline)),
-    h("p.hint", `${verdict.coverage} · ${model.time}`),
+    h("p.hint", { title: model.time }, verdict.coverage),
   );
 }
 
@@ -24,6 +24,7 @@ function frameLine(frame, extra) {
     h("span.name", frame.name),
     " ",
     h("span.place", { title: frame.path }, frame.place),
+    frame.source && h("code.source", frame.source),
     extra,
   );
 }
@@ -36,7 +37,7 @@ function renderRows(model, rows) {
       h("td", h("button.link", { onclick: () => model.open(ranks.first) }, String(ranks))),
       h("td.code", operationText(row)),
       h("td.code", row.input),
-      h("td.code", { title: frame?.path }, frame?.place),
+      h("td.code", { title: frame?.path }, [frame?.place, row.pass].filter(Boolean).join(", ")),
     ];
   };
   return table(
@@ -47,8 +48,9 @@ function renderRows(model, rows) {
 
 function renderFinding(model, finding) {
   const first = new Ranks(finding.ranks).first;
-  const clues = finding.clues.map(({ text, frames }) => [
+  const clues = finding.clues.map(({ text, quotes, frames }) => [
     h("p", text, frames.length > 0 && ":"),
+    quotes.map((quote) => h("blockquote.code", quote)),
     frames.length > 0 &&
       h(
         "ol.frames",

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+#include "node/excerpts/output.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "node/process/procfs.h"
+#include "node/waits/child.h"
+
+#define CONTAINER_ID_LENGTH 64
+#define HOST_ROOT "/proc/1/root"
+#define TERMINALS "/dev/pts/"
+
+/* A launcher may give a rank a terminal instead of a pipe, as Open MPI does. */
+static bool is_other_end(const struct descriptor *descriptor, const char *link)
+{
+	char info[256];
+
+	if (!text_starts_with(link, TERMINALS))
+		return text_equal(descriptor->link, link) &&
+		       descriptor_access(descriptor) & S_IRUSR;
+	return text_ends_with(descriptor->link, "/ptmx") &&
+	       descriptor_info(descriptor, info, sizeof(info)) &&
+	       procfs_number_after(info, "\ntty-index:") == procfs_number_after(link, TERMINALS);
+}
+
+static bool visit_unless_reader(void *data, const struct descriptor *descriptor)
+{
+	return !is_other_end(descriptor, data);
+}
+
+static bool reads(uint32_t pid, const char *link)
+{
+	return !descriptors_visit_process(pid, visit_unless_reader, (void *)link);
+}
+
+/* In `python train.py | tee log`, the reader is beside the writer, and has the pipe as its input.
+ */
+static uint32_t find_reading_child(uint32_t parent, const char *link)
+{
+	_cleanup_(closep) int parent_fd = procfs_open(parent);
+	char list[8 * OUTPUT_CHILDREN_MAX], *at = list;
+	uint32_t pid;
+
+	if (procfs_read(parent_fd, parent, "children", list, sizeof(list)) < 0)
+		return 0;
+	while ((pid = strtoul(at, &at, 10))) {
+		_cleanup_(closep) int proc_fd = procfs_open(pid);
+		struct descriptor input = { .pid = pid,
+					    .proc_fd = proc_fd,
+					    .number = STDIN_FILENO };
+
+		if (descriptor_read_link(&input) && is_other_end(&input, link))
+			return pid;
+	}
+	return 0;
+}
+
+static uint32_t find_reader(uint32_t writer, const char *link)
+{
+	uint32_t pid = writer, child;
+
+	for (int i = 0; pid && i < OUTPUT_ANCESTORS_MAX; i++, pid = child_parent(pid)) {
+		if (pid != writer && reads(pid, link))
+			return pid;
+		if ((child = find_reading_child(pid, link)))
+			return child;
+	}
+	return 0;
+}
+
+static bool take_file(const struct descriptor *descriptor, struct output *ret)
+{
+	char entry[sizeof("fd/2147483647")];
+	uint64_t inode;
+	mode_t mode;
+
+	if (*descriptor->link != '/' || !(descriptor_access(descriptor) & S_IWUSR) ||
+	    !descriptor_stat(descriptor, &mode, &inode) || !S_ISREG(mode))
+		return false;
+	snprintf(entry, sizeof(entry), "fd/%d", descriptor->number);
+	memcpy(ret->path, descriptor->link, sizeof(ret->path));
+	ret->path_fd = openat(descriptor->proc_fd, entry, O_PATH | O_CLOEXEC);
+	return ret->path_fd >= 0;
+}
+
+static bool visit_unless_file(void *data, const struct descriptor *descriptor)
+{
+	return descriptor->number == STDERR_FILENO || !take_file(descriptor, data);
+}
+
+static bool is_tee(int proc_fd)
+{
+	struct procfs_status status;
+
+	return !procfs_read_status(proc_fd, 0, &status) && text_equal(status.name, "tee");
+}
+
+/* Return: the pipe's reader, if the output ends there with no file; else 0. */
+static uint32_t follow(uint32_t pid, int number, struct output *ret)
+{
+	for (int hop = 0; hop <= OUTPUT_HOPS_MAX; hop++) {
+		_cleanup_(closep) int proc_fd = procfs_open(pid);
+		struct descriptor descriptor = { .pid = pid, .proc_fd = proc_fd, .number = number };
+
+		ret->is_forwarded = hop;
+		if (hop && is_tee(proc_fd)) {
+			if (!descriptors_visit_process(pid, visit_unless_file, ret))
+				return 0;
+			descriptor.number = number = STDOUT_FILENO;
+		}
+		if (!descriptor_read_link(&descriptor) || take_file(&descriptor, ret))
+			return 0;
+
+		uint32_t reader = text_starts_with(descriptor.link, "pipe:") ||
+						  text_starts_with(descriptor.link, TERMINALS)
+					  ? find_reader(pid, descriptor.link)
+					  : 0;
+
+		if (!reader)
+			return hop ? pid : 0;
+		pid = reader;
+	}
+	return 0;
+}
+
+/* The outermost, since a container can name cgroups below its own, and a user those of a login. */
+static bool find_container(uint32_t pid, char ret[CONTAINER_ID_LENGTH + 1])
+{
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	char cgroups[4096];
+
+	if (procfs_read(proc_fd, 0, "cgroup", cgroups, sizeof(cgroups)) < 0 ||
+	    strstr(cgroups, "/user.slice/"))
+		return false;
+	for (const char *at = cgroups; *at;) {
+		size_t length = strspn(at, "0123456789abcdef");
+
+		if (length == CONTAINER_ID_LENGTH) {
+			snprintf(ret, CONTAINER_ID_LENGTH + 1, "%.*s", CONTAINER_ID_LENGTH, at);
+			return true;
+		}
+		at += length ?: 1;
+	}
+	return false;
+}
+
+/* The kubelet's links are absolute, so they lead to the right file only from the host's root. */
+static bool take_from_host(const char *pattern, struct output *ret)
+{
+	_cleanup_(globfree) glob_t found = { 0 };
+	char target[PATH_MAX] = HOST_ROOT, *rest = target + strlen(HOST_ROOT);
+
+	if (glob(pattern, GLOB_NOSORT, NULL, &found) || found.gl_pathc != 1)
+		return false;
+
+	bool is_link = readlink(*found.gl_pathv, rest, sizeof(target) - sizeof(HOST_ROOT)) > 0 &&
+		       *rest == '/';
+	const char *path = is_link ? target : *found.gl_pathv;
+
+	snprintf(ret->path, sizeof(ret->path), "%s", path + strlen(HOST_ROOT));
+	ret->path_fd = open(path, O_PATH | O_CLOEXEC);
+	return ret->path_fd >= 0;
+}
+
+static bool take_container_log(uint32_t pid, struct output *ret)
+{
+	char id[CONTAINER_ID_LENGTH + 1], pattern[256];
+
+	if (!find_container(pid, id))
+		return false;
+	ret->format = OUTPUT_CRI;
+	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/log/containers/*-%s.log", id);
+	if (take_from_host(pattern, ret))
+		return true;
+	ret->format = OUTPUT_DOCKER;
+	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/lib/docker/containers/%s/*-json.log",
+		 id);
+	return take_from_host(pattern, ret);
+}
+
+bool output_find(uint32_t pid, int number, struct output *ret)
+{
+	char id[CONTAINER_ID_LENGTH + 1];
+
+	*ret = (struct output){ .path_fd = -1 };
+
+	uint32_t last_reader = follow(pid, number, ret);
+
+	/* A runtime is outside the containers that it logs for. */
+	return ret->path_fd >= 0 ||
+	       (last_reader && !find_container(last_reader, id) && take_container_log(pid, ret));
+}
