@@ -6,15 +6,19 @@
 
 #include "base/text.h"
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LETTERS LOWER UPPER
 #define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
 #define NAME_CHARACTERS LETTERS DIGITS "_-"
 #define QUOTES "\"'`"
-#define PREFIXED_TOKEN_MIN 16 /* characters */
-#define RANDOM_WORD_MIN 16
-#define RANDOM_LETTERS_MIN 24 /* without digits, a name looks more like a token */
-#define UNBROKEN_WORD_MAX 48  /* no name is so long with nothing between its parts */
+#define TOKEN_LENGTH_MIN 16
+#define HEX_LENGTH_MIN 20 /* an address has up to 16 digits */
+#define UUID_LENGTH 36
+#define ODDNESS_MIN 8
 #define COUNT_DIGITS_MAX 3
+#define UTF8_TAIL_BYTES_MAX 3
 
 /* The text, and for each of its bytes whether that is part of a secret. */
 struct masking {
@@ -22,25 +26,114 @@ struct masking {
 	bool is_secret[JOB_TEXT_READ_BYTES_MAX];
 };
 
+/* What a name says of its value. */
+enum secrecy {
+	SECRECY_NONE,
+	SECRECY_MAYBE, /* models have tokens too, and dicts have keys */
+	SECRECY_SURE,
+	SECRECY_HEADER, /* and the value has spaces in it */
+};
+
 static void mask(struct masking *masking, const char *start, size_t length)
 {
 	memset(masking->is_secret + (start - masking->text), true, length);
 }
 
-/* A password may hold any character, so the credentials run to the last @ before the query. */
+static bool is_one_of(char character, const char *set)
+{
+	return character && strchr(set, character);
+}
+
+static bool has_any(const char *text, size_t length, const char *set)
+{
+	while (length && !is_one_of(text[length - 1], set))
+		length--;
+	return length;
+}
+
+/* True if @name is one of the @words, which have spaces between them, or may end with one. */
+static bool is_listed(const char *name, size_t length, const char *words, bool is_ending)
+{
+	for (size_t size; (size = strcspn(words, " ")); words += size + (words[size] == ' '))
+		if ((is_ending ? length >= size : length == size) &&
+		    strncasecmp(name + length - size, words, size) == 0)
+			return true;
+	return false;
+}
+
+/* Above 0 where random text is likelier than a name to have these two side by side. */
+static int pair_oddness(unsigned char first, unsigned char second)
+{
+	/* For each letter, those that often follow it in the words of Python programs. */
+	static const char *const followers[] = { "bcdfgiklmnprstuvxy",
+						 "aeilorsuy",
+						 "acehiklortu",
+						 "adeilorsu",
+						 "abcdefgilmnopqrstvwxy",
+						 "aefilortu",
+						 "aehilnorsu",
+						 "aeiortu",
+						 "abcdefglmnoprstvxz",
+						 "e",
+						 "eis",
+						 "adeilostuy",
+						 "abeimopsu",
+						 "acdefgiklnopstuv",
+						 "abcdfgiklmnoprstuvw",
+						 "aeiloprstuy",
+						 "u",
+						 "acdefgiklmnoprstuvy",
+						 "acehiklmopstuwy",
+						 "acdehilmoprstuy",
+						 "abcdefgilmnprst",
+						 "aeio",
+						 "aehinors",
+						 "ceipt",
+						 "einpst",
+						 "e" };
+
+	if (!isalnum(first) || !isalnum(second) || first > 'z' || second > 'z')
+		return 0;
+	if (isdigit(first) || isdigit(second))
+		return isdigit(first) && isdigit(second) ? -1 : 2;
+	if (islower(first) && isupper(second))
+		return 2;
+	if (strchr(followers[tolower(first) - 'a'], tolower(second)))
+		return isupper(second) ? -1 : -2;
+	return isupper(second) ? 2 : 3;
+}
+
+static int oddness(const char *word, size_t length)
+{
+	int sum = 0;
+
+	for (size_t i = 1; i < length; i++)
+		sum += pair_oddness(word[i - 1], word[i]);
+	return sum;
+}
+
+/* After a user's name, a password may hold any character, so it runs to the last @. */
 static void mask_urls(struct masking *masking)
 {
 	for (const char *at = masking->text; (at = strstr(at, "://"));) {
 		at += strlen("://");
 
-		size_t length = strcspn(at, " " QUOTES);
-		const char *query = memchr(at, '?', length) ?: memchr(at, '#', length);
-		const char *host = memrchr(at, '@', length);
+		size_t authority = strcspn(at, " /?#");
+		const char *host =
+			memrchr(at, '@', memchr(at, ':', authority) ? strcspn(at, " ") : authority);
+		size_t path = strcspn(at, " ?#");
 
-		if (host && (!query || host < query || memchr(at, ':', strcspn(at, "/?#"))))
+		if (host)
 			mask(masking, at, host - at);
-		if (query)
-			mask(masking, query + 1, at + length - query - 1);
+		if (!is_one_of(at[path], "?#"))
+			continue;
+
+		const char *query = at + path + 1;
+		size_t length = strcspn(query, " " QUOTES);
+
+		/* A fragment that names a heading is no secret. */
+		if (at[path] == '?' || memchr(query, '=', length))
+			mask(masking, query, length);
 	}
 	/* HTTP libraries also quote a request with no scheme or host. */
 	for (const char *at = masking->text; (at = strchr(at, '?'));) {
@@ -50,148 +143,194 @@ static void mask_urls(struct masking *masking)
 	}
 }
 
-static bool ends_with_any(const char *name, size_t length, const char *const *ends, size_t count)
+static enum secrecy name_secrecy(const char *name, size_t length)
 {
-	for_each_item(end, ends, count)
-		if (length >= strlen(*end) &&
-		    strncasecmp(name + length - strlen(*end), *end, strlen(*end)) == 0)
-			return true;
-	return false;
+	if (is_listed(name, length, "authorization cookie", true))
+		return SECRECY_HEADER;
+	if (is_listed(name, length,
+		      "password passwd passphrase pwd secret credential credentials apikey api_key "
+		      "api-key accesskey access_key secretkey secret_key privatekey private_key "
+		      "accountkey access_token auth_token api_token",
+		      true))
+		return SECRECY_SURE;
+	if (!is_listed(name, length, "token _key -key _pass auth signature", true))
+		return SECRECY_NONE;
+	/* That of a flag, a header or a variable of the environment. */
+	return memchr(name, '-', length) || !has_any(name, length, LOWER) ? SECRECY_SURE
+									  : SECRECY_MAYBE;
 }
 
-static bool names_secret(const char *name, size_t length)
+/* Return: false if @value is not in quotes. JSON within a string has them escaped. */
+static bool mask_quoted(struct masking *masking, const char *value, enum secrecy secrecy)
 {
-	static const char *const ends[] = {
-		"password",  "passwd",	   "passphrase", "pwd",		  "_pass",
-		"secret",    "token",	   "_key",	 "-key",	  "apikey",
-		"accesskey", "secretkey",  "auth",	 "authorization", "credential",
-		"cookie",    "accountkey", "signature",	 "credentials",	  "privatekey"
-	};
+	value += is_one_of(*value, "bfr\\");
+	if (!is_one_of(*value, QUOTES))
+		return false;
 
-	return ends_with_any(name, length, ends, ARRAY_SIZE(ends));
+	char quote = *value;
+	size_t length = 0;
+
+	value += value[1] == quote && value[2] == quote ? 3 : 1;
+	while (value[length] && value[length] != quote)
+		length += value[length] == '\\' && value[length + 1] ? 2 : 1;
+	/* A model's own tokens are written as <pad> or [CLS]. */
+	if (secrecy != SECRECY_MAYBE || !is_one_of(*value, "<["))
+		mask(masking, value, length);
+	return true;
 }
 
-static bool is_scheme(const char *name, size_t length)
+/* A call, an attribute, a constant, a type, a small number, or an argument that is passed on. */
+static bool is_code(const char *value, const char *name, size_t name_length)
 {
-	return (length == strlen("Bearer") && strncasecmp(name, "Bearer", length) == 0) ||
-	       (length == strlen("Basic") && strncmp(name, "Basic", length) == 0);
+	value += *value == '-';
+
+	size_t length = strspn(value, LETTERS DIGITS "_.");
+
+	if (is_one_of(value[length], "([{"))
+		return oddness(value, length) <= 0;
+	if (value[length] && !is_one_of(value[length], " ,:)]}"))
+		return false;
+	return is_listed(value, length, "None True False null str int bool bytes", false) ||
+	       (length == name_length && strncmp(value, name, length) == 0) ||
+	       (length == strspn(value, DIGITS ".") && length <= COUNT_DIGITS_MAX) ||
+	       (memchr(value, '.', length) && !has_any(value, length, DIGITS) &&
+		oddness(value, length) < 0);
 }
 
-/* The text between quotes, or else up to a space. Code and small numbers are no secrets. */
-static void mask_value(struct masking *masking, const char *value, bool may_be_code)
-{
-	size_t name_length = strspn(value, NAME_CHARACTERS "."), digits = strspn(value, DIGITS);
-
-	if (*value && value[1] && strchr("bfr", *value) && strchr(QUOTES, value[1]))
-		value++;
-	if (*value && strchr(QUOTES, *value)) {
-		const char quote[] = { *value, '\0' };
-
-		value += MIN(strspn(value, quote), 3) == 3 ? 3 : 1;
-		mask(masking, value, strcspn(value, quote));
-		return;
-	}
-	if ((may_be_code && (value[name_length] == '(' || value[name_length] == '[')) ||
-	    (digits == name_length && digits && digits <= COUNT_DIGITS_MAX))
-		return;
-	if (is_scheme(value, name_length) || strncasecmp(value, "token ", strlen("token ")) == 0)
-		value += name_length + strspn(value + name_length, " ");
-	mask(masking, value, strcspn(value, " "));
-}
-
-/* As in `password=V`, `"api_key": "V"`, `env["TOKEN"] = "V"`, `--token V` and `Bearer V`. */
+/* As in `password=V`, `"api_key": "V"`, `env["TOKEN"] = "V"`, `--token V` and `"--token", "V"`. */
 static void mask_after_name(struct masking *masking, const char *name, size_t length)
 {
-	const char *end = name + length, *sign = end + strspn(end, QUOTES "] ");
-	bool is_key = length == strlen("key") && strncasecmp(name, "key", length) == 0;
+	enum secrecy secrecy = name_secrecy(name, length);
+	bool is_key = is_listed(name, length, "key", false), is_sure = secrecy >= SECRECY_SURE;
 
-	if (is_scheme(name, length) && *end == ' ' && strcspn(end + 1, " ") >= RANDOM_WORD_MIN / 2)
-		mask(masking, end + 1, strcspn(end + 1, " " QUOTES));
-	if (is_key && *sign == '=' && sign[1] && strchr(QUOTES, sign[1]))
-		mask_value(masking, sign + 1, true);
-	if (!names_secret(name, length))
+	if (!secrecy && !is_key)
 		return;
+
+	const char *end = name + length, *sign = end;
+
+	sign += strspn(sign, QUOTES "\\]");
+	sign += strspn(sign, " ");
 	if (text_starts_with(sign, ": str = "))
 		sign += strlen(": str ");
-	if (*sign == '=' || *sign == ':')
-		mask_value(masking, sign + strspn(sign, "=:> "), *sign == '=');
-	else if (*sign == ',' && sign > end)
-		mask_value(masking, sign + strspn(sign, ", "), true);
-	else if (*end == ' ' && (*name == '-' || (end[1] && strchr(QUOTES, end[1]))))
-		mask_value(masking, end + 1, false);
-	else if (text_starts_with(end, " is ") && strncasecmp(name, "passw", strlen("passw")) == 0)
-		mask_value(masking, end + strlen(" is "), false);
+
+	const char *value = sign + strspn(sign, "=:>, ");
+	bool is_assigned = is_one_of(*sign, "=:");
+
+	if (is_key) {
+		if (*sign == '=' && sign[1] != '=')
+			mask_quoted(masking, value, SECRECY_MAYBE);
+		return;
+	}
+	if (is_sure && text_starts_with(end, " is ") && strncasecmp(name, "pass", 4) == 0)
+		value = end + strlen(" is ");
+	else if (!is_assigned && (!is_sure || value == end || is_one_of(*end, ",")))
+		return;
+	else if (!is_assigned && (*name != '-' || *value == '-') && !is_one_of(*value, QUOTES))
+		return;
+	if (mask_quoted(masking, value, secrecy) || is_code(value, name, length))
+		return;
+	/* After a space, a word with no digit is a variable or a part of a sentence. */
+	if (!is_sure && value[-1] == ' ' && !has_any(value, strcspn(value, " "), DIGITS))
+		return;
+	mask(masking, value, strcspn(value, secrecy == SECRECY_HEADER ? QUOTES : " "));
 }
 
-static bool has_token_prefix(const char *word, size_t length)
+/* `Bearer V` and `Basic V`, unless V is the next word of a sentence. */
+static void mask_after_scheme(struct masking *masking, const char *name, size_t length)
+{
+	if (name[length] != ' ' || !is_listed(name, length, "Bearer Basic", false))
+		return;
+
+	const char *value = name + length + 1;
+	size_t size = strcspn(value, " " QUOTES);
+
+	if (size >= TOKEN_LENGTH_MIN / 2 &&
+	    (has_any(value, size, DIGITS "=") || oddness(value, size) >= 0 ||
+	     (length == strlen("Bearer") && size >= TOKEN_LENGTH_MIN)))
+		mask(masking, value, size);
+}
+
+/* Return: the length of the token with a known prefix that begins at @word; or 0. */
+static size_t measure_prefixed(const char *word)
 {
 	static const char *const prefixes[] = { "sk-",	  "sk_live_",	 "sk_test_", "ghp_",
 						"gho_",	  "ghs_",	 "ghu_",     "glpat-",
 						"xox",	  "github_pat_", "AKIA",     "ASIA",
 						"AIza",	  "eyJ",	 "wandb_v",  "dapi",
 						"nvapi-", "ya29",	 "pypi-" };
+	/* Functions such as hf_hub_download have this prefix too. */
+	bool is_known = text_starts_with(word, "hf_") &&
+			strspn(word + strlen("hf_"), LETTERS DIGITS) >= TOKEN_LENGTH_MIN;
 
-	if (length < PREFIXED_TOKEN_MIN)
-		return false;
 	for_each_item(prefix, &prefixes[0], ARRAY_SIZE(prefixes))
-		if (text_starts_with(word, *prefix))
-			return true;
-	/* Functions such as hf_hub_download_file have this prefix too. */
-	return text_starts_with(word, "hf_") &&
-	       strspn(word + strlen("hf_"), LETTERS DIGITS) >= PREFIXED_TOKEN_MIN;
-}
+		is_known = is_known || text_starts_with(word, *prefix);
 
-/* A name is made of words. A random text keeps switching between digits and kinds of letters. */
-static bool looks_random(const char *word, size_t length)
-{
-	size_t count = 0, digit_switches = 0, case_switches = 0;
+	size_t length = is_known ? strspn(word, NAME_CHARACTERS ".") : 0;
 
-	for (size_t i = 0, run = 0, in_run = 0; i < length; i++) {
-		unsigned char now = word[i], before = run ? word[i - 1] : now;
-
-		if (!isalnum(now)) {
-			run = in_run = 0;
-			continue;
-		}
-		count++;
-		run++;
-		in_run += !isdigit(now) != !isdigit(before);
-		digit_switches += !isdigit(now) != !isdigit(before);
-		case_switches += isupper(now) && islower(before);
-		if (run > UNBROKEN_WORD_MAX || (run >= RANDOM_WORD_MIN && in_run > 4) ||
-		    (run >= RANDOM_LETTERS_MIN && in_run > 2 && case_switches < 2))
-			return true;
-	}
-	if (digit_switches > 2)
-		return count >= RANDOM_WORD_MIN &&
-		       10 * (digit_switches + case_switches) >= 3 * count;
-	return count >= RANDOM_LETTERS_MIN && 5 * (digit_switches + case_switches) > count;
+	return length >= TOKEN_LENGTH_MIN ? length : 0;
 }
 
 static void mask_words(struct masking *masking)
 {
 	for (const char *at = masking->text; *at;) {
 		size_t length = strspn(at, NAME_CHARACTERS);
-		size_t dotted = strspn(at, NAME_CHARACTERS ".");
 
-		mask_after_name(masking, at, length);
-		if (has_token_prefix(at, dotted))
-			mask(masking, at, dotted);
-		else if (looks_random(at, length))
-			mask(masking, at, length);
+		if (length) {
+			mask_after_name(masking, at, length);
+			mask_after_scheme(masking, at, length);
+			if (!masking->is_secret[at - masking->text])
+				mask(masking, at, measure_prefixed(at));
+		}
 		at += length ?: 1;
 	}
 }
 
-/* Base64 has slashes in it. What begins with one is a path, whose parts were judged one by one. */
-static void mask_base64(struct masking *masking)
+static bool looks_random(const char *word, size_t length)
 {
-	for (const char *at = masking->text; *at;) {
-		size_t length = strspn(at, LETTERS DIGITS "+/");
+	return oddness(word, length) >= ODDNESS_MIN;
+}
 
-		if (*at != '/' && length >= RANDOM_LETTERS_MIN && looks_random(at, length))
+static bool is_random_word(const char *word, size_t length)
+{
+	bool is_address = text_starts_with(word, "0x") && length < HEX_LENGTH_MIN;
+
+	return !is_address && looks_random(word, length);
+}
+
+/* Names of runs and kernels are odd too, as `lr3e-4_bs64_tp2`, but their letters have one case. */
+static bool is_base64(const char *word, size_t length)
+{
+	size_t switches = 0;
+
+	for (size_t i = 1; i < length; i++)
+		switches += is_one_of(word[i - 1], LOWER) && is_one_of(word[i], UPPER);
+	return switches && switches >= length / TOKEN_LENGTH_MIN && looks_random(word, length);
+}
+
+static bool is_hex(const char *word, size_t length)
+{
+	return length >= HEX_LENGTH_MIN && strspn(word, DIGITS) < length;
+}
+
+static bool has_uuid(const char *word, size_t length)
+{
+	for (size_t i = 0; i + UUID_LENGTH <= length; i++)
+		if (word[i + 8] == '-' && word[i + 13] == '-' && word[i + 18] == '-' &&
+		    word[i + 23] == '-' && strcspn(word + i, "-") == 8)
+			return true;
+	return false;
+}
+
+/* Mask each long run of the characters in @alphabet that @is_token. */
+static void mask_runs(struct masking *masking, const char *alphabet,
+		      bool (*is_token)(const char *word, size_t length))
+{
+	for (const char *at = masking->text; *(at += strcspn(at, alphabet));) {
+		size_t length = strspn(at, alphabet);
+
+		if (length >= TOKEN_LENGTH_MIN && is_token(at, length))
 			mask(masking, at, length);
-		at += length ?: 1;
+		at += length;
 	}
 }
 
@@ -199,25 +338,35 @@ const char *secrets_mask(struct arena *arena, const char *text, size_t length)
 {
 	struct masking masking = { .text = "" };
 	char masked[JOB_TEXT_BYTES_MAX + 2 * sizeof(SECRET_MASK) + sizeof("...")];
+	bool is_read_in_part = length >= JOB_TEXT_READ_BYTES_MAX;
 	size_t size = 0, at = 0;
 
 	length = MIN(length, JOB_TEXT_READ_BYTES_MAX);
 	for (size_t i = 0; i < length; i++)
 		masking.text[i] =
 			(char)(!text[i] || isspace((unsigned char)text[i]) ? ' ' : text[i]);
+	/* A secret that has lost its end might not be recognised. */
+	if (is_read_in_part)
+		length -= JOB_TEXT_BYTES_MAX;
 	while (length && masking.text[length - 1] == ' ')
-		masking.text[--length] = '\0';
+		length--;
 	mask_urls(&masking);
 	mask_words(&masking);
-	mask_base64(&masking);
+	mask_runs(&masking, LETTERS DIGITS, is_random_word);
+	mask_runs(&masking, LETTERS DIGITS "+/", is_base64);
+	mask_runs(&masking, LETTERS DIGITS "-_", is_base64);
+	mask_runs(&masking, HEX_DIGITS, is_hex);
+	mask_runs(&masking, HEX_DIGITS "-", has_uuid);
 	for (at = strspn(masking.text, " "); at < length && size < JOB_TEXT_BYTES_MAX; at++) {
 		if (!masking.is_secret[at])
 			masked[size++] = masking.text[at];
-		else if (!at || !masking.is_secret[at - 1])
+		else if (!size || !masking.is_secret[at - 1])
 			size = stpcpy(masked + size, SECRET_MASK) - masked;
 	}
-	if (at < length) {
-		while (size && (masking.text[at--] & 0xc0) == 0x80)
+	if (at < length || is_read_in_part) {
+		for (int i = 0; i < UTF8_TAIL_BYTES_MAX && size && (masked[size - 1] & 0x80) &&
+				(masking.text[at--] & 0xc0) == 0x80;
+		     i++)
 			size--;
 		size = stpcpy(masked + size, "...") - masked;
 	}

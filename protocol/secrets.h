@@ -17,7 +17,8 @@
  *
  * - the credentials and the query of a URL;
  * - a value that follows a name such as `password` or `api_key`, or the word `Bearer`;
- * - a word that looks like a token: it has a known prefix, or is long and looks random.
+ * - a word that looks like a token: it has a known prefix, is long and looks random, is 20 or more
+ *   hexadecimal digits, or is a UUID.
  *
  * Never NULL. A failure shows in @arena.
  */
