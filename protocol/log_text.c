@@ -10,11 +10,15 @@
 
 #define TRACEBACK_START "Traceback (most recent call last):"
 #define FRAME_START "  File \""
+#define FRAME_LINE "\", line "
+#define FRAME_FUNCTION ", in "
 #define TAG_COLUMN_MAX 80	 /* a prefix is near the start of its line */
 #define TRACEBACK_LINES_MAX 4096 /* with those that other ranks wrote in between */
 #define TRACEBACKS_TRIED_MAX 16
+#define TIME_LENGTH_MIN 8 /* as in 12:00:00 */
 #define DIGITS "0123456789"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.<>"
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define NAME_CHARACTERS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_.<>"
 
 struct log_lines {
 	struct log_line *items;
@@ -39,18 +43,18 @@ static void drop_escapes(char *line)
 
 static bool is_blank(const char *text)
 {
-	return !text[strspn(text, " \t\r")];
+	return !text[strspn(text, " \t")];
 }
 
 /* What a terminal would show of @line. */
 static const char *clean(char *line)
 {
-	char *last;
+	const char *shown = "";
 
 	drop_escapes(line);
-	while ((last = strrchr(line, '\r')) && is_blank(last))
-		*last = '\0';
-	return last ? last + 1 : line;
+	for (const char *part; (part = strsep(&line, "\r"));)
+		shown = is_blank(part) ? shown : part;
+	return shown;
 }
 
 /* PyTorch's "[rank3]:", the "[Rank 3]" of many loggers, and mpirun's "[1,3]<stdout>:". */
@@ -138,62 +142,118 @@ static void keep_last_lines(struct log_lines lines, uint32_t tag, struct arena *
 			   (struct log_line){ masked(arena, kept[count]->text), kept[count]->tag });
 }
 
-/* @text follows FRAME_START: `train.py", line 8, in load`. */
-static bool read_frame(const char *text, struct arena *arena, struct frame *ret)
+/* Return: where @text has a frame, as in `  File "train.py", line 8, in load`; or NULL. */
+static const char *find_frame(const char *text)
 {
-	const char *end = strstr(text, "\", line ");
-	const char *function = end ? text_after(end, ", in ") : "";
+	const char *frame = strstr(text, FRAME_START);
+	const char *rest = frame ? text_after(frame + strlen(FRAME_START), FRAME_LINE) : "";
 
-	if (!*function)
-		return false;
-	*ret = (struct frame){ .kind = FRAME_PYTHON,
-			       .file = arena_text(arena, text, MIN(end - text, PATH_MAX)),
-			       .line = strtoul(text_after(end, ", line "), NULL, 10),
-			       .function = secrets_mask(arena, function,
-							strspn(function, NAME_CHARACTERS)),
-			       .module = "" };
-	return true;
+	return *text_after(rest, FRAME_FUNCTION) ? frame : NULL;
 }
 
-/* As "KeyError: 'label'", or a class alone, as "queue.Empty". */
+static struct frame read_frame(const char *text, struct arena *arena)
+{
+	const char *file = text + strlen(FRAME_START), *end = strstr(file, FRAME_LINE);
+	const char *function = text_after(end, FRAME_FUNCTION);
+
+	return (struct frame){
+		.kind = FRAME_PYTHON,
+		.file = secrets_mask(arena, file, end - file),
+		.line = strtoul(end + strlen(FRAME_LINE), NULL, 10),
+		.function = secrets_mask(arena, function, strspn(function, NAME_CHARACTERS)),
+		.module = "",
+	};
+}
+
+/* As "KeyError: 'label'", "queue.Empty" or "socket.timeout: timed out", but not "INFO: saved". */
 static bool names_error(const char *text)
 {
 	size_t length = strspn(text, NAME_CHARACTERS);
 	const char *dot = memrchr(text, '.', length), *class = dot ? dot + 1 : text;
 
-	return isupper((unsigned char)class[*class == '_']) &&
-	       (text[length] == ':' || !text[length]);
+	if (text[length] && text[length] != ':')
+		return false;
+	if (dot && (text_starts_with(class, "timeout:") ||
+		    (length > strlen("error") &&
+		     text_starts_with(text + length - strlen("error"), "error:"))))
+		return true;
+	class += *class == '_';
+	return isupper((unsigned char)*class) && class + strcspn(class, LOWER) < text + length;
 }
 
 /*
- * Loggers put a prefix of the same width before every line, and the frames show that width.
+ * True if the first @width bytes of @a and @b differ only in the time. The margin of an exception
+ * group begins with a corner.
+ */
+static bool is_same_prefix(const char *a, const char *b, size_t width)
+{
+	for (size_t i = 0; i < width; i++) {
+		size_t digits = strspn(a + i, DIGITS), time = strspn(a + i, DIGITS ":.,");
+
+		if (digits && time >= TIME_LENGTH_MIN && digits + 1 < time &&
+		    time == strspn(b + i, DIGITS ":.,"))
+			i += time - 1;
+		else if (digits && strncmp(a + i, b + i, MIN(digits, width - i)) == 0)
+			i += digits - 1;
+		else if (!a[i] || (a[i] != b[i] && (a[i] != '+' || b[i] != '|')))
+			return false;
+	}
+	return true;
+}
+
+/* The line that starts a traceback may have more: a progress bar before it, or a message after. */
+static const struct log_line *find_first_frame(const struct log_line *start,
+					       const struct log_line *end)
+{
+	size_t room = strstr(start->text, TRACEBACK_START) - start->text;
+
+	for (const struct log_line *line = start + 1; line < end; line++) {
+		const char *frame = find_frame(line->text);
+		size_t width = frame ? (size_t)(frame - line->text) : SIZE_MAX;
+
+		if (width <= room &&
+		    (is_same_prefix(start->text, line->text, width) ||
+		     is_same_prefix(start->text + room - width, line->text, width)))
+			return line;
+	}
+	return NULL;
+}
+
+/*
+ * Loggers and launchers put a prefix before every line, which tells the lines of this traceback
+ * from those that other processes wrote in between.
  *
- * Return: the line that ends the traceback which begins at @start; or NULL.
+ * Return: the line that ends the traceback which begins at @start, if it may be of @tag; or NULL.
  */
 static const struct log_line *read_traceback(const struct log_line *start,
-					     const struct log_line *end, struct arena *arena,
-					     struct log_traceback *ret)
+					     const struct log_line *end, uint32_t tag,
+					     struct arena *arena, struct log_traceback *ret)
 {
-	struct frame frames[LOG_TRACEBACK_FRAMES_MAX];
-	size_t count = 0, width = 0;
+	end = start + MIN(end - start, TRACEBACK_LINES_MAX);
 
-	for (const struct log_line *line = start + 1;
-	     line < end && line - start < TRACEBACK_LINES_MAX; line++) {
-		const char *frame = strstr(line->text, FRAME_START);
+	const struct log_line *first = find_first_frame(start, end);
+	const char *frames[LOG_TRACEBACK_FRAMES_MAX];
 
-		if (line->tag != start->tag)
+	if (!first || !may_be_of(first, tag))
+		return NULL;
+
+	size_t count = 0, width = find_frame(first->text) - first->text;
+
+	for (const struct log_line *line = first; line < end; line++) {
+		if (!is_same_prefix(first->text, line->text, width))
 			continue;
-		if (frame && read_frame(frame + strlen(FRAME_START), arena,
-					&frames[count % LOG_TRACEBACK_FRAMES_MAX])) {
-			width = frame - line->text;
-			count++;
-		} else if (count && strlen(line->text) > width && names_error(line->text + width)) {
+
+		const char *text = line->text + width;
+
+		if (find_frame(text) == text) {
+			frames[count++ % LOG_TRACEBACK_FRAMES_MAX] = text;
+		} else if (names_error(text)) {
 			ret->error =
-				(struct log_line){ masked(arena, line->text + width), line->tag };
-			while (count && ret->frame_count < LOG_TRACEBACK_FRAMES_MAX &&
-			       !arena->failed)
+				(struct log_line){ masked(arena, text), first->tag ?: start->tag };
+			for (size_t left = MIN(count, LOG_TRACEBACK_FRAMES_MAX); left--;)
 				arena_push(arena, ret->frames, ret->frame_count,
-					   frames[--count % LOG_TRACEBACK_FRAMES_MAX]);
+					   read_frame(frames[--count % LOG_TRACEBACK_FRAMES_MAX],
+						      arena));
 			return line;
 		}
 	}
@@ -210,7 +270,7 @@ static struct log_traceback *find_traceback(struct log_lines lines, uint32_t tag
 	     !last && i-- > 0 && tried < TRACEBACKS_TRIED_MAX;) {
 		if (may_be_of(&lines.items[i], tag) &&
 		    strstr(lines.items[i].text, TRACEBACK_START)) {
-			last = read_traceback(&lines.items[i], end, arena, &found);
+			last = read_traceback(&lines.items[i], end, tag, arena, &found);
 			tried++;
 		}
 	}
