@@ -5,6 +5,13 @@
 
 #include "base/text.h"
 
+/* What it costs an explanation to leave a difference open. One collective of shift costs 1. */
+enum difference {
+	DIFFERENCE_NONE = 0,
+	DIFFERENCE_OF_LINE = 1, /* the same call, from a place that only one rank uses */
+	DIFFERENCE_OF_CALL = 8,
+};
+
 /* One rank's collectives, by their age: 0 is the one that the comparison starts from. */
 struct side {
 	const struct call_history *history;
@@ -15,7 +22,7 @@ struct side {
 struct comparison {
 	struct side own, other;
 	uint32_t count;
-	bool matches[HISTORY_SITES_MAX][HISTORY_SITES_MAX];
+	uint8_t differences[HISTORY_SITES_MAX][HISTORY_SITES_MAX]; /* enum difference */
 };
 
 static bool is_same_site(const struct issuing_site *a, const struct issuing_site *b)
@@ -43,51 +50,77 @@ static uint32_t side_init(struct side *side, const struct comm_group *view, uint
 	return count;
 }
 
-static void match_sites(struct comparison *comparison)
+static enum difference compare_sites(const struct comparison *comparison, uint32_t own,
+				     uint32_t other)
 {
-	const struct side *own = &comparison->own, *other = &comparison->other;
+	const struct issuing_site *a = &comparison->own.history->sites[own],
+				  *b = &comparison->other.history->sites[other];
+	int alone_count = comparison->own.is_alone[own] + comparison->other.is_alone[other];
 
-	for (uint32_t i = 0; i < own->history->site_count; i++) {
-		for (uint32_t j = 0; j < other->history->site_count; j++) {
-			const struct issuing_site *a = &own->history->sites[i],
-						  *b = &other->history->sites[j];
-
-			comparison->matches[i][j] =
-				is_same_site(a, b) || (own->is_alone[i] && other->is_alone[j] &&
-						       text_equal(a->name, b->name));
-		}
-	}
+	if (is_same_site(a, b))
+		return DIFFERENCE_NONE;
+	if (!alone_count || !text_equal(a->name, b->name))
+		return DIFFERENCE_OF_CALL;
+	return alone_count == 2 ? DIFFERENCE_NONE : DIFFERENCE_OF_LINE;
 }
 
-static bool agree(const struct comparison *comparison, uint32_t own_age, uint32_t other_age)
+static int difference_at(const struct comparison *comparison, uint32_t own_age, uint32_t other_age)
 {
 	return comparison
-		->matches[comparison->own.calls[own_age]][comparison->other.calls[other_age]];
+		->differences[comparison->own.calls[own_age]][comparison->other.calls[other_age]];
 }
 
-/*
- * Find the shift that fits the longest run of the latest collectives, with the ranks in step just
- * before it. Return: how many collectives that run and the shift span; or 0.
- */
-static uint32_t measure_shifted(const struct comparison *comparison)
+static bool agree(const struct comparison *comparison, uint32_t age)
 {
-	uint32_t count = comparison->count, best_run = 0, best_span = 0;
+	return difference_at(comparison, age, age) == DIFFERENCE_NONE;
+}
 
-	for (uint32_t shift = 1; shift <= DIVERGENCE_SHIFT_MAX && shift < count; shift++) {
-		for (uint32_t is_behind = 0; is_behind <= 1; is_behind++) {
-			uint32_t run = 0;
+/* The ranks were in step until @span collectives ago. */
+struct explanation {
+	uint32_t span;
+	int gain; /* the cost of the differences that it explains, less its own */
+};
 
-			while (run + shift < count &&
-			       agree(comparison, run + !is_behind * shift, run + is_behind * shift))
-				run++;
-			if (run > best_run &&
-			    (run + shift == count || agree(comparison, run + shift, run + shift))) {
-				best_run = run;
-				best_span = run + shift;
-			}
-		}
+/* Try each point since which one rank may have been @shift ahead. Ties go to the latest. */
+static void try_shift(const struct comparison *comparison, uint32_t shift, bool is_own_ahead,
+		      struct explanation *best)
+{
+	int gain = -(int)shift;
+	bool is_out_of_step = false;
+
+	for (uint32_t age = 0; age < shift; age++)
+		gain += difference_at(comparison, age, age);
+	for (uint32_t age = 0, older = shift; older < comparison->count; age++, older++) {
+		int in_step = difference_at(comparison, age, age);
+		int shifted = is_own_ahead ? difference_at(comparison, older, age)
+					   : difference_at(comparison, age, older);
+
+		/* A line of its own is no sign of a shift, unless the rank is still on it. */
+		is_out_of_step |= !shifted && (age ? in_step == DIFFERENCE_OF_CALL : in_step != 0);
+		gain += difference_at(comparison, older, older) - shifted;
+		if (is_out_of_step && gain > best->gain)
+			*best = (struct explanation){ older + 1, gain };
 	}
-	return best_span;
+}
+
+/* Return: the age of the first collective that differed, plus one; or 0. */
+static uint32_t measure_span(const struct comparison *comparison)
+{
+	/* The latest differences need no shift to explain them, but one that does as well wins. */
+	struct explanation best = { .gain = -1 };
+
+	for (; best.span < comparison->count && !agree(comparison, best.span); best.span++)
+		best.gain += difference_at(comparison, best.span, best.span);
+	for (uint32_t shift = 1; shift <= DIVERGENCE_SHIFT_MAX && shift < comparison->count;
+	     shift++) {
+		try_shift(comparison, shift, false, &best);
+		try_shift(comparison, shift, true, &best);
+	}
+	while (best.span && best.span < comparison->count && !agree(comparison, best.span))
+		best.span++;
+	while (best.span && agree(comparison, best.span - 1))
+		best.span--;
+	return best.span;
 }
 
 struct divergence divergence_find(const struct comm_group *own, const struct comm_group *other,
@@ -104,14 +137,12 @@ struct divergence divergence_find(const struct comm_group *own, const struct com
 	uint32_t other_count = side_init(&comparison.other, other, sequence, own->history);
 
 	comparison.count = MIN(sequence, MIN(own_count, other_count));
-	match_sites(&comparison);
+	for (uint32_t i = 0; i < own->history->site_count; i++)
+		for (uint32_t j = 0; j < other->history->site_count; j++)
+			comparison.differences[i][j] = compare_sites(&comparison, i, j);
 
-	uint32_t span = measure_shifted(&comparison);
+	uint32_t span = measure_span(&comparison);
 
-	while (span < comparison.count && !agree(&comparison, span, span))
-		span++;
-	while (span && agree(&comparison, span - 1, span - 1))
-		span--;
 	if (!span)
 		return (struct divergence){ 0 };
 

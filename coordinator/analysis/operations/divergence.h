@@ -5,6 +5,7 @@
  * Ranks may differ in harmless ways, as when rank 0 reaches a barrier on a line of its own. So two
  * places count as one if each rank alone uses its own. And a difference counts only if the ranks
  * have been out of step ever since: one has done what the other did a few collectives earlier.
+ * Of all such shifts, the one that leaves the fewest differences open is taken.
  */
 #pragma once
 
