@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "tests/unit/sketch.h"
 
+#include "base/hash.h"
+#include "protocol/log_text.h"
+
 #define SKETCH_FRAMES_MAX 16
 
 struct capture *sketch_job(uint32_t world_size)
@@ -60,6 +63,36 @@ static uint64_t add_stack(struct capture *capture, const char *text)
 	return added->id;
 }
 
+static struct excerpts *add_logs(struct capture *capture, const struct sketched *process)
+{
+	struct excerpts *excerpts = arena_new(&capture->arena, struct excerpts, 1);
+
+	require(excerpts);
+	for (size_t i = 0; i < ARRAY_SIZE(process->logs) && process->logs[i]; i++) {
+		_cleanup_(freep) char *text = strdup(process->logs[i]);
+		struct log_excerpt log = { .path = "job.log",
+					   .file_id = hash_text(0, process->logs[i]) };
+
+		require(text);
+		log_text_excerpt(text, strlen(text), process->rank + 1, &capture->arena, &log);
+		require(arena_push(&capture->arena, excerpts->logs, excerpts->log_count, log));
+	}
+	return excerpts;
+}
+
+static void add_exceptions(struct capture *capture, const struct sketched *process,
+			   struct activity *activity)
+{
+	for_each_item(item, &process->exceptions[0], ARRAY_SIZE(process->exceptions))
+		if (item->type)
+			require(arena_push(
+				&capture->arena, activity->exceptions, activity->exception_count,
+				(struct exception){
+					item->type, item->message ?: "", "",
+					item->traceback ? add_stack(capture, item->traceback) : 0,
+					item->kind }));
+}
+
 static void add_samples(struct capture *capture, uint32_t index, const struct sketched *process,
 			struct thread *threads, uint32_t thread_count)
 {
@@ -85,6 +118,7 @@ static void add_samples(struct capture *capture, uint32_t index, const struct sk
 		sample.gpu = (struct gpu_state *)process->gpu;
 		sample.gpu_trace = (struct gpu_trace *)process->gpu_trace;
 		sample.progress = (struct gpu_progress *)process->progress;
+		sample.excerpts = !round && *process->logs ? add_logs(capture, process) : NULL;
 		require(codec_copy(&sample_codec, &sample, &capture->arena, &copy) == 0);
 		require(capture_add_sample(capture, index, &copy) == 0);
 	}
@@ -128,6 +162,7 @@ void sketch_process(struct capture *capture, struct sketched process)
 	require(index >= 0);
 	if (threads->state == THREAD_SLEEPING && process.wait.kind == WAIT_NONE)
 		activities->wait.kind = WAIT_FUTEX;
+	add_exceptions(capture, &process, activities);
 	add_samples(capture, index, &process, threads, process.second_stack ? 2 : 1);
 }
 

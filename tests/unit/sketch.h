@@ -39,6 +39,13 @@ struct sketched {
 	struct variable variable;
 	const char *coroutine; /* the stack of a task that its event loop waits for */
 
+	/* Of the main thread, up to one with no type. */
+	struct sketched_exception {
+		const char *type, *traceback, *message;
+		enum exception_kind kind;
+	} exceptions[2];
+	const char *logs[EXCERPT_LOGS_MAX]; /* their text; the same text is the same file */
+
 	/* A second thread, whose ID is the process's plus one. */
 	const char *second_stack;
 	struct thread_wait second_wait;

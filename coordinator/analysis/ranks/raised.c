@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/ranks/raised.h"
 
+#include "base/text.h"
 #include "coordinator/analysis/ranks/rank_log.h"
 #include "coordinator/analysis/thresholds.h"
 
@@ -19,6 +20,38 @@ bool traceback_ends_in_call(const struct frame *frames, uint32_t count)
 	for (uint32_t i = 0; i < count && frame_file_is_library(frames[i].file); i++)
 		if (library_find_call(frames[i].file, frames[i].function).kind != CALL_NONE)
 			return true;
+	return false;
+}
+
+/*
+ * Gloo's failures are plain RuntimeErrors. They have no frame of a call where native code waited:
+ * in Work.wait(), or in DDP's forward and backward passes. The message may have been left out.
+ */
+static bool is_from_wait(const char *type, const char *message, const struct frame *frames,
+			 uint32_t count)
+{
+	if (library_name_is(NAME_TIMEOUT_EXCEPTION, type) || traceback_ends_in_call(frames, count))
+		return true;
+	return text_starts_with(type, "RuntimeError") &&
+	       (strstr(message, "/gloo/") || strstr(message, "NCCL") ||
+		(count && (library_find_marks(frames->file, frames->function) & MARK_BACKWARD ||
+			   strstr(frames->file, "/torch/nn/parallel/"))));
+}
+
+/* What the job raises while it deals with a failed wait is no more its own than that is. */
+static bool is_echo(const struct rank_table *table, const struct activity *activity,
+		    const struct exception *exception)
+{
+	const struct exception *end = activity->exceptions + activity->exception_count;
+
+	do {
+		const struct stack *stack =
+			stack_infos_get(table->infos, exception->stack_id)->stack;
+
+		if (is_from_wait(exception->type, exception->message, stack ? stack->frames : NULL,
+				 stack ? stack->frame_count : 0))
+			return true;
+	} while (++exception < end && exception->kind == EXCEPTION_EARLIER);
 	return false;
 }
 
@@ -69,19 +102,9 @@ struct raised raised_find(const struct rank_table *table, uint32_t rank,
 		const struct exception *exception =
 			link->process == chain->links->process ? find_in_thread(table, link) : NULL;
 
-		if (!exception)
-			continue;
-
-		const struct stack *stack =
-			stack_infos_get(table->infos, exception->stack_id)->stack;
-
-		return (struct raised){
-			.link = link,
-			.exception = exception,
-			.is_echo = library_name_is(NAME_TIMEOUT_EXCEPTION, exception->type) ||
-				   (stack &&
-				    traceback_ends_in_call(stack->frames, stack->frame_count)),
-		};
+		if (exception)
+			return (struct raised){ link, exception, NULL,
+						is_echo(table, link->thread->activity, exception) };
 	}
 
 	const struct log_traceback *printed = chain->count && is_exiting(chain->links)
@@ -90,6 +113,10 @@ struct raised raised_find(const struct rank_table *table, uint32_t rank,
 
 	if (!printed)
 		return (struct raised){ 0 };
+
+	/* The line begins with the type. */
+	const char *error = printed->error.text;
+
 	return (struct raised){ chain->links, NULL, printed,
-				traceback_ends_in_call(printed->frames, printed->frame_count) };
+				is_from_wait(error, error, printed->frames, printed->frame_count) };
 }

@@ -48,9 +48,13 @@ struct excerpts rank_logs(const struct rank_table *table, uint32_t rank)
 	for (uint32_t other = 0; other < table->rank_count; other++) {
 		struct excerpts logs = process_logs(table->ranks[other].process);
 
-		if (table->ranks[other].host == entry->host && logs.log_count)
-			return rank_log_is_shared(table, other, entry->host, logs.logs) ? logs
-											: own;
+		if (table->ranks[other].host != entry->host || !logs.log_count)
+			continue;
+		/* There are two at most, so those that are shared lie side by side. */
+		for_each_item(log, logs.logs, logs.log_count)
+			if (rank_log_is_shared(table, other, entry->host, log) && !own.log_count++)
+				own.logs = (struct log_excerpt *)log;
+		break;
 	}
 	return own;
 }
