@@ -85,18 +85,21 @@ static int64_t pending_since_ns(const struct comm_group *group)
 void flight_add_histories(struct flight_logs logs, int64_t still_since_ns, struct arena *arena,
 			  struct dictionary *dictionary, struct recorder *recorder)
 {
-	struct comm_group *used_last = NULL;
+	struct comm_group *used_last = NULL, *tried = NULL;
 
+	_Static_assert(HISTORY_GROUPS_MAX <= 3,
+		       "only the group that was tried last is passed over");
 	for (int count = 1; count < HISTORY_GROUPS_MAX; count++) {
 		struct comm_group *oldest = NULL;
 
 		for_each_item(group, recorder->groups, recorder->group_count)
-			if (!group->history &&
+			if (group != tried &&
 			    pending_since_ns(group) <
 				    (oldest ? pending_since_ns(oldest) : still_since_ns))
 				oldest = group;
 		if (oldest)
 			add_history(logs, arena, dictionary, oldest);
+		tried = oldest;
 	}
 	for_each_item(group, recorder->groups, recorder->group_count)
 		if (group->latest &&
