@@ -128,7 +128,8 @@ void fuzz_report(const struct capture *capture, const uint8_t *bytes, size_t siz
 
 	const char *format = formats[choice % ARRAY_SIZE(formats)];
 
-	render(capture, verdict, &(struct report_options){ .format = format, .tree = true });
+	render(capture, verdict,
+	       &(struct report_options){ .format = format, .tree = true, .has_job_text = true });
 	render(capture, NULL, &(struct report_options){ .format = format, .all_frames = true });
 	render(capture, verdict, &(struct report_options){ .format = format, .has_rank = true });
 	if (!report_check_gpu_format(format, NULL) && !profile_create(capture, &profile) &&

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * A process's memory, as stacks: an interpreter's threads, frames, line tables and variables, in
- * the version that the last byte picks; and native frames, by the C library's real unwind tables.
+ * A process's memory, as stacks: an interpreter's threads, frames, line tables, variables and
+ * exceptions, in the version that the last byte picks; and native frames, by the C library's real
+ * unwind tables.
  */
 #include <sys/param.h>
 
 #include "node/python/coroutines.h"
+#include "node/python/exceptions.h"
 #include "node/python/joins.h"
+#include "node/python/step.h"
 #include "node/python/thread_names.h"
 #include "node/python/variables.h"
 #include "node/stacks/compose.h"
@@ -63,6 +66,27 @@ static void load(struct code_regions *regions, const uint8_t *bytes, size_t size
 	};
 }
 
+static void read_exceptions(struct python_reader *reader, uint64_t state,
+			    const struct stack_draft *draft, struct activity *activity)
+{
+	_cleanup_(dictionary_deinit) struct dictionary stacks = DICTIONARY_INIT(FUZZ_ARENA_BYTES);
+	struct evidence_context context = { .arena = reader->arena, .dictionary = &stacks };
+	const struct exception_reader exceptions = { &context, reader, activity };
+	struct held_objects held = python_list_held(reader, draft->calls, draft->call_count);
+
+	python_read_step(reader, held, reader->arena, activity);
+	python_read_handled(&exceptions, state);
+	python_read_uncaught(&exceptions);
+	python_read_failures(&exceptions, held);
+	fuzz_claim(activity->exception_count <= ACTIVITY_EXCEPTIONS_MAX);
+	for_each_item(exception, activity->exceptions, activity->exception_count) {
+		fuzz_claim_plain(exception->type);
+		fuzz_claim_plain(exception->message);
+		fuzz_claim_plain(exception->task_name);
+		fuzz_claim(!exception->stack_id || dictionary_stack(&stacks, exception->stack_id));
+	}
+}
+
 static void read_thread(struct code_regions *regions, struct python_reader *reader, uint64_t state,
 			const struct native_cursor *registers, struct thread *thread)
 {
@@ -90,6 +114,7 @@ static void read_thread(struct code_regions *regions, struct python_reader *read
 	}
 	for_each_item(variable, thread->activity->variables, thread->activity->variable_count)
 		fuzz_claim(variable->frame < stack.frame_count);
+	read_exceptions(reader, state, &draft, thread->activity);
 }
 
 /* As if the first thread were idle in uvloop, whatever its frames are. */
