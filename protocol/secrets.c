@@ -215,6 +215,8 @@ static void mask_after_name(struct masking *masking, const char *name, size_t le
 
 	const char *value = sign + strspn(sign, "=:>, ");
 	bool is_assigned = is_one_of(*sign, "=:");
+	bool is_argument = value > end && *end != ',' &&
+			   (is_one_of(*value, QUOTES) || (*name == '-' && *value != '-'));
 
 	if (is_key) {
 		if (*sign == '=' && sign[1] != '=')
@@ -223,9 +225,7 @@ static void mask_after_name(struct masking *masking, const char *name, size_t le
 	}
 	if (is_sure && text_starts_with(end, " is ") && strncasecmp(name, "pass", 4) == 0)
 		value = end + strlen(" is ");
-	else if (!is_assigned && (!is_sure || value == end || is_one_of(*end, ",")))
-		return;
-	else if (!is_assigned && (*name != '-' || *value == '-') && !is_one_of(*value, QUOTES))
+	else if (!is_assigned && !(is_sure && is_argument))
 		return;
 	if (mask_quoted(masking, value, secrecy) || is_code(value, name, length))
 		return;

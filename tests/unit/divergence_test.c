@@ -172,6 +172,7 @@ TEST(test_a_damaged_index_ends_the_history)
 
 static size_t below(size_t limit)
 {
+	require(limit);
 	return rand_r(&seed) % limit;
 }
 
