@@ -25,7 +25,8 @@ bool traceback_ends_in_call(const struct frame *frames, uint32_t count)
 
 /*
  * Gloo's failures are plain RuntimeErrors. They have no frame of a call where native code waited:
- * in Work.wait(), or in DDP's forward and backward passes. The message may have been left out.
+ * in Work.wait(), or in DDP's forward and backward passes. Where the message was left out, any
+ * that a framework raised may be one.
  */
 static bool is_from_wait(const char *type, const char *message, const struct frame *frames,
 			 uint32_t count)
@@ -35,7 +36,7 @@ static bool is_from_wait(const char *type, const char *message, const struct fra
 	return text_starts_with(type, "RuntimeError") &&
 	       (strstr(message, "/gloo/") || strstr(message, "NCCL") ||
 		(count && (library_find_marks(frames->file, frames->function) & MARK_BACKWARD ||
-			   strstr(frames->file, "/torch/nn/parallel/"))));
+			   (!*message && library_name_is(NAME_FRAMEWORK_FILE, frames->file)))));
 }
 
 /* What the job raises while it deals with a failed wait is no more its own than that is. */
