@@ -23,7 +23,8 @@ test-pythons: all test-python ## test the unwinder on conda-forge's CPythons (ne
 		$(PYTHONS_HOME)/$$name/bin/python -m pip install -q --only-binary :all: uvloop || \
 			echo "Python $$name is tested without uvloop"; done
 	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) -m pytest $(PYTEST_ARGS) \
-		tests/system/test_unwind_python.py tests/system/test_coroutines.py
+		tests/system/test_unwind_python.py tests/system/test_coroutines.py \
+		tests/system/test_exceptions.py
 
 bench: bench-unwind
 

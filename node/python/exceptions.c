@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "node/python/exceptions.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -12,9 +13,11 @@
 #define HANDLERS_MAX 64 /* generators, each of which has its own exception */
 #define ARGUMENTS_MAX 4
 #define TRACEBACK_STEPS_MAX 4096
-#define MEMBERS_MAX 64 /* of one list, set or instance */
+#define MEMBERS_MAX 64 /* of one list, set, dict or instance */
+#define OTHERS_MAX 4   /* members that are no futures, after which the rest are taken for data */
 #define TYPE_IS_EXCEPTION (1 << 30)
-#define ESCAPED_NEWLINE "\\x0a"
+#define ESCAPE_LENGTH 4 /* as "\x0a" */
+#define COLOUR_START "\\x1b["
 
 static bool is_exception(struct python_reader *python, uint64_t object)
 {
@@ -31,6 +34,28 @@ static const char *describe_argument(struct python_reader *python, uint64_t obje
 		return python_text(python, object);
 	return number.is_real ? arena_printf(python->arena, "%g", number.real)
 			      : arena_printf(python->arena, "%" PRId64, number.integer);
+}
+
+/* python_text() escapes control characters, and an escape would hide the start of a secret. */
+static const char *mask_message(struct arena *arena, const char *text)
+{
+	char plain[JOB_TEXT_READ_BYTES_MAX];
+	size_t size = 0;
+
+	while (*text && size < sizeof(plain)) {
+		if (text_starts_with(text, COLOUR_START)) {
+			text += strlen(COLOUR_START);
+			text += strspn(text, "0123456789;?");
+			text += isalpha((unsigned char)*text) != 0;
+		} else if ((text_starts_with(text, "\\x0") || text_starts_with(text, "\\x1")) &&
+			   isxdigit((unsigned char)text[ESCAPE_LENGTH - 1])) {
+			text += ESCAPE_LENGTH;
+			plain[size++] = ' ';
+		} else {
+			plain[size++] = *text++;
+		}
+	}
+	return secrets_mask(arena, plain, size);
 }
 
 /* No code of the job can be run, so this is not str() of it, but its arguments that are plain. */
@@ -52,12 +77,7 @@ static const char *read_message(const struct exception_reader *reader, uint64_t 
 		if (part)
 			text = arena_printf(python->arena, "%s%s%s", text, *text ? ", " : "", part);
 	}
-	for (char *at = (char *)text; (at = strstr(at, ESCAPED_NEWLINE));) {
-		*at++ = ' ';
-		memmove(at, at + strlen(ESCAPED_NEWLINE) - 1,
-			strlen(at + strlen(ESCAPED_NEWLINE) - 2));
-	}
-	return secrets_mask(reader->context->arena, text, strlen(text));
+	return mask_message(reader->context->arena, text);
 }
 
 /* A traceback runs from the frame that has the exception now to the one that raised it. */
@@ -170,11 +190,28 @@ void python_read_uncaught(const struct exception_reader *reader)
 		EXCEPTION_UNCAUGHT, "");
 }
 
-void python_read_failure(const struct exception_reader *reader, uint64_t object)
+bool python_read_failure(const struct exception_reader *reader, uint64_t object)
 {
-	struct python_failure failure = future_failure(reader->python, object);
+	struct python_failure failure;
 
+	if (!future_failure(reader->python, object, &failure))
+		return false;
 	add_with_first(reader, failure.exception, EXCEPTION_OF_TASK, failure.task_name);
+	return true;
+}
+
+/* In the usual use of as_completed(), the futures are the keys. */
+static void read_entries(const struct exception_reader *reader, uint64_t dict)
+{
+	const struct python_items items = python_dict_items(reader->python, dict);
+
+	for (uint64_t at = 0, others = 0; at < MIN(items.count, MEMBERS_MAX) && others < OTHERS_MAX;
+	     at++) {
+		uint64_t value = python_item_value(reader->python, &items, at);
+
+		others += value && !python_read_failure(reader, value) &&
+			  !python_read_failure(reader, python_item_key(reader->python, &items, at));
+	}
 }
 
 static void read_members(const struct exception_reader *reader, uint64_t object)
@@ -182,8 +219,10 @@ static void read_members(const struct exception_reader *reader, uint64_t object)
 	struct python_objects members = python_members(reader->python, object, MEMBERS_MAX);
 
 	python_read_failure(reader, object);
-	for_each_item(member, members.items, members.count)
-		python_read_failure(reader, *member);
+	if (text_equal(python_type_name(reader->python, object), "dict"))
+		read_entries(reader, object);
+	for (uint32_t i = 0, others = 0; i < members.count && others < OTHERS_MAX; i++)
+		others += !python_read_failure(reader, members.items[i]);
 }
 
 void python_read_failures(const struct exception_reader *reader, struct held_objects held)

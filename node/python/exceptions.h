@@ -20,15 +20,14 @@ struct exception_reader {
 	struct activity *activity;
 };
 
-/** Add the one that the thread with the thread state @state handles, in `except`, `finally` or
- * `with`. */
+/** Add the one that the thread state @state handles, in `except`, `finally` or `with`. */
 void python_read_handled(const struct exception_reader *reader, uint64_t state);
 
 /** Add the one that has ended the program, or else an interactive command. */
 void python_read_uncaught(const struct exception_reader *reader);
 
-/** Add that of @object, if it is a task or a future that has failed unnoticed. */
-void python_read_failure(const struct exception_reader *reader, uint64_t object);
+/** Add that of @object, if it has failed unnoticed. Return: false if it is no task or future. */
+bool python_read_failure(const struct exception_reader *reader, uint64_t object);
 
 /** The same for each of the user's @held objects, and for what those hold in turn. */
 void python_read_failures(const struct exception_reader *reader, struct held_objects held);

@@ -37,8 +37,7 @@ uint64_t python_local_at(struct python_reader *reader, const struct python_call 
 /** The short C string at @address, or "". */
 const char *python_c_string(struct python_reader *reader, uint64_t address);
 
-/** The name of @object's class, or "". That of a class written in C may have its module before it.
- */
+/** The name of @object's class, or "". A class written in C may have its module before it. */
 const char *python_type_name(struct python_reader *reader, uint64_t object);
 
 /** True if @object's class, or one that it derives its layout from, has that @name. */

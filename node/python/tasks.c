@@ -392,23 +392,24 @@ static bool has_failed_unnoticed(struct python_reader *python, uint64_t future)
 	return false;
 }
 
-struct python_failure future_failure(struct python_reader *python, uint64_t object)
+bool future_failure(struct python_reader *python, uint64_t object, struct python_failure *ret)
 {
-	struct python_failure failure = { .task_name = "" };
 	struct task_reader reader;
 
-	if (!python_is_instance(python, object, "_asyncio.Future")) {
-		/* That of concurrent.futures keeps no record of whether it was asked. */
-		if (python_is_instance(python, object, "Future"))
-			failure.exception = python_follow(python, object, "_exception");
-		return failure;
+	*ret = (struct python_failure){ .task_name = "" };
+	/* That of concurrent.futures keeps no record of whether it was asked. */
+	if (python_is_instance(python, object, "Future")) {
+		ret->exception = python_follow(python, object, "_exception");
+		return true;
 	}
-	failure.exception = body_word(python, object, FUTURE_EXCEPTION);
-	if (!failure.exception || !has_failed_unnoticed(python, object))
-		return (struct python_failure){ .task_name = "" };
+	if (!python_is_instance(python, object, "_asyncio.Future"))
+		return false;
+	if (!body_word(python, object, FUTURE_EXCEPTION) || !has_failed_unnoticed(python, object))
+		return true;
+	ret->exception = body_word(python, object, FUTURE_EXCEPTION);
 	task_reader_init(&reader, python);
 	if (is_c_task(&reader, object))
-		failure.task_name = name_of(
+		ret->task_name = name_of(
 			python, python_word(python, object + reader.own_part + TASK_NAME * WORD));
-	return failure;
+	return true;
 }

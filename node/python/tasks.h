@@ -59,5 +59,5 @@ struct python_failure {
 	const char *task_name;
 };
 
-/** What @object has failed with, if it is a task or a future whose result nobody has asked for. */
-struct python_failure future_failure(struct python_reader *python, uint64_t object);
+/** What @object has failed with, unless that has been read. False if it is no task or future. */
+bool future_failure(struct python_reader *python, uint64_t object, struct python_failure *ret);
