@@ -182,16 +182,25 @@ static void take_answer(const struct evidence_context *context, struct file_read
 			NULL);
 	if (answer->is_log_denied)
 		evidence_add_gap(context, "the log: the job's own user may not read it", NULL);
+	if (answer->is_other_user)
+		evidence_add_gap(context, "source lines and logs: the job is another user's",
+				 "run hangdx as that user, or as root");
 }
 
-/* Once one reader is overdue, the others most likely will be, and ranks are read in turn. */
-static int wait_ms(const struct excerpts_state *state, bool is_last)
+static bool answers_within(const struct file_reader *reader, int limit_ms)
+{
+	return poll(&(struct pollfd){ reader->socket, POLLIN, 0 }, 1, limit_ms) > 0;
+}
+
+/* Once one of a job's readers is overdue, the others most likely will be, and each would wait. */
+static int wait_ms(const struct excerpts_state *state, const struct evidence_context *context)
 {
 	for_each_item(reader, state->readers, EXCERPT_READERS_MAX)
-		if (reader->child && reader->socket >= 0 &&
-		    clock_monotonic_ns() - reader->started_ns >= LAST_WAIT_MS * NS_PER_MS)
+		if (reader->child && reader->socket >= 0 && reader->session == context->session &&
+		    clock_monotonic_ns() - reader->started_ns >= LAST_WAIT_MS * NS_PER_MS &&
+		    !answers_within(reader, 0))
 			return 0;
-	return is_last ? LAST_WAIT_MS : WAIT_MS;
+	return context->is_last ? LAST_WAIT_MS : WAIT_MS;
 }
 
 /* The reader that has yet to answer for this process, or else a free one; or NULL. */
@@ -215,6 +224,7 @@ static int gather(void *data, const struct evidence_context *context, struct err
 	struct excerpts_state *state = data;
 	struct files_order order = { .tag = context->rank_tag };
 
+	reap(state);
 	if (context->omits_job_text)
 		return 0;
 	if (!*context->memo && !(*context->memo = calloc(1, sizeof(struct excerpts_memo))))
@@ -225,7 +235,6 @@ static int gather(void *data, const struct evidence_context *context, struct err
 		state->asked = (struct index){ 0 };
 		state->session = context->session;
 	}
-	reap(state);
 
 	struct file_reader *reader = choose_reader(state, context);
 
@@ -241,9 +250,9 @@ static int gather(void *data, const struct evidence_context *context, struct err
 					 "source lines and logs: cannot start a reader");
 	}
 
-	int limit_ms = wait_ms(state, context->is_last);
+	int limit_ms = wait_ms(state, context);
 
-	if (reader && poll(&(struct pollfd){ reader->socket, POLLIN, 0 }, 1, limit_ms) > 0)
+	if (reader && answers_within(reader, limit_ms))
 		take_answer(context, reader);
 	else if (!limit_ms || context->is_last)
 		evidence_add_gap(context,

@@ -12,19 +12,22 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "node/excerpts/output.h"
+#include "node/process/procfs.h"
 #include "node/process/rights.h"
 #include "protocol/libraries/libraries.h"
 #include "protocol/log_text.h"
 #include "protocol/secrets.h"
 
 #define CLOCK_SLACK_NS (2 * NS_PER_S) /* a file server has a clock of its own */
+#define FORKS_MAX 8		      /* in a row, with no exec */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* clang-format off */
 const struct codec_type files_answer_codec = CODEC_TYPE(files_answer,
 	CODEC_STRUCT(1, files_answer, excerpts, excerpts_codec),
 	CODEC_TEXT(2, files_answer, changed_file),
-	CODEC_BOOL(3, files_answer, is_log_denied));
+	CODEC_BOOL(3, files_answer, is_log_denied),
+	CODEC_BOOL(4, files_answer, is_other_user));
 /* clang-format on */
 
 struct files_reader {
@@ -34,6 +37,7 @@ struct files_reader {
 	int root_fd;
 	char folder[PATH_MAX]; /* the process's working one */
 	int64_t started_ns;
+	int64_t loaded_ns; /* its code is no older than this */
 };
 
 bool files_has_source(const struct frame *frame)
@@ -92,10 +96,22 @@ static size_t unwrap(char *text, enum output_format format)
 	return out - text;
 }
 
+/* Only its holder's user can reach a file through a descriptor. Others must pass its folders. */
+static int open_log(const struct files_reader *reader, const struct output *output)
+{
+	struct stat status;
+
+	if (!output->is_forwarded || output->holder_uid == geteuid())
+		return file_reopen_regular(output->path_fd, 0);
+	if (fstat(output->path_fd, &status))
+		return error_code(-errno);
+	return file_open_below(reader->root_fd, output->path, status.st_ino);
+}
+
 static void read_log(struct files_reader *reader, const struct output *output)
 {
 	struct excerpts *excerpts = &reader->answer->excerpts;
-	_cleanup_(closep) int fd = file_reopen_regular(output->path_fd, 0);
+	_cleanup_(closep) int fd = open_log(reader, output);
 	struct stat status;
 	size_t size;
 
@@ -109,7 +125,7 @@ static void read_log(struct files_reader *reader, const struct output *output)
 				   .file_id = hash_number(status.st_dev, status.st_ino),
 				   .inode = status.st_ino,
 				   .written_ns = written_ns(&status),
-				   .is_forwarded = output->is_forwarded && !output->format };
+				   .is_forwarded = output->is_forwarded };
 
 	if (excerpts->log_count && excerpts->logs->file_id == log.file_id)
 		return;
@@ -147,7 +163,7 @@ static void read_source(struct files_reader *reader, const struct source_line *l
 
 	if (fd < 0 || fstat(fd, &status) || status.st_size > SOURCE_FILE_BYTES_MAX)
 		return;
-	if (written_ns(&status) > reader->started_ns + CLOCK_SLACK_NS) {
+	if (written_ns(&status) > reader->loaded_ns + CLOCK_SLACK_NS) {
 		reader->answer->changed_file = lines->file;
 		return;
 	}
@@ -209,12 +225,31 @@ static int64_t start_time_ns(uint64_t start_ticks)
 	       (int64_t)start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }
 
+/* A forked worker runs the code that its parent had loaded, however late it began. */
+static uint64_t program_start_ticks(uint32_t pid, uint64_t start_ticks)
+{
+	struct procfs_stat stat = { .is_forked = true, .parent_pid = pid };
+	char programs[2][PATH_MAX] = { "" };
+
+	for (int i = 0; stat.is_forked && i <= FORKS_MAX; i++) {
+		_cleanup_(closep) int proc_fd = procfs_open(stat.parent_pid);
+		char *program = memset(programs[i > 0], 0, PATH_MAX);
+
+		/* An orphan's parent runs another program. */
+		if (readlinkat(proc_fd, "exe", program, PATH_MAX - 1) < 0 ||
+		    !text_equal(program, *programs) || procfs_read_stat(proc_fd, 0, &stat))
+			break;
+		start_ticks = stat.start_ticks;
+	}
+	return start_ticks;
+}
+
 bool files_read(uint32_t pid, uint64_t start_ticks, struct files_order order, struct arena *arena,
 		struct files_answer *ret)
 {
 	_cleanup_(target_destroyp) struct target *target = NULL;
 	struct output outputs[EXCERPT_LOGS_MAX];
-	struct rights rights;
+	struct file_rights rights;
 	size_t count = 0;
 
 	if (target_create(pid, start_ticks, NULL, &target) ||
@@ -222,15 +257,25 @@ bool files_read(uint32_t pid, uint64_t start_ticks, struct files_order order, st
 		return false;
 
 	_cleanup_(closep) int root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC);
-	struct files_reader reader = { order, arena, ret, root_fd, "", start_time_ns(start_ticks) };
+	struct files_reader reader = {
+		.order = order,
+		.arena = arena,
+		.answer = ret,
+		.root_fd = root_fd,
+		.started_ns = start_time_ns(start_ticks),
+		.loaded_ns = start_time_ns(program_start_ticks(pid, start_ticks)),
+	};
 
 	*ret = (struct files_answer){ .changed_file = "" };
 	if (readlinkat(target->proc_fd, "cwd", reader.folder, sizeof(reader.folder) - 1) < 0)
 		return false;
 	for (int number = STDOUT_FILENO; order.wants_logs && number <= STDERR_FILENO; number++)
 		count += output_find(pid, number, &outputs[count]);
-	if (!rights_assume(&rights) || geteuid() != rights.uid)
+	if (!rights_assume(&rights))
 		return false;
+	ret->is_other_user = geteuid() != rights.uid;
+	if (ret->is_other_user)
+		return true;
 	for_each_item(output, &outputs[0], count)
 		read_log(&reader, output);
 	for_each_item(log, ret->excerpts.logs, ret->excerpts.log_count)

@@ -20,6 +20,7 @@ struct files_answer {
 	struct excerpts excerpts;
 	const char *changed_file; /* whose lines were left out for that; or "" */
 	bool is_log_denied;
+	bool is_other_user; /* whom the caller could not become, so nothing was read */
 };
 
 extern const struct codec_type files_answer_codec;

@@ -36,8 +36,7 @@ static bool reads(uint32_t pid, const char *link)
 	return !descriptors_visit_process(pid, visit_unless_reader, (void *)link);
 }
 
-/* In `python train.py | tee log`, the reader is beside the writer, and has the pipe as its input.
- */
+/* In `python train.py | tee log`, the reader is beside the writer, and the pipe is its input. */
 static uint32_t find_reading_child(uint32_t parent, const char *link)
 {
 	_cleanup_(closep) int parent_fd = procfs_open(parent);
@@ -58,15 +57,27 @@ static uint32_t find_reading_child(uint32_t parent, const char *link)
 	return 0;
 }
 
-static uint32_t find_reader(uint32_t writer, const char *link)
+static bool has_as_input(uint32_t pid, const char *link)
 {
-	uint32_t pid = writer, child;
+	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	struct descriptor input = { .pid = pid, .proc_fd = proc_fd, .number = STDIN_FILENO };
 
+	return descriptor_read_link(&input) && text_equal(input.link, link);
+}
+
+/* A terminal that is also the input is a person's, and its reader does not pass the output on. */
+static uint32_t find_reader(uint32_t writer, const char *link, bool *ret_is_interactive)
+{
+	bool is_terminal = text_starts_with(link, TERMINALS);
+	uint32_t pid = is_terminal || text_starts_with(link, "pipe:") ? writer : 0, child;
+
+	*ret_is_interactive = false;
 	for (int i = 0; pid && i < OUTPUT_ANCESTORS_MAX; i++, pid = child_parent(pid)) {
 		if (pid != writer && reads(pid, link))
 			return pid;
 		if ((child = find_reading_child(pid, link)))
 			return child;
+		*ret_is_interactive |= is_terminal && has_as_input(pid, link);
 	}
 	return 0;
 }
@@ -74,12 +85,15 @@ static uint32_t find_reader(uint32_t writer, const char *link)
 static bool take_file(const struct descriptor *descriptor, struct output *ret)
 {
 	char entry[sizeof("fd/2147483647")];
+	struct stat holder;
 	uint64_t inode;
 	mode_t mode;
 
 	if (*descriptor->link != '/' || !(descriptor_access(descriptor) & S_IWUSR) ||
-	    !descriptor_stat(descriptor, &mode, &inode) || !S_ISREG(mode))
+	    !descriptor_stat(descriptor, &mode, &inode) || !S_ISREG(mode) ||
+	    fstat(descriptor->proc_fd, &holder))
 		return false;
+	ret->holder_uid = holder.st_uid;
 	snprintf(entry, sizeof(entry), "fd/%d", descriptor->number);
 	memcpy(ret->path, descriptor->link, sizeof(ret->path));
 	ret->path_fd = openat(descriptor->proc_fd, entry, O_PATH | O_CLOEXEC);
@@ -88,7 +102,7 @@ static bool take_file(const struct descriptor *descriptor, struct output *ret)
 
 static bool visit_unless_file(void *data, const struct descriptor *descriptor)
 {
-	return descriptor->number == STDERR_FILENO || !take_file(descriptor, data);
+	return descriptor->number <= STDERR_FILENO || !take_file(descriptor, data);
 }
 
 static bool is_tee(int proc_fd)
@@ -96,34 +110,6 @@ static bool is_tee(int proc_fd)
 	struct procfs_status status;
 
 	return !procfs_read_status(proc_fd, 0, &status) && text_equal(status.name, "tee");
-}
-
-/* Return: the pipe's reader, if the output ends there with no file; else 0. */
-static uint32_t follow(uint32_t pid, int number, struct output *ret)
-{
-	for (int hop = 0; hop <= OUTPUT_HOPS_MAX; hop++) {
-		_cleanup_(closep) int proc_fd = procfs_open(pid);
-		struct descriptor descriptor = { .pid = pid, .proc_fd = proc_fd, .number = number };
-
-		ret->is_forwarded = hop;
-		if (hop && is_tee(proc_fd)) {
-			if (!descriptors_visit_process(pid, visit_unless_file, ret))
-				return 0;
-			descriptor.number = number = STDOUT_FILENO;
-		}
-		if (!descriptor_read_link(&descriptor) || take_file(&descriptor, ret))
-			return 0;
-
-		uint32_t reader = text_starts_with(descriptor.link, "pipe:") ||
-						  text_starts_with(descriptor.link, TERMINALS)
-					  ? find_reader(pid, descriptor.link)
-					  : 0;
-
-		if (!reader)
-			return hop ? pid : 0;
-		pid = reader;
-	}
-	return 0;
 }
 
 /* The outermost, since a container can name cgroups below its own, and a user those of a login. */
@@ -148,7 +134,7 @@ static bool find_container(uint32_t pid, char ret[CONTAINER_ID_LENGTH + 1])
 }
 
 /* The kubelet's links are absolute, so they lead to the right file only from the host's root. */
-static bool take_from_host(const char *pattern, struct output *ret)
+static bool take_from_host(const char *pattern, enum output_format format, struct output *ret)
 {
 	_cleanup_(globfree) glob_t found = { 0 };
 	char target[PATH_MAX] = HOST_ROOT, *rest = target + strlen(HOST_ROOT);
@@ -162,34 +148,54 @@ static bool take_from_host(const char *pattern, struct output *ret)
 
 	snprintf(ret->path, sizeof(ret->path), "%s", path + strlen(HOST_ROOT));
 	ret->path_fd = open(path, O_PATH | O_CLOEXEC);
+	if (ret->path_fd >= 0) {
+		ret->format = format;
+		ret->is_forwarded = false;
+	}
 	return ret->path_fd >= 0;
 }
 
-static bool take_container_log(uint32_t pid, struct output *ret)
+/* A runtime is outside the containers that it logs for. */
+static bool take_container_log(uint32_t writer, uint32_t reader, struct output *ret)
 {
 	char id[CONTAINER_ID_LENGTH + 1], pattern[256];
 
-	if (!find_container(pid, id))
+	if (find_container(reader, id) || !find_container(writer, id))
 		return false;
-	ret->format = OUTPUT_CRI;
 	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/log/containers/*-%s.log", id);
-	if (take_from_host(pattern, ret))
+	if (take_from_host(pattern, OUTPUT_CRI, ret))
 		return true;
-	ret->format = OUTPUT_DOCKER;
 	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/lib/docker/containers/%s/*-json.log",
 		 id);
-	return take_from_host(pattern, ret);
+	return take_from_host(pattern, OUTPUT_DOCKER, ret);
 }
 
 bool output_find(uint32_t pid, int number, struct output *ret)
 {
-	char id[CONTAINER_ID_LENGTH + 1];
-
 	*ret = (struct output){ .path_fd = -1 };
+	for (int hop = 0; hop <= OUTPUT_HOPS_MAX; hop++) {
+		_cleanup_(closep) int proc_fd = procfs_open(pid);
+		struct descriptor descriptor = { .pid = pid, .proc_fd = proc_fd, .number = number };
+		bool is_interactive;
 
-	uint32_t last_reader = follow(pid, number, ret);
+		ret->is_forwarded = hop;
+		if (hop && is_tee(proc_fd) &&
+		    !descriptors_visit_process(pid, visit_unless_file, ret))
+			return true;
+		if (!descriptor_read_link(&descriptor))
+			return false;
+		if (take_file(&descriptor, ret))
+			return true;
 
-	/* A runtime is outside the containers that it logs for. */
-	return ret->path_fd >= 0 ||
-	       (last_reader && !find_container(last_reader, id) && take_container_log(pid, ret));
+		uint32_t reader = find_reader(pid, descriptor.link, &is_interactive);
+
+		if (reader && take_container_log(pid, reader, ret))
+			return true;
+		if (!reader || is_interactive)
+			return false;
+		/* A launcher keeps the two streams apart, and a filter has only one. */
+		number = has_as_input(reader, descriptor.link) ? STDOUT_FILENO : number;
+		pid = reader;
+	}
+	return false;
 }

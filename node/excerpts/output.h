@@ -25,9 +25,9 @@ struct output {
 	int path_fd; /* opened with O_PATH, so it gives no right to read; or -1 */
 	char path[PATH_MAX];
 	enum output_format format;
-	bool is_forwarded;
+	uint32_t holder_uid; /* of the process that has a plain file open */
+	bool is_forwarded;   /* that process is a launcher or the like */
 };
 
-/** Follow descriptor @number of the process @pid. May block for ever. False if it leads to no file.
- */
+/** Follow descriptor @number of process @pid to a file, or return false. May block for ever. */
 bool output_find(uint32_t pid, int number, struct output *ret);

@@ -27,14 +27,14 @@ static bool read_file_id(const char *status, const char *key, uint32_t *ret)
 	return true;
 }
 
-int rights_of_process(int proc_fd, struct rights *ret)
+int rights_of_process(int proc_fd, struct file_rights *ret)
 {
 	char status[STATUS_BYTES];
 	ssize_t size = procfs_read(proc_fd, 0, "status", status, sizeof(status));
 
 	if (size < 0)
 		return (int)size;
-	*ret = (struct rights){ 0 };
+	*ret = (struct file_rights){ 0 };
 	if (!read_file_id(status, "\nUid:", &ret->uid) ||
 	    !read_file_id(status, "\nGid:", &ret->gid))
 		return -EBADMSG;
@@ -54,7 +54,7 @@ static bool is_done(int result)
 }
 
 /* With capabilities but without root there is no user to become, only those to give up. */
-bool rights_assume(const struct rights *rights)
+bool rights_assume(const struct file_rights *rights)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];

@@ -8,7 +8,7 @@
 
 #define RIGHTS_GROUPS_MAX 1024
 
-struct rights {
+struct file_rights {
 	uint32_t uid;
 	uint32_t gid;
 	gid_t groups[RIGHTS_GROUPS_MAX];
@@ -17,7 +17,7 @@ struct rights {
 };
 
 /** The rights to files of the process at @proc_fd. Return: 0, or as procfs_read(). */
-int rights_of_process(int proc_fd, struct rights *ret);
+int rights_of_process(int proc_fd, struct file_rights *ret);
 
 /**
  * Keep no more than @rights, for good. The caller's memory stays closed to that user, and it is
@@ -25,4 +25,4 @@ int rights_of_process(int proc_fd, struct rights *ret);
  *
  * Return: false if that failed, and then the caller must exit.
  */
-bool rights_assume(const struct rights *rights);
+bool rights_assume(const struct file_rights *rights);

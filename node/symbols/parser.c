@@ -45,7 +45,7 @@ static int start_child(struct parser *parser, uint32_t uid, uint32_t gid)
 	if (parser->child == 0) {
 		prctl(PR_SET_NAME, "hangdx-symbols");
 		if (channel_keep_only(theirs, CHILD_SOCKET) &&
-		    rights_assume(&(struct rights){ .uid = uid, .gid = gid }))
+		    rights_assume(&(struct file_rights){ .uid = uid, .gid = gid }))
 			while (serve_one(&parser->images))
 				;
 		_exit(0);
