@@ -22,6 +22,8 @@ static const char instructions[] =
 int summarize_check_usage(const char *command, const struct summary_options *asking,
 			  const char *format)
 {
+	if (!asking->is_wanted && asking->has_job_text)
+		return flags_refuse(command, "--send-job-text needs --summarize");
 	if (!asking->is_wanted)
 		return asking->is_dry_run ? flags_refuse(command, "--dry-run needs --summarize")
 					  : 0;

@@ -58,7 +58,7 @@ int watch_options_settle(const char *command, struct watch_options *options);
 	{ "send-job-text", 0, NULL, "Let --webhook and --on-hang have the job's exception " \
 	  "messages, log lines and source too", flag_switch, \
 	  &(options).settings.notifier.webhook.has_job_text, "HANGDX_SEND_JOB_TEXT" }, \
-	OPTION_NO_JOB_TEXT((options).settings.omits_job_text, "the captures"), \
+	OPTION_NO_JOB_TEXT((options).settings.omits_job_text, "the history and its reports"), \
 	OPTION_PATIENCE((options).settings.patience_ns), \
 	{ "sample-interval", 0, "TIME", "Store a sample of each job this often; 0 for never " \
 	  "(default: 60s)", watch_flag_interval, &(options).settings.sample_interval_ns, \

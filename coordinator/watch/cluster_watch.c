@@ -9,6 +9,7 @@
 #include "coordinator/watch/history_tasks.h"
 #include "coordinator/watch/incident.h"
 #include "coordinator/watch/job_watch.h"
+#include "coordinator/watch/text_removal.h"
 
 #define TICK_MS 100
 #define JOB_WATCHES_MAX LISTING_JOBS_MAX
@@ -204,8 +205,12 @@ static void acknowledge(struct cluster_watch *watch, const struct stored_timeout
 
 static int store_timeout_captures(void *context, struct history *history, struct error *err)
 {
-	struct capture_batch *storing = &((struct cluster_watch *)context)->storing;
+	struct cluster_watch *watch = context;
+	struct capture_batch *storing = &watch->storing;
 
+	for_each_item(record, storing->records,
+		      watch->shared.settings->omits_job_text ? storing->count : 0)
+		text_removal_apply(&record->timeout_capture, &storing->arena);
 	return history_add_timeout_captures(history, storing->records, storing->count, err);
 }
 
