@@ -174,6 +174,32 @@ int file_reopen_regular(int path_fd, uint64_t inode)
 	return fd < 0 ? error_code(-errno) : fd;
 }
 
+static bool is_own_root(int root_fd)
+{
+	struct stat own, other;
+
+	return stat("/", &own) == 0 && fstat(root_fd, &other) == 0 && own.st_dev == other.st_dev &&
+	       own.st_ino == other.st_ino;
+}
+
+/* A symbolic link or ".." could lead out of the root. Return: as openat(). */
+static int open_without_links(int root_fd, const char *path)
+{
+	char copy[PATH_MAX];
+	int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	for (char *rest = copy, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
+		_cleanup_(closep) int parent = fd;
+
+		errno = EXDEV;
+		fd = strcmp(name, "..")
+			     ? openat(parent, *name ? name : ".", O_PATH | O_NOFOLLOW | O_CLOEXEC)
+			     : -1;
+	}
+	return fd;
+}
+
 int file_open_below(int root_fd, const char *path, uint64_t inode)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
@@ -181,6 +207,8 @@ int file_open_below(int root_fd, const char *path, uint64_t inode)
 
 	/* Before Linux 5.6, and under old seccomp profiles. */
 	if (path_fd < 0 && (errno == ENOSYS || errno == EPERM))
-		path_fd = openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+		path_fd = inode || is_own_root(root_fd)
+				  ? openat(root_fd, path + strspn(path, "/"), O_PATH | O_CLOEXEC)
+				  : open_without_links(root_fd, path);
 	return file_reopen_regular(path_fd, inode);
 }

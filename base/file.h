@@ -45,5 +45,8 @@ bool file_is_same(const char *a, const char *b);
  */
 int file_reopen_regular(int path_fd, uint64_t inode);
 
-/** The same for @path, which is looked up as if @root_fd were the root folder. */
+/**
+ * The same for @path, which is looked up as if @root_fd were the root folder. Before Linux 5.6, a
+ * path below another root than ours must have no symbolic link, unless @inode is given.
+ */
 int file_open_below(int root_fd, const char *path, uint64_t inode);

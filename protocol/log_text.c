@@ -14,6 +14,7 @@
 #define FRAME_FUNCTION ", in "
 #define TAG_COLUMN_MAX 80	 /* a prefix is near the start of its line */
 #define TRACEBACK_LINES_MAX 4096 /* with those that other ranks wrote in between */
+#define REPEATS_MAX 1000	 /* what came before so many steps is old news */
 #define TRACEBACKS_TRIED_MAX 16
 #define TIME_LENGTH_MIN 8 /* as in 12:00:00 */
 #define DIGITS "0123456789"
@@ -122,9 +123,10 @@ static void keep_last_lines(struct log_lines lines, uint32_t tag, struct arena *
 			    struct log_excerpt *ret)
 {
 	const struct log_line *kept[2 * LOG_LINES_MAX];
-	uint32_t count = 0, own_count = 0;
+	uint32_t count = 0, own_count = 0, repeats = 0;
 
-	for (uint32_t i = lines.count; i-- > 0 && own_count < LOG_LINES_MAX;) {
+	for (uint32_t i = lines.count;
+	     i-- > 0 && own_count < LOG_LINES_MAX && repeats < REPEATS_MAX;) {
 		const struct log_line *line = &lines.items[i];
 		bool is_wanted = may_be_of(line, tag) || i + LOG_LINES_MAX >= lines.count;
 
@@ -132,6 +134,7 @@ static void keep_last_lines(struct log_lines lines, uint32_t tag, struct arena *
 			is_wanted =
 				is_wanted && ((*later)->tag != line->tag ||
 					      !differ_only_in_numbers((*later)->text, line->text));
+		repeats += !is_wanted && may_be_of(line, tag);
 		if (!is_wanted)
 			continue;
 		kept[count++] = line;

@@ -280,6 +280,9 @@ static void mask_words(struct masking *masking)
 			mask_after_scheme(masking, at, length);
 			if (!masking->is_secret[at - masking->text])
 				mask(masking, at, measure_prefixed(at));
+			/* In source and in a repr(), "\n" runs into the word that follows it. */
+			if (at > masking->text && at[-1] == '\\')
+				mask(masking, at + 1, measure_prefixed(at + 1));
 		}
 		at += length ?: 1;
 	}

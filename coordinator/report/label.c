@@ -262,7 +262,7 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 	const char *ranks = wording_count(arena, verdict->world_size, "rank");
 
 	if (capture->info.source == CAPTURE_LOG)
-		return arena_printf(arena, "the log places %s",
+		return arena_printf(arena, "the log tells of %s",
 				    wording_count(arena, verdict->seen_count, "rank"));
 	if (capture->info.source == CAPTURE_DUMPS)
 		return arena_printf(arena, "Flight Recorder dumps of %u of %s", verdict->seen_count,

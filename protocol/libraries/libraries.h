@@ -100,6 +100,8 @@ enum name_role {
 	/* Exceptions */
 	NAME_ORDINARY_EXCEPTION, /* it steers a program that works */
 	NAME_TIMEOUT_EXCEPTION,	 /* it only tells that other ranks have not answered */
+	NAME_NATIVE_EXCEPTION,	 /* native code gives it for any failure, of a wait too */
+	NAME_FAILED_WAIT_MESSAGE,
 
 	/* Threads */
 	NAME_BACKWARD_THREAD,

@@ -49,6 +49,8 @@ NAMES(NAME_ROOT_ARGUMENT, "src dst")
 NAMES(NAME_EQUAL_SIZE_COLLECTIVE, "all_reduce allreduce_coalesced broadcast reduce "
       "_all_gather_base all_gather_into_tensor_coalesced _reduce_scatter_base "
       "reduce_scatter_tensor_coalesced")
+NAMES(NAME_NATIVE_EXCEPTION, "RuntimeError*")
+NAMES(NAME_FAILED_WAIT_MESSAGE, "*/gloo/* *NCCL*")
 NAMES(NAME_TIMEOUT_EXCEPTION, "*DistBackendError* *DistNetworkError* *DistStoreError*")
 NAMES(NAME_WRAPPER_FUNCTION, "_call_impl")
 NAMES(NAME_BACKWARD_THREAD, "*autograd*")

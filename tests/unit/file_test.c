@@ -3,9 +3,14 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "tests/unit/unit.h"
 
@@ -154,6 +159,49 @@ TEST(test_standard_output_that_appends_to_a_log_keeps_the_log)
 	assert_holds("log", "old new");
 }
 
+/* As on a kernel older than 5.6. */
+static bool forbid_openat2(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat2, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	       !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		      &(struct sock_fprog){ ARRAY_SIZE(code), code });
+}
+
+static bool stays_below(int root_fd)
+{
+	return file_open_below(root_fd, "/inside", 0) >= 0 &&
+	       file_open_below(root_fd, "/../outside", 0) < 0 &&
+	       file_open_below(root_fd, "/link/outside", 0) < 0;
+}
+
+TEST(test_no_path_leads_out_of_a_root_even_on_an_old_kernel)
+{
+	char folder[PATH_MAX];
+	int status;
+
+	require(getcwd(folder, sizeof(folder)) && !mkdir("root", 0700) &&
+		!symlink(folder, "root/link"));
+	put("outside", "");
+	put("root/inside", "");
+
+	_cleanup_(closep) int root_fd = open("root", O_PATH);
+	pid_t child = fork();
+
+	if (!child)
+		_exit(!stays_below(root_fd) ? 1 : !forbid_openat2() ? 2 : !stays_below(root_fd));
+	require(waitpid(child, &status, 0) == child);
+	if (WIFEXITED(status) && WEXITSTATUS(status) == 2)
+		skip_because("this kernel has no seccomp filters");
+	assert_int_equal(status, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -176,6 +224,9 @@ int main(void)
 			leave_folder),
 		cmocka_unit_test_setup_teardown(
 			test_standard_output_that_appends_to_a_log_keeps_the_log, enter_folder,
+			leave_folder),
+		cmocka_unit_test_setup_teardown(
+			test_no_path_leads_out_of_a_root_even_on_an_old_kernel, enter_folder,
 			leave_folder),
 	};
 

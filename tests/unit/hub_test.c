@@ -265,7 +265,7 @@ TEST(test_an_agent_that_restarts_misses_one_capture_and_is_in_the_next)
 TEST(test_nonsense_costs_only_its_host_and_is_counted)
 {
 	connect_agents(1, FAULT_WILD_INDEX);
-	assert_one_host_is_missing("sent nonsense");
+	assert_one_host_is_missing("a reply that cannot be read");
 	assert_int_equal(ask(QUERY_NODES, NULL, ANY_USER)->listing.refused_messages, 1);
 }
 

@@ -222,6 +222,11 @@ TEST(test_ordinary_text_stays_readable)
 		assert_string_equal(masked(*line), *line);
 }
 
+TEST(test_a_token_is_masked_after_an_escape)
+{
+	expect_masked("print('see\\n#')", text("glpat-%s", "thesearetwentyletters"));
+}
+
 TEST(test_the_result_is_one_plain_line)
 {
 	assert_string_equal(secrets_mask(&arena, "  a\nb\0c\033 \n", 10), "a b c\\x1b");
@@ -279,6 +284,7 @@ int main(void)
 		CASE(test_tokens_of_published_shapes_are_masked),
 		CASE(test_nearly_all_random_words_are_masked),
 		CASE(test_ordinary_text_stays_readable),
+		CASE(test_a_token_is_masked_after_an_escape),
 		CASE(test_the_result_is_one_plain_line),
 		CASE(test_the_cut_splits_no_character),
 		CASE(test_a_secret_across_the_cut_is_masked),

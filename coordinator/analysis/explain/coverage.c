@@ -18,7 +18,7 @@ const char *coverage_describe(const struct rank_table *table, enum rank_visibili
 {
 	static const char *const reasons[VISIBILITY_COUNT] = {
 		[VISIBILITY_SEEN] = "no stack could be read",
-		[VISIBILITY_EXITED] = "has exited: the launcher lives, and the process is gone",
+		[VISIBILITY_EXITED] = "has exited, though its launcher still runs",
 		[VISIBILITY_VANISHED] = "exited during the capture",
 		[VISIBILITY_DENIED] = "may not be read",
 		[VISIBILITY_BLOCKED] = "reading the process did not return in time",
@@ -29,7 +29,7 @@ const char *coverage_describe(const struct rank_table *table, enum rank_visibili
 	};
 
 	if (visibility == VISIBILITY_NO_HOST && table->capture->info.source == CAPTURE_LOG)
-		return "no line of the log places it";
+		return "the log does not say where it was";
 	if (visibility == VISIBILITY_NO_HOST && table->capture->info.source == CAPTURE_DUMPS)
 		return "no dump";
 	return reasons[visibility];

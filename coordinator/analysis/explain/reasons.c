@@ -108,7 +108,7 @@ static const char *describe_missing(const struct wait_graph *waits, uint32_t ran
 										: "is missing from",
 				    what);
 	return arena_printf(arena, "%s %s",
-			    rank_state_counterpart(state, waiter) ? "is needed to finish"
+			    rank_state_counterpart(state, waiter) ? "has not finished its part of"
 								  : "has not issued",
 			    what);
 }
@@ -260,10 +260,12 @@ enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blam
 		cause = local_cause(&waits->states[rank]);
 	else if (cause == CAUSE_FROM_OPERATIONS)
 		cause = cause_of_cycle(waits, rank);
-	return yields_to_exception(cause) &&
-			       raised_find(waits->table, rank, waits->states[rank].chain).link
-		       ? CAUSE_EXCEPTION
-		       : cause;
+	if (!yields_to_exception(cause))
+		return cause;
+
+	struct raised raised = raised_find(waits->table, rank, waits->states[rank].chain);
+
+	return raised.link && !raised.is_echo ? CAUSE_EXCEPTION : cause;
 }
 
 static uint64_t exception_key(const struct wait_graph *waits, uint32_t rank)

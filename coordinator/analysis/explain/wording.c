@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "protocol/libraries/libraries.h"
 
 const char *wording_duration(struct arena *arena, int64_t duration_ns)
 {
@@ -62,7 +63,11 @@ static const char *shorten_path(const char *path)
 		rest = at += strlen("-packages/");
 	if (rest)
 		return rest;
-	rest = strstr(path, "/torch/") ?: strchr(text_after(path, "/python3"), '/');
+	/* A framework that runs from its source is the innermost folder that still looks like it.
+	 */
+	for (const char *at = path; (at = strchr(at, '/')); at++)
+		rest = library_name_is(NAME_FRAMEWORK_FILE, at) ? at : rest;
+	rest = rest ?: strchr(text_after(path, "/python3"), '/');
 	return rest ? rest + 1 : text_basename(path);
 }
 

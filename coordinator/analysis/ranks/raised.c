@@ -33,8 +33,8 @@ static bool is_from_wait(const char *type, const char *message, const struct fra
 {
 	if (library_name_is(NAME_TIMEOUT_EXCEPTION, type) || traceback_ends_in_call(frames, count))
 		return true;
-	return text_starts_with(type, "RuntimeError") &&
-	       (strstr(message, "/gloo/") || strstr(message, "NCCL") ||
+	return library_name_is(NAME_NATIVE_EXCEPTION, type) &&
+	       (library_name_is(NAME_FAILED_WAIT_MESSAGE, message) ||
 		(count && (library_find_marks(frames->file, frames->function) & MARK_BACKWARD ||
 			   (!*message && library_name_is(NAME_FRAMEWORK_FILE, frames->file)))));
 }

@@ -148,7 +148,8 @@ void hub_state_deliver(struct hub_state *hub_state, struct node *node,
 			     : fanout->events->replied(fanout->context, target, message, &err);
 	if (result == -EBADMSG) {
 		hub_state_refuse(hub_state, node->name, err.message);
-		error_say(&err, result, "its agent sent nonsense: %s", err.message);
+		error_say(&err, result, "its agent sent a reply that cannot be read: %s",
+			  err.message);
 	}
 	if (result)
 		fail_target(fanout, target, &err);
