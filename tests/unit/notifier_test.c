@@ -266,8 +266,8 @@ TEST(test_the_longest_texts_fit_what_each_service_takes)
 		_cleanup_(freep) char *teams = webhook_body(
 			&(struct webhook){ .format = WEBHOOK_TEAMS }, &entry, capture, verdict);
 		_cleanup_(freep) char *pagerduty =
-			webhook_body(&(struct webhook){ "", "key", WEBHOOK_PAGERDUTY }, &entry,
-				     capture, verdict);
+			webhook_body(&(struct webhook){ "", "key", WEBHOOK_PAGERDUTY, false },
+				     &entry, capture, verdict);
 
 		require(slack && teams && pagerduty);
 
