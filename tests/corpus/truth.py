@@ -30,13 +30,9 @@ KNOWN_MISSES = {
     "nccl_ddp_slow_gpu.*-2.1[5-9].*": "the host of a slow GPU issues its operations on time",
     "nccl_graph_endless_kernel.*": "a stuck replay looks like a long queue of healthy ones",
     # The culprit is right, and the cause is not.
-    "nccl_ddp_skipped_collective.*": "the next all_reduce takes its place, with another size",
-    "nccl_fsdp_skipped_block.*": "the next block's all_gather takes its place, with another size",
+    "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce takes its place, with another size",
+    "nccl_fsdp_skipped_block.*-2.14.*": "the next block's all_gather takes its place, with another size",
     "store_key_never_set.*": "a wait in the store is compared with a collective as if it were one",
-    # The culprit and the cause are right, and the report does not name the mistake.
-    "hf_extra_gather_earlier.*": "the extra gather has finished, so no stack has its line",
-    "hf_swallowed_oom.*": "the error was caught, and only the rank's log has it",
-    "mpi4py_uncaught_exception.*": "the error was printed, and only the rank's log has it",
     # The culprit and the cause are right, and the verdict is less sure than it could be.
     "nccl_prefetch_loader_blocked.*": "its posted receive may be what it waits for",
     "new_group_skipped.*": "whom new_group waits for is a guess",
