@@ -232,7 +232,10 @@ static void mask_after_name(struct masking *masking, const char *name, size_t le
 	/* After a space, a word with no digit is a variable or a part of a sentence. */
 	if (!is_sure && value[-1] == ' ' && !has_any(value, strcspn(value, " "), DIGITS))
 		return;
-	mask(masking, value, strcspn(value, secrecy == SECRECY_HEADER ? QUOTES : " "));
+	/* In a header or in YAML, a value can have spaces. */
+	bool has_spaces = secrecy == SECRECY_HEADER || (is_sure && text_starts_with(end, ": "));
+
+	mask(masking, value, strcspn(value, has_spaces ? QUOTES : " "));
 }
 
 /* `Bearer V` and `Basic V`, unless V is the next word of a sentence. */

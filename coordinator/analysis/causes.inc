@@ -11,11 +11,12 @@ CAUSE(CAUSE_STRAGGLER, "straggler", 0,
       "find why that line takes longer here than on the other ranks: compare their input")
 
 CAUSE(CAUSE_EXCEPTION, "exception", 0,
-      "fix the exception above; after an error, a rank should exit without waiting")
+      "fix the exception that its log ends with; after an error, a rank should exit without waiting")
 
 /* A rank waits for nobody */
 CAUSE(CAUSE_RANK_EXITED, "rank_exited", TRAIT_MAY_FOLLOW_ERROR,
-      "read the end of that rank's log, and the kernel log of its host for an OOM kill")
+      "read the end of that rank's log; with no error there, look for an early exit or return in "
+      "the code, and for an OOM kill in the kernel log of its host")
 CAUSE(CAUSE_RANK_STOPPED, "rank_stopped", 0, "find what stopped it, and resume it")
 CAUSE(CAUSE_GIL_DEADLOCK, "gil_deadlock", 0,
       "restart the job; release the GIL before taking that lock")
@@ -36,15 +37,16 @@ CAUSE(CAUSE_AWAITING_PROCESS, "awaiting_process", TRAIT_MAY_FOLLOW_ERROR,
 CAUSE(CAUSE_AWAITING_COROUTINE, "awaiting_coroutine", TRAIT_MAY_FOLLOW_ERROR,
       "find what should end that await")
 CAUSE(CAUSE_LOCK_WAIT, "lock_wait", TRAIT_MAY_FOLLOW_ERROR,
-      "find what should release that lock or fill that queue; it may have died")
+      "find what holds that lock or should set that event: a caller shown above, or a thread that "
+      "has died")
 CAUSE(CAUSE_BUSY, "busy", 0,
       "if that line can take this long, wait and look again; if not, check its loop")
 CAUSE(CAUSE_SLEEPING, "sleeping", TRAIT_MAY_FOLLOW_ERROR,
       "find what that line is polling for")
 CAUSE(CAUSE_GPU_WAIT, "gpu_wait", TRAIT_MAY_BE_HARDWARE,
-      "check the kernels that it launched before that line")
+      "check the kernels that it launched before that line; `hangdx run --kernels` would name one")
 CAUSE(CAUSE_GPU_BEHIND, "gpu_behind", TRAIT_MAY_BE_HARDWARE,
-      "check the kernels that it launched before that operation")
+      "check the kernels that it launched before that point; `hangdx run --kernels` would name one")
 CAUSE(CAUSE_KERNEL_STUCK, "kernel_stuck", TRAIT_MAY_BE_HARDWARE,
       "check that kernel and its inputs")
 CAUSE(CAUSE_GPU_FAULT, "gpu_fault", TRAIT_MAY_BE_HARDWARE,

@@ -43,13 +43,13 @@ static int write_capture(const struct capture *capture, int fd, struct error *er
 	return failure ? error_set(err, failure, "cannot hold the capture") : 0;
 }
 
-static int give_report(const struct query_result *answer, const struct report_options *options,
-		       struct response *response)
+static int give_report(const struct api *api, const struct query_result *answer,
+		       const struct report_options *options, struct response *response)
 {
 	struct rendering made = { .media_type = "application/octet-stream", .extension = "hdx" };
 	struct report_options whole = *options;
 
-	whole.has_job_text = true;
+	whole.has_job_text = !api->omits_job_text;
 
 	int failure = text_equal(options->format, "hdx")
 			      ? write_capture(answer->capture, response->body_fd, &response->error)
@@ -71,6 +71,7 @@ static int from_history(struct api *api, struct query query, struct response *re
 {
 	query.timeout_ns = api->timeout_ns;
 	query.backend = api->backend;
+	query.omits_job_text = api->omits_job_text;
 	if (send_query(&api->source.route, &query, ret))
 		response->error = ret->error;
 	return ret->error.code;
@@ -185,7 +186,7 @@ static int get_capture(struct api *api, const struct parameters *given, struct r
 		return response->error.code;
 	if (analysis_judge(answer.capture, &answer.verdict))
 		return error_set(&response->error, -ENOMEM, "cannot judge the capture");
-	return give_report(&answer, &given->report, response);
+	return give_report(api, &answer, &given->report, response);
 }
 
 static bool has_rank(const struct capture *capture, uint32_t rank)
@@ -217,7 +218,7 @@ static int get_stacks(struct api *api, const struct parameters *given, struct re
 	if (given->report.has_rank && !has_rank(answer.capture, given->report.rank))
 		return error_say(&response->error, -ENOENT, "no process of rank %u was seen",
 				 given->report.rank);
-	return give_report(&answer, &given->report, response);
+	return give_report(api, &answer, &given->report, response);
 }
 
 static int get_health(struct api *api, const struct parameters *given _unused_,

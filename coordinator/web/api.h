@@ -14,6 +14,7 @@ struct api {
 	int64_t timeout_ns;
 	int64_t patience_ns; /* 0 for the default */
 	enum backend backend;
+	bool omits_job_text;
 };
 
 struct endpoint {

@@ -135,6 +135,7 @@ int web_command(int argc, char **argv)
 		OPTION_HISTORY_FOLDER(api.source),
 		OPTION_PATIENCE(api.patience_ns),
 		OPTION_BACKEND(options),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "its snapshots and reports"),
 		OPTION_TIMEOUT(options),
 		OPTIONS_ROUTE(api.source.route),
 	};
@@ -154,5 +155,6 @@ int web_command(int argc, char **argv)
 		return EXIT_CODE_USAGE;
 	api.timeout_ns = options.timeout_ns;
 	api.backend = options.backend;
+	api.omits_job_text = options.omits_job_text;
 	return serve(&address, token_path, &access, &api, &err) ? error_print(&err) : EXIT_CODE_OK;
 }

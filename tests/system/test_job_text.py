@@ -210,3 +210,11 @@ def test_either_service_can_keep_the_text_out_of_a_timeouts_capture(job, service
                 report = wait_until(time_out, "the incident", 60)
     assert "timed out" in report and "ConnectionError" in report
     assert_has_no_text(report)
+
+
+@pytest.mark.parametrize("omits", [False, True])
+def test_the_page_leaves_the_text_out_if_it_is_told_to(job, omits):
+    with Page(*(["--no-job-text"] if omits else [])) as page:
+        taken = json.loads(page.ask("/api/v1/snapshots", "POST", expect=201, job=job.name).body)
+        body = page.ask(f"/api/v1/captures/{taken['id']}", format="json").body.decode()
+    (assert_has_no_text if omits else assert_has_text)(body)

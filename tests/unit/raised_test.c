@@ -52,6 +52,33 @@ TEST(test_a_rank_that_handles_an_exception_is_blamed)
 	assert_contains(verdict->next_step, "data.py:7");
 }
 
+TEST(test_a_handler_among_equal_numbers_gives_low_confidence)
+{
+	judge_handling(
+		(struct sketched_exception){ .type = "OSError", .traceback = "train@train.py:28" });
+	assert_int_equal(verdict->confidence, CONFIDENCE_LOW);
+}
+
+TEST(test_a_handler_in_which_all_ranks_work_is_no_cause)
+{
+	const struct sketched_exception fallback = { .type = "ImportError", .traceback = OWN_CODE };
+
+	job = sketch_job(2);
+	add((struct sketched){ .stack = WAITING,
+			       .recorder = paused_in("all_reduce"),
+			       .exceptions = { fallback } });
+	add((struct sketched){ .rank = 1, .stack = "take@train.py:9", .exceptions = { fallback } });
+	verdict = sketch_judge(job);
+	assert_string_equal(sketch_culprits(verdict), "1");
+	assert_int_equal(verdict->cause, CAUSE_LOCK_WAIT);
+}
+
+TEST(test_a_rank_whose_python_still_runs_did_not_print_that_traceback)
+{
+	judge_pair((struct sketched){ .stack = EXITING }, PRINTED("", "ImportError: apex"));
+	expect_no_odd_one();
+}
+
 TEST(test_an_exception_from_a_wait_blames_nobody)
 {
 	static const struct sketched_exception exceptions[] = {
@@ -190,6 +217,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(test_a_rank_that_handles_an_exception_is_blamed),
+		CASE(test_a_handler_among_equal_numbers_gives_low_confidence),
+		CASE(test_a_handler_in_which_all_ranks_work_is_no_cause),
+		CASE(test_a_rank_whose_python_still_runs_did_not_print_that_traceback),
 		CASE(test_an_exception_from_a_wait_blames_nobody),
 		CASE(test_running_out_of_memory_in_backward_is_the_ranks_own_fault),
 		CASE(test_an_exception_that_followed_from_a_wait_blames_nobody),

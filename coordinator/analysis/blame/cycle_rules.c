@@ -31,6 +31,24 @@ static bool has_raised(const struct wait_graph *waits, uint32_t rank)
 	return raised.link && !raised.is_echo;
 }
 
+/*
+ * A handler may call a collective on purpose, as when a missing cache is built. Such an exception
+ * is caught in the function that met it, and among equal numbers it proves little.
+ */
+static uint32_t doubt_raised(const struct cycle *cycle, uint32_t rank, uint32_t raised_count)
+{
+	const struct rank_table *table = cycle->waits->table;
+	const struct rank_state *state = &cycle->waits->states[rank];
+	struct raised raised = raised_find(table, rank, state->chain);
+
+	if (2 * raised_count < cycle->rank_count || raised.is_exiting ||
+	    state->info->call.kind == CALL_TEARDOWN)
+		return 0;
+	return stack_infos_get(table->infos, raised.exception->stack_id)->user_count > 1
+		       ? 0
+		       : DOUBT_OTHER_CANDIDATES;
+}
+
 /* An exception has taken some ranks to calls that none of the rest is in. */
 void blame_raised(const struct cycle *cycle, struct suspects *ret)
 {
@@ -45,7 +63,7 @@ void blame_raised(const struct cycle *cycle, struct suspects *ret)
 	for_each_rank(rank, cycle)
 		if (2 * count <= cycle->rank_count && !(raised_sides & other_sides) &&
 		    has_raised(cycle->waits, *rank))
-			blame(cycle, *rank, 0, ret);
+			blame(cycle, *rank, doubt_raised(cycle, *rank, count), ret);
 }
 
 /*

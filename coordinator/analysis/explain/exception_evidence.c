@@ -73,8 +73,12 @@ void exception_evidence_explain_raised(const struct rank_table *table, uint32_t 
 	struct raised raised = raised_find(table, rank, state->chain);
 
 	if (raised.printed) {
-		add_traceback(&writer, "it is exiting after an exception, which its log shows",
-			      raised.printed);
+		add_traceback(
+			&writer,
+			raised.printed->error.tag
+				? "it is exiting after an exception, which its log shows"
+				: "it is exiting, most likely after this exception in the log",
+			raised.printed);
 		return;
 	}
 	if (!raised.exception)
@@ -100,6 +104,22 @@ void exception_evidence_explain_raised(const struct rank_table *table, uint32_t 
 static bool has_first_step_elsewhere(const struct finding *finding)
 {
 	return !cause_has(finding->cause, TRAIT_MAY_FOLLOW_ERROR);
+}
+
+/* Nothing says whether a future's exception has been read and dealt with. */
+static void advise_on_task(const struct exception_writer *writer, const struct exception *exception)
+{
+	const char *name = name_exception(writer, exception);
+	struct finding *finding = writer->finding;
+
+	finding->next_step =
+		*exception->task_name
+			? arena_printf(
+				  writer->arena,
+				  "fix %s, and make the code that waits notice when a task dies",
+				  name)
+			: arena_printf(writer->arena, "start with %s; if that was dealt with, %s",
+				       name, finding->next_step);
 }
 
 /* Return: true if it has found any. */
@@ -129,11 +149,7 @@ static bool explain_dead_tasks(const struct exception_writer *writer, const stru
 						       exception->type),
 				activity, exception);
 			if (!count && !has_first_step_elsewhere(writer->finding))
-				writer->finding->next_step =
-					arena_printf(arena,
-						     "fix %s, and make the code that waits notice "
-						     "when a task dies",
-						     name_exception(writer, exception));
+				advise_on_task(writer, exception);
 			shown[count++] = exception->stack_id;
 		}
 	}
@@ -141,11 +157,11 @@ static bool explain_dead_tasks(const struct exception_writer *writer, const stru
 }
 
 /* An untagged error from a wait for others, in a log that they share, is most likely theirs. */
-static void explain_traceback(const struct exception_writer *writer,
-			      const struct log_traceback *traceback, bool is_shared,
-			      bool may_advise)
+static void explain_traceback(const struct exception_writer *writer, const struct log_excerpt *log,
+			      bool is_shared, bool may_advise)
 {
-	bool may_be_others = is_shared && !traceback->error.tag;
+	const struct log_traceback *traceback = log->traceback;
+	bool may_be_others = (is_shared || log->is_forwarded) && !traceback->error.tag;
 
 	if (may_be_others && traceback_ends_in_call(traceback->frames, traceback->frame_count))
 		return;
@@ -155,8 +171,9 @@ static void explain_traceback(const struct exception_writer *writer,
 		      traceback);
 	if (may_advise && !has_first_step_elsewhere(writer->finding))
 		writer->finding->next_step = arena_printf(
-			writer->arena, "start with the traceback above; if it is not the cause, %s",
-			writer->finding->next_step);
+			writer->arena,
+			"start with the last traceback in %s; if it is not the cause, %s",
+			log->path, writer->finding->next_step);
 }
 
 static void explain_last_lines(const struct exception_writer *writer, const struct log_excerpt *log,
@@ -207,7 +224,7 @@ void exception_evidence_explain_past(const struct rank_table *table, uint32_t ra
 		bool is_shared = rank_log_is_shared(table, rank, host, log);
 
 		if (traceback && finding->cause != CAUSE_EXCEPTION)
-			explain_traceback(&writer, traceback, is_shared, !is_explained);
+			explain_traceback(&writer, log, is_shared, !is_explained);
 		is_explained |= traceback != NULL;
 		if (!traceback || traceback->lines_after)
 			explain_last_lines(&writer, log, last, is_shared);

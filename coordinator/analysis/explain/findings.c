@@ -105,6 +105,8 @@ static void add_whereabouts(const struct finding_writer *writer, struct finding 
 					finding);
 	if (finding->cause == CAUSE_EXCEPTION)
 		finding->next_step = next_step;
+	if (finding->cause == CAUSE_GPU_BEHIND || finding->cause == CAUSE_GPU_WAIT)
+		operation_evidence_explain_last_finished(writer->waits, arena, finding);
 }
 
 /* What came before the waits, and may have led to them. */

@@ -21,7 +21,8 @@ static const struct headline {
 	[STATUS_ONE_SAMPLE] = { .text = "but one sample cannot show whether it moves",
 		"run `hangdx snapshot`, which takes several", true },
 	[STATUS_ALL_IN_KERNELS] = { .text = "but every rank waits for its own GPU, which may be at work",
-		NULL, true },
+		"look again in a minute; to name a kernel that is stuck, start the job with "
+		"`hangdx run --kernels`", true },
 	[STATUS_NOBODY_WAITS] = { .text = "but no rank waits for another", NULL, true },
 	[STATUS_STEPS_LOOK_ALIKE] = { .text = "but with no count of operations, steps that look alike "
 		"cannot be ruled out", NULL, true },

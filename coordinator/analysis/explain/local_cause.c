@@ -128,11 +128,22 @@ const char *local_cause_next_step(const struct rank_table *table, const struct c
 	if (wait->kind == WAIT_FILE || wait->kind == WAIT_PAGE_FAULT)
 		return arena_printf(arena, "check the mount of %s on %s", wait->object, host);
 	if (wait->kind == WAIT_PIPE)
-		return arena_printf(arena, "find what should be at the other end of %s on %s",
-				    wait->object, host);
+		return arena_printf(
+			arena,
+			"%s on %s is a pipe: find the process that should be at its other end",
+			wait->object, host);
 	if (wait->kind == WAIT_SOCKET)
 		return arena_printf(arena,
 				    "check the server at %s from %s, and give the call a timeout",
 				    wait->object, host);
 	return NULL;
+}
+
+const char *local_cause_advise_on_lock(const struct chain_link *end)
+{
+	if (end->info->marks & MARK_CHILD_WAIT)
+		return "find why the processes that it waits for have died or do not answer";
+	if (end->info->marks & MARK_QUEUE)
+		return "find the thread that should fill or empty that queue; it may have died";
+	return cause_advice(CAUSE_LOCK_WAIT);
 }

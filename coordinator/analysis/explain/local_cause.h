@@ -17,3 +17,6 @@ bool chain_link_is_at_prompt(const struct chain_link *link);
 
 /** True if @link's thread spends its time on the CPU. */
 bool chain_link_is_busy(const struct chain_link *link);
+
+/** The next step for a rank whose cause is lock_wait, and whose waits end at @end. */
+const char *local_cause_advise_on_lock(const struct chain_link *end);

@@ -147,6 +147,10 @@ void operation_evidence_explain_divergence(const struct wait_graph *waits, struc
 	const struct rank_state *disputed =
 		find_disputed(&waits->states[rank], &waits->states[opponent]);
 
+	if (waits->states[rank].info->call.kind == CALL_STORE ||
+	    waits->states[opponent].info->call.kind == CALL_STORE)
+		finding->next_step = "find which rank should have set the key in the store that is "
+				     "waited for, and why it has not";
 	if (!divergence.own || divergence.sequence == disputed->operation->sequence) {
 		explain_library_parting(waits, rank, opponent, arena, finding);
 		if (divergence.own)
@@ -176,6 +180,37 @@ void operation_evidence_explain_divergence(const struct wait_graph *waits, struc
 	advise_on_divergence(waits->table, rank, opponent, divergence, arena, finding);
 }
 
+/* A stuck kernel was launched between the last operation that ended and the one that is queued. */
+void operation_evidence_explain_last_finished(const struct wait_graph *waits, struct arena *arena,
+					      struct finding *finding)
+{
+	uint32_t rank = finding_first_rank(finding);
+	const struct rank_state *state = &waits->states[rank];
+	const struct operation *last = NULL;
+
+	for_each_item(view, state->operations->groups, state->operations->group_count)
+		if (view->latest && comm_group_is_on_gpu(view) &&
+		    (!last || view->latest->order > last->order))
+			last = view->latest;
+	if (!last || (state->queued && last->order > state->queued->order))
+		return;
+
+	struct issuing_site site = site_of(last);
+	struct evidence_line *line = finding_add_evidence(
+		finding, arena,
+		arena_printf(arena, "the last operation that its GPU finished is %s",
+			     describe_issue(waits->table, rank, &site, false, arena)));
+	const struct stack_info *issuer = stack_infos_get(waits->table->infos, site.stack_id);
+
+	evidence_add_frame(line, issuer->place);
+	evidence_add_frame(line, issuer->user_count > 1 ? issuer->user[1] : NULL);
+	finding->next_step = arena_printf(
+		arena,
+		"check the kernels that it launched after the operation that it last finished, "
+		"and before %s; `hangdx run --kernels` would name one",
+		state->queued ? "the one that it has not begun" : "the line where it waits");
+}
+
 bool operation_evidence_explain_issuer(const struct wait_graph *waits, struct arena *arena,
 				       struct finding *finding)
 {
@@ -195,6 +230,9 @@ bool operation_evidence_explain_issuer(const struct wait_graph *waits, struct ar
 		state->chain->count && stack_info_pass(state->chain->links->info) == PASS_BACKWARD;
 	bool is_own = !site.tid || chain_has_thread(state->chain, site.tid);
 
+	/* The reason has named only the operation that the others wait for. */
+	bool is_named = state->queued || finding->cause != CAUSE_GPU_BEHIND;
+
 	if (issuer->place
 		    ? frame_hash_line(0, issuer->place) == frame_hash_line(0, state->info->place)
 		    : is_in_backward || issuing_pass(table, rank, 0, site.tid) != PASS_BACKWARD)
@@ -202,11 +240,13 @@ bool operation_evidence_explain_issuer(const struct wait_graph *waits, struct ar
 	shown_frames_add(
 		finding_add_evidence(
 			finding, arena,
-			arena_printf(arena, "%s issued that %s",
+			arena_printf(arena,
+				     is_named ? "%s issued that %s"
+					      : "%s has also left unfinished the %s",
 				     is_own ? "it" : arena_printf(arena, "its thread %u", site.tid),
 				     describe_issue(table, rank, &site, false, arena))),
 		issuer, other ? stack_infos_get(table->infos, other->stack_id) : NULL);
-	return is_own && issuer->user_count && !state->wait_is_uncertain &&
+	return is_named && is_own && issuer->user_count && !state->wait_is_uncertain &&
 	       (state->info->call.kind == CALL_GPU || state->info->call.kind == CALL_WORK);
 }
 

@@ -29,3 +29,7 @@ void operation_evidence_explain_members(const struct wait_graph *waits, struct a
 
 /** What to do about the operation of @rank, which lacks no member and yet does not end. */
 const char *operation_evidence_advise_on_stuck(const struct wait_graph *waits, uint32_t rank);
+
+/** For a rank that is held up by a kernel, show the operation after which that was launched. */
+void operation_evidence_explain_last_finished(const struct wait_graph *waits, struct arena *arena,
+					      struct finding *finding);

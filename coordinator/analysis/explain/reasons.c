@@ -213,10 +213,11 @@ static const char *describe_skip(const struct wait_graph *waits, uint32_t rank, 
 
 	if (waits->states[opponent].peer == RANK_NONE)
 		return arena_printf(arena, "skipped %s, which others like it have finished", other);
-	return arena_printf(
-		arena,
-		"is in %s with one operation fewer than others there, and keeps rank %u in %s",
-		describe_wait(waits, rank, arena), opponent, other);
+	return arena_printf(arena,
+			    "is in %s, having issued one operation fewer than the others there: it "
+			    "has most likely skipped its side of rank %u's %s",
+			    describe_wait(waits, rank, arena), opponent,
+			    rank_state_operation_name(&waits->states[opponent]));
 }
 
 static const char *describe_minority(const struct wait_graph *waits, uint32_t rank,
@@ -237,19 +238,38 @@ static const char *describe_minority(const struct wait_graph *waits, uint32_t ra
 
 	bool is_same_turn = rank_state_is_collective(own) && rank_state_is_collective(other) &&
 			    rank_state_counterpart(own, other) == own->operation;
+	bool is_alone = wait_graph_awaiting(waits, rank)->waiter_count == 1;
 
-	return arena_printf(arena,
-			    is_inside ? "is in %s, and the others are in %s"
-				      : "has issued %s, and the others %s",
-			    describe_wait(waits, rank, arena),
-			    is_same_turn ? other->operation->name
-					 : describe_wait(waits, opponent, arena));
+	return arena_printf(
+		arena,
+		is_inside ? "is in %s, and %s %s in %s" : "has issued %s, and %s %s issued %s",
+		describe_wait(waits, rank, arena),
+		is_alone ? arena_printf(arena, "rank %u", opponent) : "the others",
+		is_inside  ? (is_alone ? "is" : "are")
+		: is_alone ? "has"
+			   : "have",
+		is_same_turn ? other->operation->name : describe_wait(waits, opponent, arena));
 }
 
 /* A rank that is blocked, stopped or at work has that as its cause, whatever it has raised. */
 static bool yields_to_exception(enum cause cause)
 {
 	return cause_has(cause, TRAIT_MAY_FOLLOW_ERROR) && !cause_has(cause, TRAIT_BLAMES_NO_RANK);
+}
+
+/* All ranks may do their ordinary work inside one handler, as after a failed import. */
+static bool is_shared_with_waiter(const struct wait_graph *waits, uint32_t rank,
+				  const struct exception *exception)
+{
+	const struct wait_node *wait = wait_graph_awaiting(waits, rank);
+	const struct exception *other =
+		wait && wait->rank != rank
+			? raised_find(waits->table, wait->rank, waits->states[wait->rank].chain)
+				  .exception
+			: NULL;
+
+	return exception && other && exception->stack_id == other->stack_id &&
+	       text_equal(exception->type, other->type);
 }
 
 enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blame_rule rule)
@@ -265,7 +285,9 @@ enum cause reason_cause(const struct wait_graph *waits, uint32_t rank, enum blam
 
 	struct raised raised = raised_find(waits->table, rank, waits->states[rank].chain);
 
-	return raised.link && !raised.is_echo ? CAUSE_EXCEPTION : cause;
+	if (!raised.link || raised.is_echo)
+		return cause;
+	return is_shared_with_waiter(waits, rank, raised.exception) ? cause : CAUSE_EXCEPTION;
 }
 
 static uint64_t exception_key(const struct wait_graph *waits, uint32_t rank)

@@ -198,8 +198,15 @@ void thread_evidence_explain(const struct rank_table *table, uint32_t rank,
 	for_each_item(link, chain->links, chain->count)
 		explain_link(arena, link, link == end ? after_end : link + 1,
 			     link == chain->links ? other : NULL, finding);
+	if (after_end && after_end->process != end->process &&
+	    end->thread->activity->wait.kind == WAIT_PIPE &&
+	    after_end->thread->activity->wait.kind == WAIT_CHILD)
+		finding->next_step = "they wait for each other through a pipe: use that pipe while "
+				     "you wait for the child, as communicate() does";
 	if (chain->end != CHAIN_ENDS_HERE)
 		return;
+	if (finding->cause == CAUSE_LOCK_WAIT)
+		finding->next_step = local_cause_advise_on_lock(end);
 	if (table->driver &&
 	    (state->awaits_command || chain_link_holder(table, end) == table->driver))
 		thread_evidence_explain_driver(table, arena, finding);
@@ -329,6 +336,8 @@ void thread_evidence_explain_differences(const struct rank_state *states, uint32
 
 		if (variable != find_variable(own, variable->name) || !one || !other ||
 		    one->integer != other->integer || one->integer == variable->integer ||
+		    (states[rank].peer != RANK_NONE && variable->integer == states[rank].peer &&
+		     one->integer == states[peers[0]].peer) ||
 		    (variable->integer == rank && one->integer == peers[0]))
 			continue;
 		if (told++ == DIFFERENT_VARIABLES_MAX)

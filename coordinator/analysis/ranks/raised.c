@@ -104,7 +104,7 @@ struct raised raised_find(const struct rank_table *table, uint32_t rank,
 			link->process == chain->links->process ? find_in_thread(table, link) : NULL;
 
 		if (exception)
-			return (struct raised){ link, exception, NULL,
+			return (struct raised){ link, exception, NULL, is_exiting(link),
 						is_echo(table, link->thread->activity, exception) };
 	}
 
@@ -112,12 +112,13 @@ struct raised raised_find(const struct rank_table *table, uint32_t rank,
 						      ? find_printed(chain->links->process, rank)
 						      : NULL;
 
-	if (!printed)
+	/* One that names no rank may be another's. While Python runs, it would have had its own. */
+	if (!printed || (!printed->error.tag && chain->links->info->has_python))
 		return (struct raised){ 0 };
 
 	/* The line begins with the type. */
 	const char *error = printed->error.text;
 
-	return (struct raised){ chain->links, NULL, printed,
+	return (struct raised){ chain->links, NULL, printed, true,
 				is_from_wait(error, error, printed->frames, printed->frame_count) };
 }

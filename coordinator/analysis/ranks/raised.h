@@ -9,6 +9,7 @@ struct raised {
 	const struct chain_link *link;	     /* the thread that handles it, or exits with it */
 	const struct exception *exception;   /* in that thread's list */
 	const struct log_traceback *printed; /* instead, where the interpreter has already gone */
+	bool is_exiting;
 	bool is_echo; /* it came from a wait for other ranks, so the fault may well be theirs */
 };
 
