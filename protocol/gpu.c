@@ -2,6 +2,22 @@
 #include "protocol/gpu.h"
 
 /* clang-format off */
+static const struct codec_type end_codec = CODEC_TYPE(link_end,
+	CODEC_TEXT(1, link_end, adapter),
+	CODEC_UINT(2, link_end, base),
+	CODEC_UINT(3, link_end, sequence),
+	CODEC_UINT(4, link_end, step_count),
+	CODEC_UINT(5, link_end, by_gpu),
+	CODEC_UINT(6, link_end, offered),
+	CODEC_UINT(7, link_end, completed),
+	CODEC_UINT(8, link_end, rank),
+	CODEC_UINT(9, link_end, peer),
+	CODEC_UINT(10, link_end, connection),
+	CODEC_UINT(11, link_end, queue),
+	CODEC_UINT(12, link_end, slice),
+	CODEC_BOOL(13, link_end, is_send),
+	CODEC_BOOL(14, link_end, is_untouched));
+
 const struct codec_type communicator_codec = CODEC_TYPE(communicator,
 	CODEC_UINT(1, communicator, hash),
 	CODEC_NUMBERS(2, communicator, launched, launched_count, COUNTED_KINDS),
@@ -10,7 +26,15 @@ const struct codec_type communicator_codec = CODEC_TYPE(communicator,
 	CODEC_UINT(5, communicator, error),
 	CODEC_UINT(6, communicator, kernels),
 	CODEC_BOOL(7, communicator, is_in_graph),
-	CODEC_BOOL(8, communicator, is_from_memory));
+	CODEC_BOOL(8, communicator, is_from_memory),
+	CODEC_ARRAY(9, communicator, ends, end_count, end_codec, GPU_LINK_ENDS_MAX),
+	CODEC_UINT(10, communicator, network_error),
+	CODEC_UINT(11, communicator, collectives),
+	CODEC_BOOL(12, communicator, has_all_ends),
+	CODEC_BOOL(13, communicator, is_aborted),
+	CODEC_BOOL(14, communicator, has_progress),
+	CODEC_BOOL(15, communicator, is_running),
+	CODEC_UINT(16, communicator, finished));
 
 static const struct codec_type xid_codec = CODEC_TYPE(xid,
 	CODEC_UINT(1, xid, code),
@@ -68,6 +92,16 @@ uint64_t communicator_total(const struct communicator *communicator)
 	for_each_item(count, communicator->launched, communicator->launched_count)
 		total += *count;
 	return total;
+}
+
+const struct link_end *communicator_find_end(const struct communicator *communicator,
+					     const struct link_end *like)
+{
+	for_each_item(end, communicator->ends, communicator->end_count)
+		if (end->peer == like->peer && end->connection == like->connection &&
+		    end->is_send == like->is_send && end->rank == like->rank)
+			return end;
+	return NULL;
 }
 
 const struct communicator *gpu_state_communicator(const struct gpu_state *state, uint64_t hash)

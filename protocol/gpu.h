@@ -8,6 +8,7 @@
 #define GPU_DEVICES_MAX 32
 #define GPU_XIDS_MAX 4 /* for one device */
 #define GPU_PORTS_MAX 64
+#define GPU_LINK_ENDS_MAX 1024 /* for one process */
 
 /* The collectives that NCCL counts, in its own order. It counts no sends, receives or replays. */
 enum counted_collective {
@@ -17,6 +18,30 @@ enum counted_collective {
 	COUNTED_REDUCE_SCATTER = 3,
 	COUNTED_ALL_REDUCE = 4,
 	COUNTED_KINDS
+};
+
+/**
+ * One end of a connection through the network, and how far it is with its oldest unfinished work.
+ *
+ * Both ends count the same steps, from the making of the connection. A sender's GPU produces a
+ * step, the network takes it, and it completes. A receiver offers room for it, it completes by
+ * arriving, and the GPU consumes it.
+ */
+struct link_end {
+	const char *adapter; /* "mlx5_0", or "NET/IB/0" if only its number is known */
+	uint64_t base;	     /* the steps before that work */
+	uint64_t sequence;   /* of a collective, from 1; 0 for a send, a receive or no work */
+	uint32_t step_count; /* of that work; the next three are parts of it */
+	uint32_t by_gpu;
+	uint32_t offered;
+	uint32_t completed;
+	uint32_t rank; /* within the communicator; a process can send for others of its host */
+	uint32_t peer;
+	uint32_t connection; /* tells those of one pair of ranks apart */
+	uint32_t queue;	     /* equal for receivers that share a queue of the adapter; or 0 */
+	uint32_t slice;	     /* steps in one message */
+	bool is_send;
+	bool is_untouched; /* its GPU needs nobody in order to take the first step, and has not */
 };
 
 struct communicator {
@@ -30,7 +55,17 @@ struct communicator {
 	/* Only the process's memory has these. */
 	uint64_t kernels; /* launches, of sends too; from NCCL 2.27, only if they use its proxy */
 	bool is_in_graph; /* a CUDA graph has captured it, and replays change no count */
+	struct link_end *ends; /* after @network_error, only those whose work failed */
+	uint32_t end_count;
+	uint32_t network_error; /* an ncclResult_t at which its proxy thread has ended; or 0 */
+	uint64_t collectives;	/* that it has launched or replayed, as its ends number them */
+	bool has_all_ends;	/* that have work */
+	bool is_aborted;
 	bool is_from_memory;
+	/* From NCCL's progress counters, which may be a second old. */
+	bool has_progress;
+	bool is_running;   /* the GPU is inside an operation */
+	uint64_t finished; /* by the GPU */
 };
 
 /** An error that the driver has written to the kernel log. */
@@ -92,6 +127,10 @@ uint64_t communicator_launched(const struct communicator *communicator,
 
 /** How many of all kinds. */
 uint64_t communicator_total(const struct communicator *communicator);
+
+/** The same end as @like, which is from another sample; or NULL. */
+const struct link_end *communicator_find_end(const struct communicator *communicator,
+					     const struct link_end *like);
 
 /** The communicator @hash of @state, which may be NULL; or NULL. */
 const struct communicator *gpu_state_communicator(const struct gpu_state *state, uint64_t hash);

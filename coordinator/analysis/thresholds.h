@@ -77,6 +77,14 @@
 #define LATENESS_MIN_NS (50 * NS_PER_MS)
 /* Once is an accident. */
 #define LATE_ARRIVALS_MIN 2
+/* Fewer collectives than this are an accident, however many other GPUs were seen inside them. */
+#define LATE_STARTS_MIN 3
+/* A slow GPU does get inside in the end, and may be caught there. */
+#define LATE_STARTS_PER_TIMELY 4
+/* Against so many late starts by chance, in the whole job. Three against three sound GPUs pass. */
+#define LATE_STARTS_ODDS 8
+/* A collective that two samples of the default schedule share may hide a late GPU. */
+#define LONG_COLLECTIVE_NS (400 * NS_PER_MS)
 /* A guess at how far, in `hangdx gpu`, a rank's kernel time may exceed the median rank's. */
 #define STRAGGLER_KERNEL_PERCENT 125
 

@@ -9,6 +9,7 @@
 #define VERDICT_FINDINGS_MAX 32 /* the ranks of further ones are still among the culprits */
 #define VERDICT_ROWS_MAX 256	/* of waiting ranks; the last row takes all that remain */
 #define FINDING_CYCLE_MAX 64
+#define FINDING_LINKS_MAX 256
 #define EVIDENCE_FRAMES_MAX 9
 #define EVIDENCE_QUOTES_MAX 3
 
@@ -67,6 +68,17 @@ struct wait_row {
 	struct rankset on;	   /* whom they wait for; empty if that is not known */
 };
 
+struct link_side {
+	uint32_t rank;
+	const char *host;
+	const char *adapter; /* or "" */
+};
+
+/** A link through the network that has stopped. */
+struct named_link {
+	struct link_side from, to;
+};
+
 /** Ranks at which waits end, for the same reason. */
 struct finding {
 	struct rankset ranks;
@@ -84,6 +96,8 @@ struct finding {
 	uint32_t *cycle; /* each waits for the next and the last for the first; may be cut short */
 	uint32_t cycle_count;
 	uint32_t cycle_length;
+	struct named_link *links;
+	uint32_t link_count;
 	const char *next_step;
 };
 

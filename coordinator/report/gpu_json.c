@@ -148,20 +148,40 @@ static json_t *json_of_device(const struct gpu_device *device)
 	/* clang-format on */
 }
 
+static json_t *json_of_end(const struct link_end *end)
+{
+	/* clang-format off */
+	return json_pack("{ss sI sI ss sI so so so so}",
+		"direction", end->is_send ? "send" : "recv",
+		"rank", (json_int_t)end->rank,
+		"peer", (json_int_t)end->peer,
+		"adapter", end->adapter,
+		"connection", (json_int_t)end->connection,
+		"steps_wanted", json_of_count(end->base + end->step_count),
+		"steps_by_gpu", json_of_count(end->base + end->by_gpu),
+		"steps_offered", json_of_count(end->base + end->offered),
+		"steps_completed", json_of_count(end->base + end->completed));
+	/* clang-format on */
+}
+
 static json_t *json_of_communicator(const struct communicator *own)
 {
-	json_t *launched = json_object();
+	json_t *launched = json_object(), *ends = json_array();
 
+	for_each_item(end, own->ends, own->end_count)
+		ends = json_with_item(ends, json_of_end(end));
 	for (int kind = 0; kind < COUNTED_KINDS; kind++)
 		launched = json_with_key(launched, counted_collective_name(kind),
 					 json_of_count(communicator_launched(own, kind)));
 	/* clang-format off */
-	return json_pack("{so sI sI so sI ss}",
+	return json_pack("{so sI sI so so sI so ss}",
 		"hash", json_of_word(own->hash),
 		"rank", (json_int_t)own->rank,
 		"size", (json_int_t)own->size,
 		"launched", launched,
-		"error", (json_int_t)own->error,
+		"finished", own->has_progress ? json_of_count(own->finished) : json_null(),
+		"error", (json_int_t)(own->error ?: own->network_error),
+		"link_ends", ends,
 		"source", own->is_from_memory ? "memory" : "ras");
 	/* clang-format on */
 }

@@ -318,6 +318,21 @@ static void write_device(const struct report *report, const struct gpu_device *d
 			label_time(report->arena, xid->time_ns), xid->text);
 }
 
+static void write_end(const struct report *report, const struct link_end *end)
+{
+	fprintf(report->out,
+		"      %s its rank %u by %s, connection %u: ", end->is_send ? "to" : "from",
+		end->peer, end->adapter, end->connection);
+	if (!end->step_count)
+		fprintf(report->out, "all %" PRIu64 " steps are sent\n", end->base);
+	else
+		fprintf(report->out,
+			"%" PRIu64 " of %" PRIu64 " steps %s, and the GPU has %s %" PRIu64 "\n",
+			end->base + end->completed, end->base + end->step_count,
+			end->is_send ? "are sent" : "have arrived",
+			end->is_send ? "produced" : "consumed", end->base + end->by_gpu);
+}
+
 static void write_communicator(const struct report *report, const struct communicator *own)
 {
 	fprintf(report->out, "  nccl:%016" PRIx64 ", rank %u of %u: launched %" PRIu64, own->hash,
@@ -326,9 +341,15 @@ static void write_communicator(const struct report *report, const struct communi
 		if (communicator_launched(own, kind))
 			fprintf(report->out, ", %s %" PRIu64, counted_collective_name(kind),
 				communicator_launched(own, kind));
-	if (own->error)
-		fprintf(report->out, "; met error %u", own->error);
+	if (own->has_progress)
+		fprintf(report->out, "; the GPU has finished %" PRIu64 ", and is %s", own->finished,
+			own->is_running ? "in another" : "in none");
+	if (own->error || own->network_error)
+		fprintf(report->out, "; met %s",
+			wording_nccl_error(report->arena, own->error ?: own->network_error));
 	fputc('\n', report->out);
+	for_each_item(end, own->ends, own->end_count)
+		write_end(report, end);
 }
 
 void gpu_text_write_sample(const struct report *report, const struct sample *sample)

@@ -66,17 +66,27 @@ static json_t *json_of_evidence(const struct report *report, const struct findin
 	return array;
 }
 
+static json_t *json_of_link_side(const struct link_side *side)
+{
+	return json_pack("{sI ss ss}", "rank", (json_int_t)side->rank, "host", side->host,
+			 "adapter", side->adapter);
+}
+
 static json_t *json_of_finding(const struct report *report, const struct finding *finding)
 {
-	json_t *cycle = json_array(), *doubts = json_array();
+	json_t *cycle = json_array(), *doubts = json_array(), *links = json_array();
 
+	for_each_item(link, finding->links, finding->link_count)
+		links = json_with_item(links,
+				       json_pack("{so so}", "from", json_of_link_side(&link->from),
+						 "to", json_of_link_side(&link->to)));
 	for_each_item(rank, finding->cycle, finding->cycle_count)
 		cycle = json_with_item(cycle, json_integer(*rank));
 	for (unsigned int i = 0; i < DOUBT_COUNT; i++)
 		if (finding->doubts & 1U << i)
 			doubts = json_with_item(doubts, json_string(doubt_name(i)));
 	/* clang-format off */
-	return json_pack("{so sb ss ss ss so ss ss sI so so so ss}",
+	return json_pack("{so sb ss ss ss so ss ss sI so so so so ss}",
 		"ranks", json_of_ranges(report, &finding->ranks),
 		"blamed", finding->is_blamed,
 		"cause", cause_name(finding->cause),
@@ -89,6 +99,7 @@ static json_t *json_of_finding(const struct report *report, const struct finding
 		"evidence", json_of_evidence(report, finding),
 		"sides", json_of_rows(report, finding->sides, finding->side_count),
 		"cycle", cycle,
+		"links", links,
 		"next_step", finding->next_step);
 	/* clang-format on */
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/gpu/gpu_source.h"
 
+#include "node/gpu/nccl/ras.h"
 #include "node/gpu/ports.h"
-#include "node/gpu/ras.h"
 #include "node/gpu/smi.h"
 #include "node/gpu/xids.h"
 
@@ -22,14 +22,22 @@ struct hardware {
 enum counter_route {
 	ROUTE_UNDECIDED,
 	ROUTE_MEMORY,
-	ROUTE_RAS,
+	ROUTE_SEARCH, /* of a stripped library, for as long as it has no communicator */
 	ROUTE_NONE,
+};
+
+/* One copy of NCCL in a process. */
+struct nccl_copy {
+	uint64_t inode;
+	enum counter_route route;
+	uint32_t version;
+	struct extent variables;
+	struct nccl_layout layout;
 };
 
 struct gpu_memo {
 	int64_t listed_ns;
-	enum counter_route route;
-	struct nccl_layout layout;
+	struct nccl_copy copies[NCCL_COPIES_MAX];
 	struct ras_memo ras;
 };
 
@@ -49,40 +57,63 @@ static void add_gap(const struct evidence_context *context, const char *subject,
 	evidence_add_gap(context, arena_printf(context->arena, "%s: %s", subject, why), remedy);
 }
 
-static enum counter_route choose_route(const struct evidence_context *context,
-				       const struct mapping *mapping, struct gpu_memo *memo)
+static void choose_route(const struct evidence_context *context, const struct mapping *mapping,
+			 struct nccl_copy *copy)
 {
 	struct loaded_module library;
 
-	if (!mapping || module_load(context->modules, context->target, mapping, &library))
-		return ROUTE_UNDECIDED;
-	if (nccl_find_layout(&library, &memo->layout) == 0)
-		return ROUTE_MEMORY;
-	return nccl_find_version(context->target, &library) >= RAS_VERSION_MIN ? ROUTE_RAS
-									       : ROUTE_NONE;
+	if (copy->inode != mapping->inode)
+		*copy = (struct nccl_copy){ .inode = mapping->inode };
+	if (copy->route == ROUTE_UNDECIDED &&
+	    module_load(context->modules, context->target, mapping, &library) == 0) {
+		copy->route = ROUTE_MEMORY;
+		if (nccl_layout_from_dwarf(&library, &copy->layout)) {
+			copy->version = nccl_find_version(context->target, &library);
+			module_find_section(&library, ".bss", &copy->variables);
+			copy->route = ROUTE_SEARCH;
+		}
+	}
+	if (copy->route != ROUTE_SEARCH)
+		return;
+
+	int result = nccl_layout_from_table(context->target, copy->version, copy->variables,
+					    &copy->layout);
+
+	if (result != -EAGAIN)
+		copy->route = result ? ROUTE_NONE : ROUTE_MEMORY;
 }
 
 static void read_communicators(struct hardware *hardware, const struct evidence_context *context,
 			       struct gpu_memo *memo, struct gpu_state *state)
 {
+	const struct mapping *code[NCCL_COPIES_MAX];
+	uint32_t count = nccl_find_copies(context->modules, context->target, code);
+	const struct nccl_copy *unread = NULL;
 	struct error err = { 0 };
+	int result = 0;
 
-	if (memo->route == ROUTE_MEMORY) {
-		int result = nccl_read(context->target, &memo->layout, context->arena, state);
+	for (uint32_t i = 0; i < count && !result; i++) {
+		struct nccl_copy *copy = &memo->copies[i];
 
+		choose_route(context, code[i], copy);
+		if (copy->route == ROUTE_MEMORY)
+			result = nccl_read(context->target, &copy->layout, context->arena, state);
+		else if (copy->route != ROUTE_UNDECIDED)
+			unread = unread ?: copy;
+	}
+	if (result) {
+		/* With some left out, a rank would seem never to have joined them. */
+		state->communicator_count = 0;
 		if (result == -E2BIG)
 			error_say(&err, result, "a rank has too many communicators");
-		else if (result)
+		else
 			error_set(&err, result, "cannot read the communicators");
-		/* With some left out, a rank would seem never to have joined them. */
-		if (result)
-			state->communicator_count = 0;
-	} else if (memo->route == ROUTE_RAS) {
+	} else if (unread && !state->communicator_count && unread->version >= RAS_VERSION_MIN) {
 		ras_poll(&hardware->ras, context, &memo->ras, &err, state);
-	} else if (memo->route == ROUTE_NONE) {
+	} else if (unread && !state->communicator_count && unread->route == ROUTE_NONE) {
 		error_say(&err, -ENOTSUP,
-			  "this NCCL has no DWARF, and may be too old to ask safely");
-		error_remedy(&err, "use NCCL 2.28.7 or later");
+			  "this NCCL has no DWARF and no known layout, and is too old to ask");
+		error_remedy(&err, "use NCCL 2.24 or later");
 	}
 	if (err.code)
 		add_gap(context, "NCCL's counters", err.message, err.remedy);
@@ -147,8 +178,6 @@ static int gather(void *hardware, const struct evidence_context *context, struct
 
 	if (!state)
 		return error_set(err, -ENOMEM, "cannot read GPUs");
-	if (memo->route == ROUTE_UNDECIDED)
-		memo->route = choose_route(context, nccl_mapping(mappings), memo);
 	read_communicators(hardware, context, memo, state);
 	read_devices(hardware, context, memo, state);
 	ports_add(&((struct hardware *)hardware)->ports, mappings, context->arena, state);

@@ -6,10 +6,13 @@
 
 #include "base/text.h"
 
-static bool find_child(Dwarf_Die *parent, int tag, const char *name, size_t length, Dwarf_Die *ret)
+#define UNNAMED_DEPTH_MAX 4
+
+static bool find_struct(Dwarf_Die *unit, const char *name, size_t length, Dwarf_Die *ret)
 {
-	for (int end = dwarf_child(parent, ret); !end; end = dwarf_siblingof(ret, ret)) {
-		const char *own = dwarf_tag(ret) == tag ? dwarf_diename(ret) : NULL;
+	for (int end = dwarf_child(unit, ret); !end; end = dwarf_siblingof(ret, ret)) {
+		const char *own =
+			dwarf_tag(ret) == DW_TAG_structure_type ? dwarf_diename(ret) : NULL;
 
 		if (own && strncmp(own, name, length) == 0 && !own[length] &&
 		    !dwarf_hasattr(ret, DW_AT_declaration))
@@ -18,32 +21,51 @@ static bool find_child(Dwarf_Die *parent, int tag, const char *name, size_t leng
 	return false;
 }
 
-static int measure(Dwarf_Die *member, uint64_t *ret_offset, uint64_t *ret_size)
+/* The members of a struct or union that has no name count as those of @owner. */
+static bool find_member(Dwarf_Die *owner, const char *name, int depth, uint64_t *ret_offset,
+			Dwarf_Die *ret_type)
 {
 	Dwarf_Attribute attribute;
-	Dwarf_Die type;
+	Dwarf_Die member, type;
 
-	if (dwarf_formudata(dwarf_attr(member, DW_AT_data_member_location, &attribute),
-			    ret_offset) ||
-	    !dwarf_formref_die(dwarf_attr(member, DW_AT_type, &attribute), &type) ||
-	    dwarf_aggregate_size(&type, ret_size))
-		return -ENOENT;
-	return 0;
+	for (int end = dwarf_child(owner, &member); !end; end = dwarf_siblingof(&member, &member)) {
+		const char *own = dwarf_diename(&member);
+		uint64_t offset = 0, inner = 0;
+
+		if (dwarf_tag(&member) != DW_TAG_member || (own && !text_equal(own, name)) ||
+		    !dwarf_formref_die(dwarf_attr(&member, DW_AT_type, &attribute), &type) ||
+		    (dwarf_attr(&member, DW_AT_data_member_location, &attribute) &&
+		     dwarf_formudata(&attribute, &offset)))
+			continue;
+		*ret_type = type;
+		if (own || (depth < UNNAMED_DEPTH_MAX &&
+			    find_member(&type, name, depth + 1, &inner, ret_type))) {
+			*ret_offset = offset + inner;
+			return true;
+		}
+	}
+	return false;
 }
 
 int members_find(struct image *image, const char *path, uint64_t *ret_offset, uint64_t *ret_size)
 {
-	const char *dot = strchr(path, '.');
-	Dwarf *dwarf = dot ? image_dwarf(image) : NULL;
-	Dwarf_Die top, type, member;
+	const char *colon = strchr(path, ':'), *name = colon ? colon + 1 : path;
+	const char *dot = strchrnul(name, '.');
+	Dwarf *dwarf = image_dwarf(image);
+	Dwarf_Die top, owner, type;
 	Dwarf_CU *unit = NULL;
 
 	while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &top, NULL) == 0) {
-		if (!find_child(&top, DW_TAG_structure_type, path, dot - path, &type))
+		const char *unit_name = dwarf_diename(&top) ?: "";
+
+		if ((colon && !memmem(unit_name, strlen(unit_name), path, colon - path)) ||
+		    !find_struct(&top, name, dot - name, &owner))
 			continue;
-		if (!find_child(&type, DW_TAG_member, dot + 1, strlen(dot + 1), &member))
+		*ret_offset = 0;
+		type = owner;
+		if (*dot && !find_member(&owner, dot + 1, 0, ret_offset, &type))
 			break;
-		return measure(&member, ret_offset, ret_size);
+		return dwarf_aggregate_size(&type, ret_size) ? -ENOENT : 0;
 	}
 	return -ENOENT;
 }

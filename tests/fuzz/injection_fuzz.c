@@ -3,33 +3,51 @@
  * NCCL's communicators and the records of libhangdx.so, in a process's memory. The records are read
  * again after the input's second half has moved in.
  */
-#include "node/gpu/nccl.h"
+#include "node/gpu/nccl/communicators.h"
 #include "node/inject/communicators.h"
 #include "node/inject/timings.h"
 #include "node/symbols/module.h"
 #include "tests/fuzz/fuzz.h"
 
+/* The members of each struct follow each other, with no padding. */
+static void make_layout(struct nccl_place *places)
+{
+	static const struct {
+		uint32_t size;
+		const char *path;
+	} members[] = {
+#define MEMBER(constant, part, size, path, ...) { size, path },
+#include "node/gpu/nccl/members.inc"
+#undef MEMBER
+	};
+	uint32_t offset = 0;
+
+	for (size_t i = 0; i < NCCL_MEMBER_COUNT; i++) {
+		bool is_whole = !strchr(members[i].path, '.');
+
+		if (i &&
+		    strncmp(members[i].path, members[i - 1].path, strcspn(members[i].path, ".")))
+			offset = 0;
+		places[i] = (struct nccl_place){ offset, members[i].size ?: is_whole ? 64 : 128 };
+		offset += is_whole ? 0 : places[i].size;
+	}
+}
+
 static void read_nccl(const struct evidence_context *context)
 {
-	static const struct nccl_layout layout = {
-		.list = FUZZ_MEMORY_START,
-		.list_size = FUZZ_MEMORY_START + 8,
-		.members = { [NCCL_HASH] = { 0, 8 },
-			     [NCCL_RANK] = { 8, 4 },
-			     [NCCL_SIZE] = { 12, 4 },
-			     [NCCL_BUS_ID] = { 16, 8 },
-			     [NCCL_KERNELS] = { 24, 8 },
-			     [NCCL_ERROR] = { 32, 4 },
-			     [NCCL_GRAPHS] = { 36, 4 },
-			     [NCCL_LAUNCHED] = { 40, sizeof(uint64_t[COUNTED_KINDS]) } },
-	};
+	struct nccl_layout layout = { .list = FUZZ_MEMORY_START,
+				      .list_size = FUZZ_MEMORY_START + 8,
+				      .socket_adapters = FUZZ_MEMORY_START,
+				      .parts = UINT32_MAX };
 	struct gpu_state state = { 0 };
 
+	make_layout(layout.members);
 	nccl_read(context->target, &layout, context->arena, &state);
 	fuzz_claim(state.communicator_count <= GPU_COMMUNICATORS_MAX &&
 		   state.device_count <= GPU_DEVICES_MAX);
 	for_each_item(communicator, state.communicators, state.communicator_count)
-		fuzz_claim(communicator->rank < communicator->size);
+		fuzz_claim(communicator->rank < communicator->size &&
+			   communicator->end_count <= GPU_LINK_ENDS_MAX);
 }
 
 static void read_records(struct timings *timings, const struct evidence_context *context)

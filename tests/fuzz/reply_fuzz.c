@@ -4,7 +4,7 @@
 
 #include "coordinator/http/chat.h"
 #include "coordinator/http/http.h"
-#include "node/gpu/ras_report.h"
+#include "node/gpu/nccl/ras_report.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *content;

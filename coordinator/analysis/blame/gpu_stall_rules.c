@@ -19,7 +19,7 @@ static bool is_held_by_own_kernel(const struct wait_graph *waits, uint32_t rank)
 void blame_own_kernels(const struct wait_graph *waits, struct suspects *ret)
 {
 	uint32_t rank_count = waits->table->rank_count, count = 0;
-	bool has_rival = false;
+	bool has_rival = waits->operations->links.stopped_count;
 
 	for (uint32_t rank = 0; rank < rank_count; rank++) {
 		count += is_held_by_own_kernel(waits, rank);
@@ -39,35 +39,30 @@ void blame_own_kernels(const struct wait_graph *waits, struct suspects *ret)
 	}
 }
 
-static bool has_stopped_link(const struct nccl_members *members, uint32_t rank)
+static bool is_held_by_link(const struct wait_graph *waits, uint32_t rank)
 {
-	const struct gpu_progress *progress = nccl_members_latest(members->table, rank);
+	const struct wait_node *wait =
+		rank_state_waits(&waits->states[rank]) ? wait_graph_waiting_in(waits, rank) : NULL;
 
-	for (uint32_t i = 0; progress && i < progress->communicator_count; i++)
-		for_each_item(link, progress->communicators[i].links,
-			      progress->communicators[i].link_count)
-			if (nccl_members_link_is_stalled(members, &progress->communicators[i],
-							 link))
-				return true;
-	return false;
+	return wait && wait->is_at_stopped_link && wait->same_wait_throughout;
 }
 
-/* No member is missing from the operation, and one of them has a link that is ready at both ends.
+/*
+ * The ranks behind a stopped link are victims, wherever they have got to. So it takes every wait
+ * that lacks no rank, and nobody is blamed for being the last in an operation.
  */
 void blame_stopped_links(const struct wait_graph *waits, struct suspects *ret)
 {
-	const struct nccl_members *members = &waits->operations->members;
-	uint32_t count = members->is_recorded && members->is_sound ? waits->table->rank_count : 0;
-	bool *has_one = arena_new(waits->table->arena, bool, count ? waits->graph.node_count : 1);
+	const struct nccl_links *links = &waits->operations->links;
+	uint32_t doubts = DOUBT_INFERRED;
+	bool holds_up = false;
 
-	for (uint32_t rank = 0; has_one && rank < count; rank++)
-		has_one[waits->components.of_node[wait_graph_node_of(waits, rank)]] |=
-			rank_state_waits(&waits->states[rank]) &&
-			waits->states[rank].same_wait_throughout && has_stopped_link(members, rank);
-	for (uint32_t rank = 0; has_one && rank < count; rank++)
-		if ((wait_graph_ends_in_wait(waits, rank) ||
-		     (rank_state_waits(&waits->states[rank]) &&
-		      wait_graph_waiting_in(waits, rank)->may_be_stuck)) &&
-		    has_one[waits->components.of_node[wait_graph_node_of(waits, rank)]])
-			suspects_add(ret, rank, (struct suspect){ .doubts = DOUBT_INFERRED });
+	for_each_item(link, links->stopped, links->stopped_count) {
+		holds_up |= is_held_by_link(waits, stopped_link_held_rank(link));
+		doubts = link->trouble == LINK_BOTH_READY ? doubts : 0;
+	}
+	for (uint32_t rank = 0; holds_up && rank < waits->table->rank_count; rank++)
+		if (is_held_by_link(waits, rank) ||
+		    (wait_graph_ends_in_wait(waits, rank) && waits->states[rank].is_on_gpu))
+			suspects_add(ret, rank, (struct suspect){ .doubts = doubts });
 }

@@ -10,10 +10,10 @@
  *   SLOW_RULE   is called if some rank has moved. Its suspects count only if the job is not hung.
  */
 RULE(GPU_FAULT, "gpu_fault", blame_gpu_faults, CAUSE_GPU_FAULT, 0)
+RULE(STOPPED_LINK, "stopped_link", blame_stopped_links, CAUSE_TRANSFER_STOPPED, AFTER(GPU_FAULT))
 RULE(OWN_KERNEL, "own_kernel", blame_own_kernels, CAUSE_FROM_THREADS, AFTER(GPU_FAULT))
 
 RULE(LEFT_BEHIND, "left_behind", blame_left_behind, CAUSE_FELL_BEHIND, AFTER(GPU_FAULT))
-RULE(STOPPED_LINK, "stopped_link", blame_stopped_links, CAUSE_TRANSFER_STOPPED, AFTER(GPU_FAULT))
 CYCLE_RULE(LOCK_HOLDER, "lock_holder", blame_lock_holders, CAUSE_LOCK_HELD_IN_WAIT)
 CYCLE_RULE(RAISED, "raised", blame_raised, CAUSE_FROM_OPERATIONS)
 CYCLE_RULE(NO_DEADLOCK, "no_deadlock", blame_no_deadlock, CAUSE_OPERATION_STUCK)
@@ -36,3 +36,4 @@ RULE(ALL_STALLED, "all_stalled", blame_all_stalled, CAUSE_ALL_STALLED,
      AFTER(OTHER_END) | AFTER(UNFINISHED_COMMAND))
 
 SLOW_RULE(STRAGGLER, "straggler", blame_stragglers, CAUSE_STRAGGLER)
+SLOW_RULE(LATE_GPU, "late_gpu", blame_late_gpus, CAUSE_STRAGGLER)

@@ -9,6 +9,7 @@
 #include "coordinator/analysis/explain/exception_evidence.h"
 #include "coordinator/analysis/explain/gpu_evidence.h"
 #include "coordinator/analysis/explain/hardware_evidence.h"
+#include "coordinator/analysis/explain/link_evidence.h"
 #include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/reasons.h"
 #include "coordinator/analysis/explain/thread_evidence.h"
@@ -85,7 +86,7 @@ static void add_whereabouts(const struct finding_writer *writer, struct finding 
 						  "it left pid %u (%s) behind, which may keep its "
 						  "connections open",
 						  orphan->pid, orphan->name));
-	if (state->activity == ACTIVITY_UNSEEN)
+	if (state->activity == ACTIVITY_UNSEEN || writer->suspects[rank].rule == RULE_LATE_GPU)
 		return;
 	if (finding->cause == CAUSE_STRAGGLER) {
 		thread_evidence_explain_time_spent(table, rank, arena, finding);
@@ -140,6 +141,14 @@ static void complete(const struct finding_writer *writer, struct finding *findin
 	finding->next_step = finding->cause == CAUSE_OPERATION_STUCK
 				     ? operation_evidence_advise_on_stuck(waits, rank)
 				     : cause_advice(finding->cause);
+	if (rule == RULE_STOPPED_LINK) {
+		link_evidence_explain(waits, finding, arena);
+		hardware_explain(waits, finding, arena);
+		return;
+	}
+	if (rule == RULE_LATE_GPU)
+		finding->next_step = "look for low clocks, heat or another process on its GPU with "
+				     "`nvidia-smi -q`; if it is sound, compare the ranks' input";
 	if (!finding_add_evidence(finding, arena, reason_describe(waits, rank, rule, arena)))
 		return;
 	gpu_evidence_explain(waits, finding, arena);

@@ -75,72 +75,13 @@ static void explain_kernel(const struct wait_graph *waits, struct finding *findi
 		add_launch_frames(launch, stack);
 }
 
-static const char *name_rank(const struct rank_table *table, uint32_t rank, struct arena *arena)
+static bool do_all_run(const struct rank_table *table, const struct finding *finding)
 {
-	const struct host *host = table->ranks[rank].host;
-
-	return arena_printf(arena, "rank %u on %s", rank, host ? host->name : "an unknown host");
-}
-
-static void explain_links_of(const struct nccl_members *members, uint32_t rank,
-			     struct finding *finding, struct arena *arena, uint32_t *count)
-{
-	const struct gpu_progress *progress = nccl_members_latest(members->table, rank);
-
-	for (uint32_t i = 0; progress && i < progress->communicator_count; i++) {
-		const struct communicator_progress *own = &progress->communicators[i];
-
-		for_each_item(link, own->links, own->link_count) {
-			uint32_t peer = nccl_members_rank(members, own, link->peer);
-
-			/* A link that has both its ends here is told once, by its sender. */
-			if (!nccl_members_link_is_stalled(members, own, link) ||
-			    (!link->is_send && rankset_contains(&finding->ranks, peer)) ||
-			    ++*count > STALL_LINKS_MAX)
-				continue;
-
-			const char *from =
-				name_rank(members->table, link->is_send ? rank : peer, arena);
-			const char *to =
-				name_rank(members->table, link->is_send ? peer : rank, arena);
-
-			finding_add_evidence(finding, arena,
-					     arena_printf(arena,
-							  "the transfer from %s to %s has stopped, "
-							  "though both ends are ready",
-							  from, to));
-			if (*count == 1)
-				finding->next_step = arena_printf(
-					arena, "check the network between %s and %s", from, to);
-		}
-	}
-}
-
-static void explain_links(const struct nccl_members *members, const struct wait_graph *waits,
-			  struct finding *finding, struct arena *arena)
-{
-	uint32_t count = 0;
-	bool do_all_run = true;
-
-	for_each_item(range, finding->ranks.ranges, finding->ranks.range_count) {
-		for (uint32_t rank = range->first; rank <= range->last; rank++) {
-			do_all_run &=
-				progress_is_running(nccl_members_latest(members->table, rank));
-			if (waits->states[rank].same_wait_throughout)
-				explain_links_of(members, rank, finding, arena, &count);
-		}
-	}
-	if (count > STALL_LINKS_MAX)
-		finding_add_evidence(
-			finding, arena,
-			arena_printf(arena, "and %s more",
-				     wording_count(arena, count - STALL_LINKS_MAX, "link")));
-	if (do_all_run)
-		finding_add_evidence(
-			finding, arena,
-			count ? "the GPU of each has begun it"
-			      : "the GPU of each has begun it; no transfer through the "
-				"network is seen to have stopped");
+	for_each_item(range, finding->ranks.ranges, finding->ranks.range_count)
+		for (uint32_t rank = range->first; rank <= range->last; rank++)
+			if (!progress_is_running(nccl_members_latest(table, rank)))
+				return false;
+	return true;
 }
 
 static void explain_not_begun(const struct rank_state *state, struct finding *finding,
@@ -167,7 +108,9 @@ void gpu_evidence_explain(const struct wait_graph *waits, struct finding *findin
 		explain_not_begun(&waits->states[rank], finding, arena);
 	if (finding->cause == CAUSE_KERNEL_STUCK)
 		explain_kernel(waits, finding, arena);
-	else if (members->is_recorded && members->is_sound &&
-		 (is_stuck || finding->cause == CAUSE_TRANSFER_STOPPED))
-		explain_links(members, waits, finding, arena);
+	else if (is_stuck && members->is_sound && do_all_run(waits->table, finding))
+		finding_add_evidence(
+			finding, arena,
+			"the GPU of each has begun it; no transfer through the network "
+			"is seen to have stopped");
 }

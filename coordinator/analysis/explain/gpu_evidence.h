@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Where GPUs have stopped: in which kernel, or at which link. Only `hangdx run` shows either. */
+/* In which kernel a GPU has stopped. Only `hangdx run` shows that. */
 #pragma once
 
 #include "coordinator/analysis/graph/wait_graph.h"
 #include "coordinator/analysis/verdict.h"
 
-#define STALL_LINKS_MAX 4 /* that a finding names */
-
-/** Add the kernel or the links to @finding, or say what is not known about them. */
+/** Add the kernel to @finding, or say what is not known about it. */
 void gpu_evidence_explain(const struct wait_graph *waits, struct finding *finding,
 			  struct arena *arena);

@@ -153,17 +153,25 @@ static void explain_nccl_errors(struct evidence_writer *writer,
 				const struct rank_hardware *hardware)
 {
 	const struct gpu_state *state = nccl_counters_latest(writer->table, hardware->rank);
+	struct arena *arena = writer->arena;
 
-	for (uint32_t i = 0; state && i < state->communicator_count; i++)
-		if (state->communicators[i].error)
-			add_line(writer,
-				 arena_printf(writer->arena,
-					      "NCCL has met error %u in rank %u on %s",
-					      state->communicators[i].error, hardware->rank,
-					      hardware->host),
-				 arena_printf(writer->arena,
-					      "read NCCL's warnings in the log of rank %u",
-					      hardware->rank));
+	for (uint32_t i = 0; state && i < state->communicator_count; i++) {
+		const struct communicator *own = &state->communicators[i];
+
+		if (own->error || own->network_error)
+			add_line(
+				writer,
+				arena_printf(
+					arena, "NCCL has met %s%s in rank %u on %s",
+					wording_nccl_error(arena, own->network_error ?: own->error),
+					own->network_error ? " on the network" : "", hardware->rank,
+					hardware->host),
+				writer->finding->link_count
+					? NULL
+					: arena_printf(arena,
+						       "read NCCL's warnings in the log of rank %u",
+						       hardware->rank));
+	}
 }
 
 static bool is_busy(const struct gpu_state *state)

@@ -74,6 +74,9 @@ static const char *describe_patience(const struct patience_limit *limit, struct 
 
 static const char *describe_slowness(const struct suspects *slow, struct arena *arena)
 {
+	if (slow->rules & 1U << RULE_LATE_GPU)
+		return "it moves, but the other GPUs keep waiting in collectives";
+
 	const char *text =
 		arena_printf(arena, "it moves, but the other ranks wait %u%% of the time",
 			     slow->waiting_percent);

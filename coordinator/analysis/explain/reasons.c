@@ -283,6 +283,8 @@ uint64_t reason_key(const struct wait_graph *waits, uint32_t rank, enum blame_ru
 	enum cause cause = reason_cause(waits, rank, rule);
 	uint64_t key = hash_number(cause, rule);
 
+	if (rule == RULE_STOPPED_LINK || rule == RULE_LATE_GPU)
+		return key;
 	if (blame_rule_is_stuck_operation(rule))
 		return hash_text(hash_number(cause, is_known_inside(waits, rank)),
 				 rank_state_operation_name(state));
@@ -346,6 +348,10 @@ const char *reason_describe(const struct wait_graph *waits, uint32_t rank, enum 
 		return "no rank waits for another, and none moves";
 	case RULE_STRAGGLER:
 		return "the others keep waiting for it";
+	case RULE_LATE_GPU:
+		return "its GPU begins collectives late, again and again, though its host issues "
+		       "them "
+		       "on time";
 	default:
 		/* A rule needs words of its own only if these do not fit it. */
 		if (blame_rule_is_cycle(rule))

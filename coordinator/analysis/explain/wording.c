@@ -151,3 +151,15 @@ const char *wording_activity(struct arena *arena, const struct thread *thread)
 	return arena_printf(arena, "%s %s", is_io ? "is blocked" : "waits",
 			    wording_wait(arena, wait));
 }
+
+const char *wording_nccl_error(struct arena *arena, uint32_t result)
+{
+	static const char *const names[] = {
+		[1] = "a CUDA error",	     [2] = "a system error",   [3] = "an internal error",
+		[4] = "an invalid argument", [5] = "an invalid usage", [6] = "a remote error",
+	};
+
+	return result < ARRAY_SIZE(names) && names[result]
+		       ? names[result]
+		       : arena_printf(arena, "error %u", result);
+}

@@ -27,3 +27,6 @@ const char *wording_location(struct arena *arena, const struct frame *frame);
 
 /** What a thread is doing: "is blocked reading /data/a", "waits for the GIL". */
 const char *wording_activity(struct arena *arena, const struct thread *thread);
+
+/** What NCCL calls @result, an ncclResult_t that is an error: "a remote error". */
+const char *wording_nccl_error(struct arena *arena, uint32_t result);

@@ -95,6 +95,7 @@ static void add_ranks(struct builder *builder)
 		waits->nodes[number].begun_count += state->gpu_start == GPU_HAS_BEGUN;
 		waits->nodes[number].may_be_stuck |= state->gpu_start == GPU_HAS_NOT_BEGUN;
 		waits->nodes[number].same_wait_throughout |= state->same_wait_throughout;
+		waits->nodes[number].is_at_stopped_link |= state->operations->is_at_stopped_link;
 		builder->node_of[rank] = number;
 		digraph_add_edge(&waits->graph, waits->table->rank_count + number);
 	}
@@ -296,6 +297,8 @@ static void explain(struct builder *builder, uint32_t number)
 	digraph_add_node(&waits->graph);
 	if (wait->kind == NODE_COLLECTIVE)
 		explain_collective(builder, number);
+	else if (wait->is_at_stopped_link && waiter->is_on_gpu)
+		return; /* its peer may have done its part long ago */
 	else if (wait->kind == NODE_CALL)
 		explain_call(builder, number);
 	else if (wait->kind == NODE_TRANSFER && wait->waiter_count > 1)

@@ -35,6 +35,7 @@ struct wait_node {
 	bool is_full;	   /* it points nowhere, and every member is in it */
 	bool may_be_stuck; /* it points to ranks, and yet it may lack none of them */
 	bool is_batch;	   /* it points to every peer, though some of its transfers may be done */
+	bool is_at_stopped_link;   /* for one of the ranks in it */
 	bool same_wait_throughout; /* some rank was in it throughout */
 };
 

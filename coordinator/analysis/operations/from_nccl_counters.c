@@ -52,6 +52,22 @@ const struct gpu_state *nccl_counters_latest(const struct rank_table *table, uin
 	return NULL;
 }
 
+static const struct sample *find_first_counted(const struct rank_entry *entry)
+{
+	for (const struct sample *sample = entry->has_gpu ? entry->first : NULL;
+	     sample && sample <= entry->last; sample++)
+		if (has_counts(sample))
+			return sample;
+	return NULL;
+}
+
+const struct gpu_state *nccl_counters_earliest(const struct rank_table *table, uint32_t rank)
+{
+	const struct sample *first = find_first_counted(&table->ranks[rank]);
+
+	return first ? first->gpu : NULL;
+}
+
 static uint64_t hash_counts(const struct gpu_state *gpu)
 {
 	uint64_t sum = 0;
@@ -82,12 +98,10 @@ void nccl_counters_read_marks(const struct rank_table *table, uint32_t rank,
 			      struct rank_operations *ret)
 {
 	const struct gpu_state *latest = nccl_counters_latest(table, rank);
-	const struct sample *first = table->ranks[rank].first;
+	const struct sample *first = find_first_counted(&table->ranks[rank]);
 
-	if (!latest)
+	if (!first)
 		return;
-	while (!has_counts(first))
-		first++;
 	for_each_item(own, latest->communicators, latest->communicator_count)
 		ret->has_graphs |= own->is_in_graph;
 	ret->may_have_unlisted = ret->has_graphs;

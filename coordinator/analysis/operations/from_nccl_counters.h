@@ -20,3 +20,6 @@ void nccl_counters_read_groups(const struct rank_table *table, const struct thre
 
 /** The latest state of @rank that has communicators, or NULL. */
 const struct gpu_state *nccl_counters_latest(const struct rank_table *table, uint32_t rank);
+
+/** The same for its earliest. */
+const struct gpu_state *nccl_counters_earliest(const struct rank_table *table, uint32_t rank);

@@ -3,6 +3,7 @@
 
 #include "coordinator/analysis/operations/from_nccl_counters.h"
 #include "coordinator/analysis/operations/from_nccl_plugin.h"
+#include "coordinator/analysis/operations/from_nccl_steps.h"
 #include "coordinator/analysis/operations/from_recorder.h"
 
 /* Where the operations that run on GPUs are taken from. The others are always the recorder's. */
@@ -48,11 +49,15 @@ int operations_init(struct operations *operations, const struct rank_table *tabl
 	if (!ranks)
 		return -ENOMEM;
 	nccl_members_init(&operations->members, table);
+	nccl_links_init(&operations->links, &operations->members, chains);
+	for_each_item(link, operations->links.stopped, operations->links.stopped_count)
+		ranks[stopped_link_held_rank(link)].is_at_stopped_link = true;
 	for (uint32_t rank = 0; rank < table->rank_count; rank++) {
 		rank_table_prefetch(table, rank);
 		nccl_counters_read_marks(table, rank, &ranks[rank]);
 		recorder_read(table, rank, &chains[rank], &ranks[rank]);
 		nccl_plugin_read_marks(table, rank, &ranks[rank]);
+		nccl_steps_read_marks(table, rank, &ranks[rank]);
 	}
 
 	enum gpu_source source = choose_source(operations);
@@ -66,6 +71,8 @@ int operations_init(struct operations *operations, const struct rank_table *tabl
 		if (source == SOURCE_RECORDER)
 			recorder_skip_stale(table, chains, &operations->groups, ranks, rank);
 		nccl_plugin_read_start(&operations->members, rank, lasting, &ranks[rank]);
+		nccl_steps_read_start(table, &operations->links, &operations->groups, rank,
+				      &ranks[rank]);
 	}
 	return table->arena->failed ? -ENOMEM : 0;
 }

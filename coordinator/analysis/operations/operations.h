@@ -2,7 +2,7 @@
 /* Stage 3: which operations each rank has issued, begun and finished, by the best source. */
 #pragma once
 
-#include "coordinator/analysis/operations/nccl_members.h"
+#include "coordinator/analysis/operations/nccl_links.h"
 #include "coordinator/analysis/operations/process_groups.h"
 
 struct operations {
@@ -11,6 +11,7 @@ struct operations {
 	struct rank_operations *ranks;
 	struct process_groups groups;
 	struct nccl_members members;
+	struct nccl_links links;
 };
 
 /**

@@ -20,6 +20,14 @@ enum gpu_start {
 	GPU_HAS_NOT_BEGUN,
 };
 
+/** What is known of an exchange that no source lists, such as one in a graph's replay. */
+enum unlisted_exchange {
+	UNLISTED_UNKNOWN,
+	UNLISTED_UNFINISHED, /* there is one, and it has not moved during the capture */
+	UNLISTED_BEGUN,
+	UNLISTED_NOT_BEGUN,
+};
+
 /** The unfinished operation that holds a rank up. */
 struct awaited_operation {
 	const struct comm_group *group;
@@ -64,7 +72,9 @@ struct rank_operations {
 	int64_t progress_ns;   /* when it last made any; 0 if unknown */
 	int64_t own_finish_ns; /* when @own_finished last changed; 0 if unknown */
 	int64_t longest_gap_ns;
-	uint8_t knows;		/* enum operation_knowledge */
+	uint8_t knows;	  /* enum operation_knowledge */
+	uint8_t unlisted; /* enum unlisted_exchange */
+	bool is_at_stopped_link;
 	bool has_graphs;	/* CUDA graphs hold some of its operations */
 	bool may_have_unlisted; /* its GPU may wait in an exchange that no source lists */
 	bool is_behind;		/* other members have launched collectives that it has not */

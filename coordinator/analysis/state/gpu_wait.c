@@ -21,8 +21,10 @@ struct gpu_waits gpu_waits_count(const struct rank_table *table, const struct ra
 			job.on_own_gpu++;
 		} else if (!rank_state_waits(state)) {
 			job.on_host++;
-		} else if (state->operation || !state->is_on_gpu) {
+		} else if (state->operation || !state->is_on_gpu ||
+			   state->operations->unlisted == UNLISTED_BEGUN) {
 			job.on_others++;
+			job.in_unlisted += !state->operation && state->is_on_gpu;
 		} else {
 			job.on_either++;
 		}
@@ -38,6 +40,10 @@ enum gpu_wait gpu_wait_of(const struct gpu_waits *job, const struct rank_state *
 		return GPU_WAIT_AS_SEEN;
 	if (job->on_host && may_be_unlisted && !state->operation)
 		return GPU_WAITS_FOR_OTHERS;
+	/* The others' exchanges show in their links. A rank that has none may be in one all the
+	 * same. */
+	if (job->in_unlisted && !state->operation && !state->operations->unlisted)
+		return GPU_IN_UNLISTED_WORK;
 	if (job->on_others)
 		return may_be_unlisted && job->on_host + job->on_own_gpu + job->on_either > 1
 			       ? GPU_IN_UNLISTED_WORK

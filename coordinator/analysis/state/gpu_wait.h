@@ -17,7 +17,8 @@ struct gpu_waits {
 	uint32_t on_own_gpu;
 	uint32_t on_host;
 	uint32_t on_others;
-	uint32_t on_either; /* their GPUs may be in an operation or not */
+	uint32_t in_unlisted; /* of those, the ones in an exchange that no source lists */
+	uint32_t on_either;   /* their GPUs may be in an operation or not */
 };
 
 enum gpu_wait {

@@ -102,6 +102,15 @@ static void read_operation(const struct rank_table *table, uint32_t rank, struct
 		state->place = issuer->place;
 }
 
+/* For a rank that waits for its GPU with no operation on record: is that in no exchange? */
+static bool is_in_other_work(const struct rank_operations *operations)
+{
+	if (operations->is_at_stopped_link || operations->unlisted)
+		return !operations->is_at_stopped_link &&
+		       operations->unlisted == UNLISTED_NOT_BEGUN;
+	return operations->knows & KNOWS_COMPLETIONS || operations->is_behind;
+}
+
 /* Fill in what the rank's own samples say, and return the progress that they show. */
 static struct rank_progress read_rank(const struct rank_table *table, uint32_t rank,
 				      struct observation *series, struct rank_state *state)
@@ -123,9 +132,8 @@ static struct rank_progress read_rank(const struct rank_table *table, uint32_t r
 		count--;
 	read_threads(state, &series[count - 1], polling);
 	read_operation(table, rank, state);
-	/* With no operation unfinished, the GPU is in work that nothing lists. */
 	if (state->is_on_gpu && !state->operation && state->activity == ACTIVITY_WAITING &&
-	    (state->operations->knows & KNOWS_COMPLETIONS || state->operations->is_behind))
+	    is_in_other_work(state->operations))
 		state->activity = ACTIVITY_NOT_WAITING;
 
 	state->awaits_command = state->activity == ACTIVITY_NOT_WAITING &&
@@ -149,8 +157,10 @@ static void take_progress(const struct rank_table *table, uint32_t rank,
 	state->kernel_is_overdue = stays_on_gpu && state->gpu_start != GPU_HAS_BEGUN && kernel &&
 				   kernel_age_ns > PAUSE_MIN_NS &&
 				   kernel_age_ns / PAUSE_GAP_FACTOR > kernel->longest_ns;
-	state->wait_never_returned = progress->never_returned || state->kernel_is_overdue ||
-				     (stays_on_gpu && state->operations->knows & KNOWS_EVERY_STEP);
+	state->wait_never_returned =
+		progress->never_returned || state->kernel_is_overdue ||
+		(stays_on_gpu &&
+		 (state->operations->knows & KNOWS_EVERY_STEP || state->operations->unlisted));
 	state->may_be_waiting = state->operations->is_left_waiting;
 }
 

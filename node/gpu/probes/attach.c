@@ -5,7 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
-#include "node/gpu/nccl.h"
+#include "node/gpu/nccl/layout.h"
 #include "node/gpu/probes/functions.h"
 #include "node/gpu/probes/usdt.h"
 
@@ -175,9 +175,9 @@ static int attach_nccl(const struct probed_library *library)
 	struct probed_process *shared = shared_of(library->attachment);
 	struct nccl_layout layout;
 
-	if (nccl_find_layout(&library->loaded, &layout) == 0) {
-		shared->hash_offset = layout.members[NCCL_HASH].address;
-		shared->counters_offset = layout.members[NCCL_LAUNCHED].address;
+	if (nccl_layout_from_dwarf(&library->loaded, &layout) == 0) {
+		shared->hash_offset = layout.members[NCCL_HASH].offset;
+		shared->counters_offset = layout.members[NCCL_LAUNCHED].offset;
 	}
 	return attach_functions(library, TIMING_INSTRUCTIONS);
 }
@@ -250,6 +250,10 @@ bool attach_extend(struct attachment *attachment, uint32_t events)
 	if (target_mappings(attachment->target, &mappings))
 		return false;
 
+	const struct mapping *copies[NCCL_COPIES_MAX] = { NULL };
+
+	nccl_find_copies(attachment->modules, attachment->target, copies);
+
 	const struct {
 		const struct mapping *code;
 		uint32_t events;
@@ -257,7 +261,7 @@ bool attach_extend(struct attachment *attachment, uint32_t events)
 	} parts[] = {
 		{ mappings_find_library(mappings, NAME_CUDA_DRIVER_OBJECT),
 		  ~(NCCL_EVENTS | KERNEL_EVENTS), attach_driver },
-		{ nccl_mapping(mappings), NCCL_EVENTS, attach_nccl },
+		{ copies[0], NCCL_EVENTS, attach_nccl },
 		{ mappings_find_code(mappings, "libparcagpu"), KERNEL_EVENTS, attach_parcagpu },
 	};
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "node/gpu/ras.h"
+#include "node/gpu/nccl/ras.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

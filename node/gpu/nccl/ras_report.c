@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
-#include "node/gpu/ras_report.h"
+#include "node/gpu/nccl/ras_report.h"
 
 #include <jansson.h>
 
-#include "node/gpu/nccl.h"
+#include "node/gpu/nccl/communicators.h"
 #include "protocol/recorder.h"
 
 #define DEVICE_KEY "\"nvml_dev\": "

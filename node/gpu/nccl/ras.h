@@ -8,9 +8,9 @@
 #pragma once
 
 #include "node/evidence/evidence.h"
-#include "node/gpu/nccl.h"
+#include "node/gpu/nccl/communicators.h"
+#include "node/gpu/nccl/ras_report.h"
 #include "node/gpu/pending_read.h"
-#include "node/gpu/ras_report.h"
 
 /* The first release that answers in JSON. In some earlier ones, a question can crash the job. */
 #define RAS_VERSION_MIN NCCL_VERSION(2, 28, 7)

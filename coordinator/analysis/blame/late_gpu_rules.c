@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The rule for a GPU that begins its collectives late, again and again, in a job that moves.
+ *
+ * Its host issues them on time, so only the GPUs' own states tell. PyTorch looks at those once a
+ * second, and by chance may never see a sound GPU inside a collective. So the rule asks how likely
+ * it is that the same rank would be missing each time, if all were alike.
+ */
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "coordinator/analysis/blame/suspect.h"
+#include "coordinator/analysis/operations/from_nccl_steps.h"
+#include "coordinator/analysis/thresholds.h"
+
+/* Where one sample has a GPU. */
+struct sighting {
+	uint64_t collective; /* the same on all its members; 0 for none */
+	enum gpu_start start;
+};
+
+/* The ranks that were seen at one collective. */
+struct turnout {
+	uint32_t count;
+	uint32_t inside_count;
+};
+
+/* The samples of one rank at one collective. */
+struct visit {
+	struct turnout *turnout;
+	uint32_t rank;
+	uint32_t sample_count;
+	bool is_inside;
+};
+
+struct visits {
+	struct visit *items;
+	uint32_t count;
+	struct index turnouts;
+	bool has_long_one; /* that lasted from one sample to a much later one */
+};
+
+typedef struct sighting sight_function(const struct sample *sample);
+
+static struct sighting sight_in_recorder(const struct sample *sample)
+{
+	const struct comm_group *oldest = NULL;
+
+	for (uint32_t i = 0; sample->recorder && i < sample->recorder->group_count; i++) {
+		const struct comm_group *view = &sample->recorder->groups[i];
+
+		if (view->pending_count && comm_group_is_on_gpu(view) &&
+		    (!oldest || view->pending->order < oldest->pending->order))
+			oldest = view;
+	}
+	if (!oldest)
+		return (struct sighting){ 0 };
+
+	uint64_t key =
+		hash_number(hash_text(oldest->members_id, oldest->name), oldest->pending->sequence);
+
+	return (struct sighting){ oldest->pending->kind == OPERATION_COLLECTIVE ? key | 1 : 0,
+				  awaited_make(oldest, oldest->pending).gpu_start };
+}
+
+/* With work in several communicators, nothing says which comes first, unless one has begun. */
+static struct sighting sight_in_links(const struct sample *sample)
+{
+	struct sighting found = { 0 };
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; sample->gpu && i < sample->gpu->communicator_count; i++) {
+		const struct communicator *own = &sample->gpu->communicators[i];
+		struct step_position position = nccl_steps_position(own);
+
+		if (!position.end)
+			continue;
+		found = (struct sighting){ hash_number(own->hash, position.end->sequence) | 1,
+					   position.start };
+		if (found.start == GPU_HAS_BEGUN)
+			return found;
+		count++;
+	}
+	return count == 1 ? found : (struct sighting){ 0 };
+}
+
+static void add_visits(const struct rank_table *table, uint32_t rank, sight_function *sight,
+		       struct visits *visits)
+{
+	const struct rank_entry *entry = &table->ranks[rank];
+	uint64_t previous = 0;
+	int64_t since_ns = 0;
+
+	for (const struct sample *sample = entry->first; sample && sample <= entry->last;
+	     sample++) {
+		struct sighting now = sight(sample);
+
+		if (now.start == GPU_START_UNKNOWN ||
+		    (!now.collective && now.start != GPU_HAS_BEGUN))
+			continue;
+		if (!now.collective || now.collective != previous) {
+			struct turnout *turnout = index_item(&visits->turnouts, table->arena,
+							     now.collective, sizeof(*turnout));
+
+			if (!turnout || !arena_append(table->arena, visits->items, visits->count))
+				return;
+			visits->items[visits->count - 1] =
+				(struct visit){ turnout, rank, 0, false };
+			turnout->count++;
+			previous = now.collective;
+			since_ns = sample->time_ns;
+		}
+
+		struct visit *visit = &visits->items[visits->count - 1];
+
+		visit->turnout->inside_count += !visit->is_inside && now.start == GPU_HAS_BEGUN;
+		visit->is_inside |= now.start == GPU_HAS_BEGUN;
+		visit->sample_count++;
+		visits->has_long_one |= sample->time_ns - since_ns >= LONG_COLLECTIVE_NS;
+	}
+}
+
+/* Judge the rank of the visits from @first on. Return: the first visit of the next rank. */
+static const struct visit *judge_rank(const struct wait_graph *waits, const struct visit *first,
+				      const struct visit *end, struct suspects *ret)
+{
+	const struct rank_entry *entry = &waits->table->ranks[first->rank];
+	uint32_t late_count = 0, inside_count = 0, late_samples = 0;
+	double expected = waits->table->rank_count; /* ranks that would look so by chance */
+	const struct visit *visit;
+
+	for (visit = first; visit < end && visit->rank == first->rank; visit++) {
+		const struct turnout *turnout = visit->turnout;
+
+		inside_count += visit->is_inside;
+		if (visit->is_inside || 2 * turnout->inside_count < turnout->count)
+			continue;
+		late_count++;
+		late_samples += visit->sample_count;
+		expected *= 1 - (double)turnout->inside_count / turnout->count;
+	}
+	if (!late_count || late_count < LATE_STARTS_PER_TIMELY * inside_count)
+		return visit;
+	if (late_count >= LATE_STARTS_MIN && expected * LATE_STARTS_ODDS <= 1 &&
+	    100 * late_samples >= STRAGGLER_WAITING_PERCENT * (entry->last - entry->first + 1))
+		suspects_add(ret, first->rank,
+			     (struct suspect){ .doubts = DOUBT_INFERRED, .is_blamed = true });
+	else
+		ret->doubtful_count++;
+	return visit;
+}
+
+void blame_late_gpus(const struct wait_graph *waits, struct suspects *ret)
+{
+	static sight_function *const sights[] = { sight_in_links, sight_in_recorder };
+	const struct rank_table *table = waits->table;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sights) && !ret->count; i++) {
+		struct visits visits = { 0 };
+		int64_t window_ns = 0;
+
+		for (uint32_t rank = 0; rank < table->rank_count; rank++) {
+			window_ns = MAX(window_ns, waits->states[rank].observed_ns);
+			if (table->ranks[rank].has_gpu)
+				add_visits(table, rank, sights[i], &visits);
+		}
+		if (table->arena->failed || !visits.count)
+			continue;
+		ret->doubtful_count += visits.has_long_one && window_ns < STEADY_LONG_WINDOW_NS;
+		for (const struct visit *visit = visits.items; visit < visits.items + visits.count;)
+			visit = judge_rank(waits, visit, visits.items + visits.count, ret);
+	}
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a GPU has begun, by the steps that it has taken on its links through the network, or by
+ * NCCL's progress counters. Neither lists operations, so this only adds to another source.
+ */
+#pragma once
+
+#include "coordinator/analysis/operations/nccl_links.h"
+#include "coordinator/analysis/operations/process_groups.h"
+
+/** Where a GPU is in the collectives of one communicator. */
+struct step_position {
+	const struct link_end *end; /* that tells; NULL if none has a collective unfinished */
+	enum gpu_start start;	    /* of the oldest of those */
+};
+
+struct step_position nccl_steps_position(const struct communicator *own);
+
+/** Note in @ret whether data moved during the capture. */
+void nccl_steps_read_marks(const struct rank_table *table, uint32_t rank,
+			   struct rank_operations *ret);
+
+/** Say whether the GPU has begun what @ret awaits, or what no source lists, if that is not known.
+ */
+void nccl_steps_read_start(const struct rank_table *table, const struct nccl_links *links,
+			   const struct process_groups *groups, uint32_t rank,
+			   struct rank_operations *ret);

@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/analysis/operations/nccl_links.h"
+
+#include "base/hash.h"
+#include "coordinator/analysis/operations/from_nccl_counters.h"
+#include "coordinator/analysis/thresholds.h"
+
+/* An end, with the rank whose process has it. */
+struct placed_end {
+	const struct link_end *end;
+	const struct communicator *own;
+	uint32_t holder;
+};
+
+struct link_search {
+	struct nccl_links *links;
+	const struct rank_table *table;
+	const struct thread_chain *chains;
+	struct index ends;
+	struct placed_end *placed;
+	struct index found;
+};
+
+uint32_t nccl_links_rank(const struct nccl_links *links, const struct communicator *own,
+			 uint32_t member)
+{
+	uint32_t slot = index_find(&links->members, hash_number(own->hash, member));
+
+	return slot == INDEX_NONE ? RANK_NONE : links->ranks[slot];
+}
+
+static void add_link(struct link_search *search, struct stopped_link link)
+{
+	struct nccl_links *links = search->links;
+	uint64_t key = hash_number(hash_number(0, link.sender), link.receiver);
+
+	key = hash_text(hash_text(key, link.sender_adapter), link.receiver_adapter);
+	if (link.sender != RANK_NONE && link.receiver != RANK_NONE &&
+	    index_add(&search->found, search->table->arena, key) == links->stopped_count)
+		arena_push(search->table->arena, links->stopped, links->stopped_count, link);
+}
+
+/* Samples that were taken at a timeout show what had lasted for all of it. */
+static bool is_watched_enough(const struct rank_table *table, uint32_t rank)
+{
+	const struct rank_entry *entry = &table->ranks[rank];
+
+	return table->capture->info.timeout_ns ||
+	       entry->last->time_ns - entry->first->time_ns >= STEADY_WINDOW_NS;
+}
+
+/* A process that is stopped or gone moves no data, which is no fault of its links. */
+static bool can_run(const struct link_search *search, uint32_t rank)
+{
+	if (rank == RANK_NONE)
+		return false;
+
+	const struct thread_chain *chain = &search->chains[rank];
+
+	return search->table->ranks[rank].visibility == VISIBILITY_SEEN &&
+	       !(chain->count && thread_is_stopped(chain->links->thread));
+}
+
+static uint64_t end_key(uint64_t hash, uint32_t rank, uint32_t peer, uint32_t connection,
+			bool is_send)
+{
+	return hash_number(hash_number(hash_number(hash, rank), peer), 2 * connection + is_send);
+}
+
+static void index_communicator(struct link_search *search, uint32_t rank,
+			       const struct communicator *own)
+{
+	struct nccl_links *links = search->links;
+	struct arena *arena = search->table->arena;
+	uint32_t count = links->members.count;
+
+	if (index_add(&links->members, arena, hash_number(own->hash, own->rank)) == count)
+		arena_push(arena, links->ranks, count, rank);
+	for_each_item(end, own->ends, own->end_count) {
+		count = search->ends.count;
+		if (end->is_send && index_add(&search->ends, arena,
+					      end_key(own->hash, end->rank, end->peer,
+						      end->connection, true)) == count)
+			arena_push(arena, search->placed, count,
+				   ((struct placed_end){ end, own, rank }));
+	}
+}
+
+static struct placed_end find_sender(const struct link_search *search,
+				     const struct communicator *own,
+				     const struct link_end *receiver)
+{
+	uint32_t slot = index_find(&search->ends, end_key(own->hash, receiver->peer, receiver->rank,
+							  receiver->connection, true));
+
+	return slot == INDEX_NONE ? (struct placed_end){ 0 } : search->placed[slot];
+}
+
+static bool has_stood_still(const struct link_search *search, struct placed_end now)
+{
+	const struct communicator *before = gpu_state_communicator(
+		nccl_counters_earliest(search->table, now.holder), now.own->hash);
+	const struct link_end *then = before ? communicator_find_end(before, now.end) : NULL;
+
+	return then && then->base + then->completed == now.end->base + now.end->completed &&
+	       can_run(search, now.holder) && is_watched_enough(search->table, now.holder);
+}
+
+/* Ranks that call different collectives count the same data as different numbers of steps. */
+static bool counts_alike(const struct link_end *sender, const struct link_end *receiver)
+{
+	if (sender->sequence == receiver->sequence)
+		return !sender->sequence ||
+		       (sender->base == receiver->base && sender->slice == receiver->slice &&
+			sender->step_count == receiver->step_count);
+	return sender->base >= receiver->base + receiver->step_count ||
+	       receiver->base >= sender->base + sender->step_count;
+}
+
+static bool is_owed_data(const struct link_end *receiver, const struct link_end *sender)
+{
+	return sender && receiver->offered > receiver->completed &&
+	       sender->base + sender->by_gpu > receiver->base + receiver->completed;
+}
+
+/* Receives of one queue wait for each other, so one sender that is late holds up the rest. */
+static bool waits_for_late_sender(const struct link_search *search, const struct communicator *own,
+				  const struct link_end *receiver)
+{
+	for_each_item(other, own->ends, receiver->queue ? own->end_count : 0)
+		if (other->queue == receiver->queue && other->offered > other->completed &&
+		    !is_owed_data(other, find_sender(search, own, other).end))
+			return true;
+	return false;
+}
+
+static void check_receiver(struct link_search *search, struct placed_end to)
+{
+	struct placed_end from = find_sender(search, to.own, to.end);
+	const struct link_end *sender = from.end, *receiver = to.end;
+	uint64_t arrived = receiver->base + receiver->completed;
+	enum link_trouble trouble;
+
+	if (!sender || from.own->network_error || !counts_alike(sender, receiver))
+		return;
+	if (is_owed_data(receiver, sender) && !waits_for_late_sender(search, to.own, receiver))
+		trouble = sender->base + sender->offered > arrived ? LINK_DATA_LOST
+								   : LINK_DATA_NOT_TAKEN;
+	else if (sender->offered > sender->completed && arrived > sender->base + sender->completed)
+		trouble = LINK_NOT_CONFIRMED;
+	else
+		return;
+	if (has_stood_still(search, from) && has_stood_still(search, to))
+		add_link(search, (struct stopped_link){
+					 nccl_links_rank(search->links, to.own, sender->rank),
+					 nccl_links_rank(search->links, to.own, receiver->rank),
+					 sender->adapter, receiver->adapter, trouble });
+}
+
+static const char *find_peer_adapter(const struct link_search *search, uint32_t peer,
+				     struct placed_end near)
+{
+	const struct communicator *other =
+		gpu_state_communicator(nccl_counters_latest(search->table, peer), near.own->hash);
+	const struct link_end *far =
+		communicator_find_end(other, &(struct link_end){ .rank = near.end->peer,
+								 .peer = near.end->rank,
+								 .connection = near.end->connection,
+								 .is_send = !near.end->is_send });
+
+	return far ? far->adapter : "";
+}
+
+/* A peer that has died or aborted breaks its connections too, and is then the cause. */
+static void check_failed(struct link_search *search, struct placed_end failed)
+{
+	const struct link_end *end = failed.end;
+	uint32_t rank = nccl_links_rank(search->links, failed.own, end->rank);
+	uint32_t peer = nccl_links_rank(search->links, failed.own, end->peer);
+
+	if (end->completed == end->step_count || !can_run(search, peer) ||
+	    gpu_state_communicator(nccl_counters_latest(search->table, peer), failed.own->hash)
+		    ->is_aborted)
+		return;
+
+	const char *far = find_peer_adapter(search, peer, failed);
+
+	add_link(search, end->is_send ? (struct stopped_link){ rank, peer, end->adapter, far,
+							       LINK_SEND_FAILED }
+				      : (struct stopped_link){ peer, rank, far, end->adapter,
+							       LINK_RECEIVE_FAILED });
+}
+
+static void check_communicator(struct link_search *search, uint32_t rank,
+			       const struct communicator *own)
+{
+	for_each_item(end, own->ends, own->end_count) {
+		if (own->network_error)
+			check_failed(search, (struct placed_end){ end, own, rank });
+		else if (!end->is_send)
+			check_receiver(search, (struct placed_end){ end, own, rank });
+	}
+}
+
+static void for_each_communicator(struct link_search *search,
+				  void (*visit)(struct link_search *search, uint32_t rank,
+						const struct communicator *own))
+{
+	const struct rank_table *table = search->table;
+
+	for (uint32_t rank = 0; rank < table->rank_count && !table->arena->failed; rank++) {
+		const struct gpu_state *gpu = nccl_counters_latest(table, rank);
+
+		for (uint32_t i = 0; gpu && i < gpu->communicator_count; i++)
+			visit(search, rank, &gpu->communicators[i]);
+	}
+}
+
+static bool has_ends(const struct rank_table *table)
+{
+	for (uint32_t rank = 0; rank < table->rank_count; rank++) {
+		const struct gpu_state *gpu = nccl_counters_latest(table, rank);
+
+		for (uint32_t i = 0; gpu && i < gpu->communicator_count; i++)
+			if (gpu->communicators[i].end_count)
+				return true;
+	}
+	return false;
+}
+
+/* The plugin of `hangdx run` knows only who is ready, and counts no steps. */
+static void check_plugin(struct link_search *search, const struct nccl_members *plugin,
+			 uint32_t rank)
+{
+	const struct gpu_progress *progress = nccl_members_latest(search->table, rank);
+
+	for (uint32_t i = 0; progress && i < progress->communicator_count; i++) {
+		const struct communicator_progress *own = &progress->communicators[i];
+		const struct communicator_progress *before = progress_communicator(
+			nccl_members_earliest(search->table, rank), own->hash);
+
+		for_each_item(link, own->links, own->link_count) {
+			uint32_t peer = nccl_members_rank(plugin, own, link->peer);
+
+			if (!link->is_send && before && before->movement == own->movement &&
+			    nccl_members_link_is_stalled(plugin, own, link) &&
+			    can_run(search, rank) && can_run(search, peer))
+				add_link(search, (struct stopped_link){ peer, rank, "", "",
+									LINK_BOTH_READY });
+		}
+	}
+}
+
+void nccl_links_init(struct nccl_links *links, const struct nccl_members *plugin,
+		     const struct thread_chain *chains)
+{
+	const struct rank_table *table = plugin->table;
+	struct link_search search = { .links = links, .table = table, .chains = chains };
+
+	*links = (struct nccl_links){ 0 };
+	if (has_ends(table)) {
+		for_each_communicator(&search, index_communicator);
+		for_each_communicator(&search, check_communicator);
+	} else if (plugin->is_recorded && plugin->is_sound) {
+		for (uint32_t rank = 0; rank < table->rank_count; rank++)
+			check_plugin(&search, plugin, rank);
+	}
+}
