@@ -2,7 +2,7 @@
 # clang-tidy leaves a stamp for each file, so that a second run checks only what changed.
 
 C_FILES := $(shell find main.c base bpf coordinator examples node packaging protocol tests \
-	-name '*.[ch]' 2>/dev/null | sort)
+	-name '*.[ch]' -o -name '*.cc' 2>/dev/null | sort)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11 \
 	$(addprefix -isystem ,$(shell mpicc --showme:incdirs 2>/dev/null))

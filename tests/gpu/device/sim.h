@@ -34,6 +34,7 @@
 struct sim_launch {
 	CUfunction function;
 	uint64_t argument; /* the first 8 bytes of its first parameter */
+	void *buffer;	   /* a copy of its parameters, if they were passed as one buffer */
 	uint32_t grid[3];
 	uint32_t block[3];
 	uint32_t correlation; /* of the call that launched it */

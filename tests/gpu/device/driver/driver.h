@@ -60,6 +60,7 @@ struct CUstream_st {
 	_Atomic uint64_t queued_count;
 	_Atomic uint64_t finished_count;
 	struct capture_point point;
+	CUgraphNode last_node; /* the same, as cuStreamGetCaptureInfo() last gave it */
 };
 
 /** Guards the streams' queues, events, captures and the table of memory. Never held in a wait. */
@@ -94,6 +95,10 @@ CUresult streams_drain(void);
 
 /** Take one step of @work, on the device's thread. */
 int64_t work_step(struct work *work);
+
+/* events.c */
+
+extern const struct work_type record_work;
 
 /* kernels.c */
 

@@ -63,7 +63,7 @@ static int64_t step_wait(struct work *work)
 	return SIM_FINISHED;
 }
 
-static const struct work_type record_work = { begin_recording, reach_recording };
+const struct work_type record_work = { begin_recording, reach_recording };
 static const struct work_type wait_work = { begin_wait, step_wait };
 
 CUresult cuEventCreate(CUevent *ret, unsigned int flags)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Graphs, which only stream capture can make.
+ * Graphs, which only stream capture can make. NCCL also adds the record of an event by itself.
  *
  * A node depends on at most two earlier ones: where a stream waits for another, an empty node joins
  * them. A graph does not change once it is captured, so an executable graph is only one more
@@ -17,6 +17,7 @@
 struct node {
 	struct work work;
 	uint32_t dependencies[2]; /* as in struct capture_point */
+	bool is_added;		  /* by a call of its own, and not by a stream */
 	bool is_finished;	  /* in a replay's copy */
 };
 
@@ -70,6 +71,9 @@ static void graph_drop(CUgraph graph)
 		release_object(retained->object, retained->count);
 		free(retained);
 	}
+	for_each_item(node, graph->nodes, graph->node_count)
+		if (node->work.type == &kernel_work)
+			free(node->work.launch.buffer);
 	free(graph->nodes);
 	free(graph);
 }
@@ -151,7 +155,7 @@ static bool is_joined(CUgraph graph)
 		if (is_awaited[number])
 			is_awaited[node->dependencies[0]] = is_awaited[node->dependencies[1]] =
 				true;
-		else if (node->work.type)
+		else if (node->work.type && !node->is_added)
 			return false;
 	}
 	return true;
@@ -183,27 +187,43 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *ret)
 	return result;
 }
 
-/* Nodes have no handles, so the stream's dependencies are given as none. */
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *ret_status,
+/* A node's handle is its number. */
+static CUgraphNode handle_of(uint32_t number)
+{
+	return (CUgraphNode)(uintptr_t)number;
+}
+
+static uint32_t number_of(CUgraphNode node)
+{
+	return (uintptr_t)node;
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus *ret_status,
 				cuuint64_t *ret_id, CUgraph *ret_graph,
 				const CUgraphNode **ret_nodes, const CUgraphEdgeData **ret_edges,
 				size_t *ret_count)
 {
+	CUstream stream = stream_of(handle);
+
 	LOCK_DRIVER_IN_SCOPE();
 
-	CUgraph graph = graph_at(stream_of(stream)->point);
+	CUgraph graph = graph_at(stream->point);
 
 	*ret_status = graph ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
 	if (graph && ret_id)
 		*ret_id = graph->id;
 	if (graph && ret_graph)
 		*ret_graph = graph;
+	if (graph && ret_nodes) {
+		stream->last_node = handle_of(stream->point.node);
+		*ret_nodes = &stream->last_node;
+	}
 	if (graph && ret_count)
-		*ret_count = 0;
+		*ret_count = stream->point.node != 0;
 	return CUDA_SUCCESS;
 }
 
-/* For the same reason, this can only set them to none. */
+/* A stream depends on one node at most. */
 CUresult cuStreamUpdateCaptureDependencies(CUstream handle, CUgraphNode *nodes,
 					   const CUgraphEdgeData *edges, size_t count,
 					   unsigned int flags)
@@ -214,9 +234,41 @@ CUresult cuStreamUpdateCaptureDependencies(CUstream handle, CUgraphNode *nodes,
 
 	if (!capture_is_open(stream->point))
 		return CUDA_ERROR_ILLEGAL_STATE;
-	if (count || flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES)
+	if (count > 1 || flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES)
 		return CUDA_ERROR_NOT_SUPPORTED;
-	stream->point.node = 0;
+	stream->point.node = count ? number_of(nodes[0]) : 0;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode *ret, CUgraph graph, const CUgraphNode *nodes,
+				   size_t count, CUevent event)
+{
+	LOCK_DRIVER_IN_SCOPE();
+
+	if (count)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	if (graph->node_count == NODES_MAX)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	graph->nodes[graph->node_count++] =
+		(struct node){ { &record_work, .event = event }, .is_added = true };
+	*ret = handle_of(graph->node_count);
+	return CUDA_SUCCESS;
+}
+
+/* Only one, for a node that has none, on an earlier node. */
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+				const CUgraphEdgeData *edges, size_t count)
+{
+	LOCK_DRIVER_IN_SCOPE();
+
+	if (count != 1 || number_of(*from) >= number_of(*to) || number_of(*to) > graph->node_count)
+		return CUDA_ERROR_NOT_SUPPORTED;
+
+	struct node *node = &graph->nodes[number_of(*to) - 1];
+
+	if (node->dependencies[0])
+		return CUDA_ERROR_NOT_SUPPORTED;
+	node->dependencies[0] = number_of(*from);
 	return CUDA_SUCCESS;
 }
 

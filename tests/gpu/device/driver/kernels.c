@@ -45,6 +45,8 @@ static int64_t step_kernel(struct work *work)
 	launch->step_count++;
 	if (delay_ns == SIM_FINISHED && subscriber.finished)
 		subscriber.finished(launch, clock_wall_ns());
+	if (delay_ns == SIM_FINISHED && !launch->graph)
+		free(launch->buffer);
 	return delay_ns;
 }
 
@@ -68,23 +70,42 @@ CUresult cuModuleGetFunction(CUfunction *ret, CUmodule module, const char *name)
 	return CUDA_SUCCESS;
 }
 
+/* @extra is a list of keys and values. Return: NULL if it has no buffer. */
+static void *copy_buffer(void **extra)
+{
+	const void *start = NULL;
+	const size_t *size = NULL;
+
+	for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+		if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
+			start = extra[1];
+		if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE)
+			size = extra[1];
+	}
+	return start && size ? memcpy(sim_allocate(*size), start, *size) : NULL;
+}
+
 static CUresult launch_kernel(enum sim_call call, const CUlaunchConfig *config, CUfunction function,
-			      void **parameters)
+			      void **parameters, void **extra)
 {
 	if (!function)
 		return CUDA_ERROR_INVALID_HANDLE;
-	if (function->step && !parameters)
+
+	void *buffer = copy_buffer(extra);
+
+	if (function->step && !parameters && !buffer)
 		return CUDA_ERROR_INVALID_VALUE;
 
 	struct sim_launch launch = {
 		.function = function,
+		.buffer = buffer,
 		.grid = { config->gridDimX, config->gridDimY, config->gridDimZ },
 		.block = { config->blockDimX, config->blockDimY, config->blockDimZ },
 		.correlation = launch_enter(call),
 		.stream = stream_of(config->hStream)->id,
 	};
 
-	if (function->step)
+	if (function->step && parameters)
 		memcpy(&launch.argument, parameters[0], sizeof(launch.argument));
 
 	CUresult result =
@@ -102,13 +123,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
 	const CUlaunchConfig config = { grid_x,	 grid_y,  grid_z,	    block_x,
 					block_y, block_z, .hStream = stream };
 
-	return launch_kernel(SIM_CALL_LAUNCH, &config, function, parameters);
+	return launch_kernel(SIM_CALL_LAUNCH, &config, function, parameters, extra);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
 			  void **extra)
 {
-	return launch_kernel(SIM_CALL_LAUNCH_EX, config, function, parameters);
+	return launch_kernel(SIM_CALL_LAUNCH_EX, config, function, parameters, extra);
 }
 
 /* A real driver has a thread for these. Here, one that blocks holds up the whole device. */

@@ -2,6 +2,7 @@
 /* Each thread's device and last error, the devices' properties, and their memory. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "tests/gpu/device/runtime/runtime.h"
 
@@ -149,6 +150,19 @@ cudaError_t cudaDeviceGetPCIBusId(char *ret, int size, int ordinal)
 	return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetByPCIBusId(int *ret, const char *id)
+{
+	const char *colon = strchr(id, ':');
+	int count = 0;
+
+	cudaGetDeviceCount(&count);
+	for (*ret = 0; colon && *ret < count; ++*ret)
+		if (attribute_of(*ret, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ==
+		    strtol(colon + 1, NULL, 16))
+			return cudaSuccess;
+	return runtime_leave(CUDA_ERROR_INVALID_DEVICE);
+}
+
 cudaError_t cudaDeviceCanAccessPeer(int *ret, int ordinal, int peer)
 {
 	*ret = false;
@@ -207,6 +221,31 @@ cudaError_t cudaHostRegister(void *start, size_t size, unsigned int flags)
 cudaError_t cudaHostUnregister(void *start)
 {
 	return call_driver(cuMemHostUnregister(start));
+}
+
+cudaError_t cudaHostGetDevicePointer(void **ret, void *address, unsigned int flags)
+{
+	*ret = address;
+	return cudaSuccess;
+}
+
+/* NCCL makes a pool for each communicator. Nothing can be allocated from one. */
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *ret, const struct cudaMemPoolProps *properties)
+{
+	static char pool;
+
+	*ret = (cudaMemPool_t)&pool;
+	return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute, void *value)
+{
+	return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool)
+{
+	return cudaSuccess;
 }
 
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *ret, const void *address)

@@ -27,6 +27,11 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int *ret)
 	return call_driver(cuStreamGetPriority(stream, ret));
 }
 
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long *ret)
+{
+	return call_driver(cuStreamGetId(stream, ret));
+}
+
 cudaError_t cudaStreamQuery(cudaStream_t stream)
 {
 	return call_driver(cuStreamQuery(stream));
@@ -146,6 +151,27 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCapture
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *ret)
 {
 	return cudaStreamGetCaptureInfo(stream, ret, NULL, NULL, NULL, NULL, NULL);
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t *nodes,
+						const cudaGraphEdgeData *edges, size_t count,
+						unsigned int flags)
+{
+	return call_driver(cuStreamUpdateCaptureDependencies(stream, nodes, NULL, count, flags));
+}
+
+cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t *ret, cudaGraph_t graph,
+					const cudaGraphNode_t *nodes, size_t count,
+					cudaEvent_t event)
+{
+	return call_driver(cuGraphAddEventRecordNode(ret, graph, nodes, count, event));
+}
+
+cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t *from,
+				     const cudaGraphNode_t *to, const cudaGraphEdgeData *edges,
+				     size_t count)
+{
+	return call_driver(cuGraphAddDependencies(graph, from, to, NULL, count));
 }
 
 /* The mode is kept for the caller to restore. No call is refused because of it. */
