@@ -22,6 +22,19 @@ real-nccl: device ## build NCCL's real host code for the simulated GPU; see buil
 		-f $(abspath $(REAL_SOURCES))/host.mk CUDA_FLAGS='$(CUDA_FLAGS)'
 	@$(MAKE) --no-print-directory --silent $(REAL)/env $(REAL)/stripped/env
 
+RUN_REAL = HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON)
+OLD_BACKEND := pypi-2.14.1
+OLD_BACKEND_CASES := '*_endless_kernel_*' '*_slow_gpu' '*_cut_ddp' '*_cut_all_reduce_64m' \
+	'*_cut_forward_4b' '*_cut_backward_16m' '*_cut_subgroup_1k'
+
+test-nccl: all real-nccl ## cut links and stop GPUs under NCCL's real host code (as root)
+	unshare --net sh -c 'ip link set lo up && . $(REAL)/env && OMP_NUM_THREADS=1 timeout 300 \
+		$(TEST_PYTHON) -m torch.distributed.run --nproc-per-node=3 $(REAL_SOURCES)/check_data.py'
+	tests/system/evidence/test-releases --install $(OLD_BACKEND)
+	$(RUN_REAL) tests/corpus/accuracy.py --real-nccl $(ACCURACY_ARGS); status=$$?; \
+	$(RUN_REAL) tests/corpus/accuracy.py --real-nccl $(ACCURACY_ARGS) \
+		--torch $(dir $(NCCL_CACHE))torch-$(OLD_BACKEND) $(OLD_BACKEND_CASES) && exit $$status
+
 $(REAL_OBJECTS)/kernel.o: $(REAL_SOURCES)/kernel.cc $(REAL_SOURCES)/kernel.h $(NCCL_CACHE)/flags
 	@echo "  CXX   $<"
 	@mkdir -p $(@D)

@@ -19,15 +19,30 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "frameworks"))
 import isolated
 import neutral
 import simulated
+from network import NetworkRunner
 from runner import BROKEN, SETTLE_S, Runner, torch_release
-from truth import CAPTURES, CORPUS, FRAMEWORKS, MISS, RIGHT, WRONG, case_of, matching, show
+from truth import (
+    CAPTURES,
+    CORPUS,
+    FRAMEWORKS,
+    MISS,
+    REAL_NCCL,
+    RIGHT,
+    WRONG,
+    case_of,
+    matching,
+    show,
+)
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="a name or pattern, as 'nccl_*' (default: all)")
-    add("--frameworks", action="store_true", help="take the cases of tests/frameworks")
+    suite = parser.add_mutually_exclusive_group().add_argument
+    suite("--frameworks", action="store_true", help="take the cases of tests/frameworks")
+    suite("--real-nccl", action="store_true", help="take the cases on NCCL's real host code")
+    add("--stripped", action="store_true", help="with --real-nccl: its copy without symbols")
     add("--faulty", type=int, help="the faulty rank (default: each case's own)")
     add("--ranks", type=int, help="even, and at least 4 (default: 4)")
     add("--flag", action="append", default=[], help="for snapshot, as in --flag=--backend=proc")
@@ -47,8 +62,13 @@ def parse_arguments():
         parser.error(f"--faulty must be from 0 to {(args.ranks or 4) - 1}")
     if args.torch and not (args.torch / "torch").is_dir():
         parser.error(f"{args.torch} has no PyTorch")
+    if args.stripped and (args.record or not args.real_nccl):
+        parser.error("--stripped needs --real-nccl, and cannot be used with --record")
+    if args.real_nccl and not args.replay and not (simulated.REAL / "env").exists():
+        parser.error("--real-nccl needs `make real-nccl`")
+    table = FRAMEWORKS if args.frameworks else REAL_NCCL if args.real_nccl else CORPUS
     try:
-        cases = matching(args.cases or ["*"], suite=FRAMEWORKS if args.frameworks else CORPUS)
+        cases = matching(args.cases or ["*"], suite=table)
     except LookupError as error:
         parser.error(str(error))
     args.cases = [case.varied(args.faulty, args.ranks) for case in cases]
@@ -75,6 +95,8 @@ def corpus_jobs(args, runner):
     """Return each case with its runner, and the words that a recorded capture must not hold."""
     torch_folders = [args.torch.resolve()] if args.torch else []
     release, env = torch_release(torch_folders), simulated.environment(args.spin)
+    if args.real_nccl:
+        env |= simulated.real_environment(args.stripped)
     env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], *map(str, torch_folders)])
     runner.nccl_env = env
     private_words = neutral.furnish(runner, torch_folders) if args.record else []
@@ -82,7 +104,8 @@ def corpus_jobs(args, runner):
 
 
 def run(args):
-    usual = Runner(flags=args.flag, settle_s=args.settle, jobs_only=args.jobs_only)
+    kind = NetworkRunner if args.real_nccl else Runner
+    usual = kind(flags=args.flag, settle_s=args.settle, jobs_only=args.jobs_only)
     jobs, private_words = (
         isolated.furnish(args.cases, usual) if args.frameworks else corpus_jobs(args, usual)
     )

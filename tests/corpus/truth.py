@@ -14,6 +14,7 @@ CORPUS = Path(__file__).resolve().parent
 CASES = CORPUS / "cases"
 CAPTURES = CORPUS / "captures"
 FRAMEWORKS = CORPUS.parent / "frameworks"  # a second table of cases, whose captures are here too
+REAL_NCCL = CORPUS / "real_nccl.tsv"  # a third, of the cases on NCCL's real host code
 USUAL_RANKS = 4
 EXIT_CODES = {"healthy": 0, "slow": 0, "hung": 3, "stalled": 4, "unknown": 4}
 RIGHT, MISS, WRONG = "right", "miss", "WRONG"
@@ -179,7 +180,9 @@ def mentions(report, wordings):
 
 
 def read_cases(suite=CORPUS):
-    with (suite / "truth.tsv").open() as table:
+    """`suite` is a table of cases, or a folder that has one as truth.tsv."""
+    path = suite / "truth.tsv" if suite.is_dir() else suite
+    with path.open() as table:
         return {
             row["case"]: Case(
                 name=row["case"],
@@ -196,7 +199,7 @@ def read_cases(suite=CORPUS):
                 settings=dict(pair.split("=") for pair in row["settings"].split()),
                 launcher=row["launcher"],
                 program=row.get("program", ""),
-                folder=suite / "cases",
+                folder=path.parent / "cases",
             )
             for row in csv.DictReader(table, delimiter="\t", restval="")
         }
@@ -206,7 +209,7 @@ def case_of(capture):
     """The case that a capture was recorded from, with the parameters in its file name."""
     pattern = r"(\w+)\.(\d+)-of-(\d+)(?:\.torch-(.+))?\.hdx"
     name, faulty, ranks, release = re.fullmatch(pattern, capture.name).groups()
-    cases = read_cases() | read_cases(FRAMEWORKS)
+    cases = read_cases() | read_cases(FRAMEWORKS) | read_cases(REAL_NCCL)
     return cases[name].varied(int(faulty), int(ranks)).on_release(release)
 
 

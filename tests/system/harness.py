@@ -123,11 +123,20 @@ class Job:
         self.close()
 
 
-def torchrun(script, ranks=4, env=None, python=sys.executable, args=(), name=None):
-    """Start a PyTorch job on loopback. Its `name` is what --job takes."""
+def torchrun(
+    script,
+    ranks=4,
+    env=None,
+    python=sys.executable,
+    args=(),
+    name=None,
+    prefix=(),
+    address="127.0.0.1",
+):
+    """Start a PyTorch job, by default on loopback. Its `name` is what --job takes."""
     name = name or f"job{uuid.uuid4().hex[:6]}"
-    command = [python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    command += [f"--rdzv-id={name}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    command = [*prefix, python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    command += [f"--rdzv-id={name}", f"--master-addr={address}", f"--master-port={free_port()}"]
     settings = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     return Job([*command, script, *args], settings | (env or {}), name)
 

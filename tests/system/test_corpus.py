@@ -17,6 +17,7 @@ from truth import (
     EXIT_CODES,
     FRAMEWORKS,
     MISS,
+    REAL_NCCL,
     RIGHT,
     WRONG,
     case_of,
@@ -72,7 +73,8 @@ def test_a_recorded_capture_names_no_home_folder(capture):
 
 def test_every_case_has_a_label_and_every_label_a_case():
     sources = {path for path in CASES.glob("*.*") if not path.stem.endswith("scenario")}
-    assert sources == {case.source for case in read_cases().values()}
+    assert not read_cases().keys() & read_cases(REAL_NCCL).keys()
+    assert sources == {case.source for case in (read_cases() | read_cases(REAL_NCCL)).values()}
 
 
 def test_every_program_of_the_frameworks_is_a_case_or_is_used_by_another():
