@@ -16,10 +16,12 @@ CUDA_FLAGS = $(addprefix -isystem ,$(filter-out %/nccl/include,$(NVIDIA_HEADERS)
 
 real-nccl: device ## build NCCL's real host code for the simulated GPU; see build/device/real/env
 	@$(if $(word 3,$(NVIDIA_HEADERS)),,echo "NCCL needs the headers of PyTorch's CUDA wheels" >&2; false)
+	@scripts/install-packages nccl
 	@mkdir -p $(NCCL_CACHE)
 	@flock $(NCCL_CACHE).lock $(REAL_SOURCES)/fetch $(NCCL_CACHE)/source
+	@flock $(NCCL_CACHE).lock install -C -m 644 $(REAL_SOURCES)/host.mk $(NCCL_CACHE)/Makefile
 	@flock $(NCCL_CACHE).lock $(MAKE) --no-print-directory --silent -C $(NCCL_CACHE) \
-		-f $(abspath $(REAL_SOURCES))/host.mk CUDA_FLAGS='$(CUDA_FLAGS)'
+		CUDA_FLAGS='$(CUDA_FLAGS)'
 	@$(MAKE) --no-print-directory --silent $(REAL)/env $(REAL)/stripped/env
 
 RUN_REAL = HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Compile NCCL's host code without nvcc. mk/nccl.mk runs this in the cache folder, where source/ is
+# Compile NCCL's host code without nvcc. mk/nccl.mk copies this to the cache folder, where source/ is
 # NCCL's source. Nothing here depends on the checkout, so all checkouts share the objects.
 
 SRC := source/src
@@ -28,7 +28,7 @@ host.a: $(OBJECTS)
 	@rm -f $@ && $(AR) qcsT $@ $^
 
 # For code that includes NCCL's headers.
-flags:
+flags: Makefile
 	@echo $(DEFINES) $(addprefix -isystem ,$(abspath $(INCLUDES))) > $@
 
 # What nvcc and DOCA would have defined.
@@ -38,6 +38,7 @@ absent.ld: host.a
 	@nm --undefined-only $< | sort -u | \
 		sed -En 's/^ *U ((_Z[0-9]+)?($(ABSENT))\S*)$$/\1 = sim_absent;/p' > $@
 
+$(OBJECTS): Makefile
 $(DESCRIBED:%=obj/%.o): FLAGS += -g
 obj/%.o: $(SRC)/%.cc | include/nccl.h
 	$(COMPILE)
