@@ -69,10 +69,13 @@ def ask_for(path: str) -> tuple[str, str]:
     return f"&(({owner} *)0)->{member}", f"sizeof((({owner} *)0)->{member})"
 
 
-def derive(library: Path) -> Layout:
+def derive(library: Path) -> Layout | None:
+    """None if the library has no DWARF."""
     members = read_members()
     questions = [each for _, _, paths in members for path in paths for each in ask_for(path)]
     values = evaluate(library, [*questions, *CONSTANTS])
+    if "sizeof(ncclProxySubArgs)" not in values:
+        return None
     layout = []
     for part, size, paths in members:
         places = [(values[a], values[b]) for a, b in map(ask_for, paths) if b in values]
@@ -108,7 +111,7 @@ def list_releases(machine: str) -> list[str]:
     return [release for number, release in sorted(by_number.items()) if number >= OLDEST]
 
 
-def derive_release(release: str, machine: str) -> Layout:
+def derive_release(release: str, machine: str) -> Layout | None:
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--no-deps", "--no-cache-dir", "--dest", folder, *platform_flags(machine)]
         run = pip("download", *flags, f"{PACKAGE}=={release}")
@@ -158,12 +161,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("releases", nargs="*", help="by default, all from 2.24 on")
     parser.add_argument("--machine", choices=MACHINES, action="append", help="by default, both")
+    parser.add_argument("--library", type=Path, help="a build of one release, instead of its wheel")
     parser.add_argument("--check", action="store_true", help="fail if the table differs")
     arguments = parser.parse_args()
+    if arguments.library and not len(arguments.releases) == len(arguments.machine or ()) == 1:
+        parser.error("--library needs one release and one --machine")
     table, differing = read_table(), 0
     for machine in arguments.machine or MACHINES:
         for release in arguments.releases or list_releases(machine):
-            layout = derive_release(release, machine)
+            library = arguments.library
+            layout = derive(library) if library else derive_release(release, machine)
+            if not layout:
+                print(f"NCCL {release} for {machine} has no DWARF", flush=True)
+                continue
             is_same = table.get((machine, number_of(release))) == layout
             differing += not is_same
             state = "is in" if is_same else "differs from" if arguments.check else "was added to"

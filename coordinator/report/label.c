@@ -54,6 +54,8 @@ const char *label_status(enum verdict_status status)
 
 const char *label_role(const struct verdict *verdict, const struct finding *finding)
 {
+	if (finding->link_count)
+		return finding->link_count == 1 ? "STOPPED LINK" : "STOPPED LINKS";
 	if (finding->is_blamed)
 		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
 	if (cause_has(finding->cause, TRAIT_BLAMES_NO_RANK))
@@ -239,6 +241,11 @@ const char *label_finding(struct arena *arena, const struct finding *finding)
 	const char *text = wording_ranks(arena, &finding->ranks);
 	bool has_host = finding->host && *finding->host->name;
 
+	if (finding->link_count == 1)
+		return arena_printf(arena, "from rank %u to rank %u", finding->links->from.rank,
+				    finding->links->to.rank);
+	if (finding->link_count)
+		return arena_printf(arena, "which hold up %s", text);
 	if (has_host && rankset_size(&finding->ranks) > 1)
 		text = arena_printf(arena, "%s; shown: rank %u", text,
 				    finding->ranks.ranges->first);

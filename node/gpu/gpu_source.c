@@ -72,6 +72,7 @@ static void choose_route(const struct evidence_context *context, const struct ma
 			module_find_section(&library, ".bss", &copy->variables);
 			copy->route = ROUTE_SEARCH;
 		}
+		nccl_layout_find_adapters(&library, &copy->layout);
 	}
 	if (copy->route != ROUTE_SEARCH)
 		return;

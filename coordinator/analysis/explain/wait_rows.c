@@ -46,7 +46,7 @@ static uint64_t row_key(const struct rank_state *state, struct row_place place)
 				       place.frame);
 
 	if (!rank_state_is_collective(state))
-		return key;
+		return hash_number(key, state->operation && state->operations->is_at_stopped_link);
 	key = hash_number(key, rank_state_signature(state));
 	/* Groups of one kind share a row, or a large job would have thousands. */
 	return hash_text(key, state->group->description);

@@ -171,4 +171,6 @@ void nccl_steps_read_start(const struct rank_table *table, const struct nccl_lin
 	else if (has_work)
 		ret->unlisted = is_counted || is_all_untouched(gpu) ? UNLISTED_NOT_BEGUN
 								    : UNLISTED_UNFINISHED;
+	else if (links->is_behind && links->is_behind[rank])
+		ret->unlisted = UNLISTED_NOT_BEGUN;
 }

@@ -191,10 +191,25 @@ static void check_failed(struct link_search *search, struct placed_end failed)
 							       LINK_RECEIVE_FAILED });
 }
 
+/* In a graph, NCCL posts a collective's work only when the replay gets there. */
+static void note_if_behind(struct link_search *search, const struct communicator *own,
+			   const struct link_end *end)
+{
+	uint32_t peer = end->sequence ? nccl_links_rank(search->links, own, end->peer) : RANK_NONE;
+	const struct communicator *other =
+		peer == RANK_NONE ? NULL
+				  : gpu_state_communicator(
+					    nccl_counters_latest(search->table, peer), own->hash);
+
+	if (other && other->collectives && other->collectives < end->sequence)
+		search->links->is_behind[peer] = true;
+}
+
 static void check_communicator(struct link_search *search, uint32_t rank,
 			       const struct communicator *own)
 {
 	for_each_item(end, own->ends, own->end_count) {
+		note_if_behind(search, own, end);
 		if (own->network_error)
 			check_failed(search, (struct placed_end){ end, own, rank });
 		else if (!end->is_send)
@@ -259,6 +274,7 @@ void nccl_links_init(struct nccl_links *links, const struct nccl_members *plugin
 
 	*links = (struct nccl_links){ 0 };
 	if (has_ends(table)) {
+		links->is_behind = arena_new(table->arena, bool, table->rank_count);
 		for_each_communicator(&search, index_communicator);
 		for_each_communicator(&search, check_communicator);
 	} else if (plugin->is_recorded && plugin->is_sound) {

@@ -30,6 +30,7 @@ struct stopped_link {
 struct nccl_links {
 	struct stopped_link *stopped; /* one for each pair of ranks and adapters */
 	uint32_t stopped_count;
+	bool *is_behind; /* by rank, or NULL: a peer waits in a collective that it has not posted */
 	struct index members; /* by communicator and rank within it */
 	uint32_t *ranks;
 };

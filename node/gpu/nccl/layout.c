@@ -142,11 +142,15 @@ int nccl_layout_from_dwarf(const struct loaded_module *library, struct nccl_layo
 		lacking |= ret->members[i].size ? 0 : members[i].part;
 	}
 	ret->parts = find_whole_parts(ret->members);
-	/* It is static in some releases. */
-	ret->socket_adapters = find_variable(library, "ncclNetSocketDevs")
-				       ?: find_variable(library, "_ZL17ncclNetSocketDevs");
-	ret->verbs_adapters = find_variable(library, "ncclIbMergedDevs");
 	return ret->parts & NCCL_PART_COUNTS ? 0 : -ENOENT;
+}
+
+void nccl_layout_find_adapters(const struct loaded_module *library, struct nccl_layout *layout)
+{
+	/* It is static in some releases. */
+	layout->socket_adapters = find_variable(library, "ncclNetSocketDevs")
+					  ?: find_variable(library, "_ZL17ncclNetSocketDevs");
+	layout->verbs_adapters = find_variable(library, "ncclIbMergedDevs");
 }
 
 static bool has_magic(struct target *target, uint64_t address)
@@ -225,7 +229,6 @@ int nccl_layout_from_table(struct target *target, uint32_t version, struct exten
 		is_known |= is_of_minor(release, version);
 	if (!is_known)
 		return -ENOENT;
-	*ret = (struct nccl_layout){ 0 };
 
 	uint64_t communicator = find_list(target, variables, ret);
 

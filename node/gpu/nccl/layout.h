@@ -61,6 +61,9 @@ int nccl_layout_from_dwarf(const struct loaded_module *library, struct nccl_layo
 int nccl_layout_from_table(struct target *target, uint32_t version, struct extent variables,
 			   struct nccl_layout *ret);
 
+/** Find the tables of adapters for @layout, if @library has symbols. */
+void nccl_layout_find_adapters(const struct loaded_module *library, struct nccl_layout *layout);
+
 /**
  * Read the members @first to @last of the struct at @address into their places in @ret. A member of
  * over 8 bytes gives its address, and one that the release lacks gives 0.
