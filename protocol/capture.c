@@ -44,7 +44,8 @@ const struct codec_type host_codec = CODEC_TYPE(host,
 	CODEC_BOOL(4, host, fully_scanned),
 	CODEC_BOOL(5, host, launcher_alive),
 	CODEC_INT(6, host, clock_offset_ns),
-	CODEC_ARRAY(7, host, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX));
+	CODEC_ARRAY(7, host, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
+	CODEC_STRUCT(8, host, gpus, host_gpus_codec));
 
 const struct codec_type process_codec = CODEC_TYPE(process,
 	CODEC_UINT(1, process, host),

@@ -77,6 +77,7 @@ struct host {
 	uint8_t status;	    /* enum host_status */
 	bool fully_scanned; /* no process that could be a rank of the job was unreadable */
 	bool launcher_alive;
+	struct host_gpus gpus; /* even if it is silent, since the job no longer runs there */
 };
 
 enum process_role {

@@ -40,7 +40,9 @@ static const struct codec_type xid_codec = CODEC_TYPE(xid,
 	CODEC_UINT(1, xid, code),
 	CODEC_TEXT(2, xid, text),
 	CODEC_INT(3, xid, time_ns),
-	CODEC_BOOL(4, xid, names_process));
+	CODEC_BOOL(4, xid, names_process),
+	CODEC_BOOL(5, xid, names_living),
+	CODEC_UINT(6, xid, rank_tag));
 
 static const struct codec_type device_codec = CODEC_TYPE(gpu_device,
 	CODEC_TEXT(1, gpu_device, address),
@@ -50,14 +52,21 @@ static const struct codec_type device_codec = CODEC_TYPE(gpu_device,
 	CODEC_ARRAY(5, gpu_device, xids, xid_count, xid_codec, GPU_XIDS_MAX),
 	CODEC_UINT(6, gpu_device, uncorrected_errors),
 	CODEC_UINT(7, gpu_device, busy_percent),
-	CODEC_BOOL(8, gpu_device, has_busy_percent));
+	CODEC_BOOL(8, gpu_device, has_busy_percent),
+	CODEC_NUMBERS(9, gpu_device, ranks, rank_count, GPU_SHARERS_MAX));
+
+const struct codec_type host_gpus_codec = CODEC_TYPE(host_gpus,
+	CODEC_ARRAY(1, host_gpus, devices, device_count, device_codec, GPU_DEVICES_MAX),
+	CODEC_BOOL(2, host_gpus, knows_all_ranks));
 
 static const struct codec_type port_codec = CODEC_TYPE(network_port,
 	CODEC_TEXT(1, network_port, name),
 	CODEC_TEXT(2, network_port, state),
 	CODEC_UINT(3, network_port, traffic),
 	CODEC_UINT(4, network_port, errors),
-	CODEC_BOOL(5, network_port, is_down));
+	CODEC_BOOL(5, network_port, is_down),
+	CODEC_INT(6, network_port, rose_after_ns),
+	CODEC_INT(7, network_port, rose_by_ns));
 
 const struct codec_type gpu_state_codec = CODEC_TYPE(gpu_state,
 	CODEC_ARRAY(1, gpu_state, communicators, communicator_count, communicator_codec,

@@ -6,7 +6,8 @@
 
 #define GPU_COMMUNICATORS_MAX 256
 #define GPU_DEVICES_MAX 32
-#define GPU_XIDS_MAX 4 /* for one device */
+#define GPU_XIDS_MAX 4	   /* for one device */
+#define GPU_SHARERS_MAX 64 /* ranks on one device */
 #define GPU_PORTS_MAX 64
 #define GPU_LINK_ENDS_MAX 1024 /* for one process */
 
@@ -68,12 +69,18 @@ struct communicator {
 	uint64_t finished; /* by the GPU */
 };
 
+#define XID_FATAL_MARK " Fatal " /* in the text of an error of NVLink that ends the work */
+
 /** An error that the driver has written to the kernel log. */
 struct xid {
 	const char *text; /* what follows the code */
 	int64_t time_ns;  /* on the host's wall clock */
 	uint32_t code;
 	bool names_process; /* the driver blames this process, or a thread of it */
+
+	/* Only struct host_gpus has these. */
+	bool names_living; /* it blames a process that still exists */
+	uint32_t rank_tag; /* the job's rank whose process it blames, plus one; or 0 */
 };
 
 struct gpu_device {
@@ -86,15 +93,30 @@ struct gpu_device {
 	uint32_t uncorrected_errors; /* of its memory, since the driver was loaded */
 	uint8_t busy_percent;	     /* a GPU that waits inside a collective counts as busy */
 	bool has_busy_percent;
+
+	/* Only struct host_gpus has these: the job's ranks that the agent has seen on it. */
+	uint32_t *ranks;
+	uint32_t rank_count;
 };
 
-/** A port of an InfiniBand or RoCE adapter that the process has open. */
+/** The GPUs of a host that have logged errors since the job started there, whoever uses them. */
+struct host_gpus {
+	struct gpu_device *devices; /* with only their addresses, errors and ranks */
+	uint32_t device_count;
+	bool knows_all_ranks; /* the agent has seen the GPU of each rank that the job has there */
+};
+
+/** A port of an InfiniBand, RoCE or EFA adapter that the process has open. */
 struct network_port {
 	const char *name;  /* "mlx5_0:1" */
 	const char *state; /* "ACTIVE", "DOWN", ... */
 	uint64_t traffic;  /* bytes sent and received */
 	uint64_t errors;   /* the sum of its counters of link failures and lost packets */
 	bool is_down;	   /* and so is every other port of its adapter */
+
+	/* The latest two readings between which @errors rose, on the host's wall clock; or 0. */
+	int64_t rose_after_ns;
+	int64_t rose_by_ns;
 };
 
 enum driver_status {
@@ -117,6 +139,7 @@ struct gpu_state {
 
 extern const struct codec_type communicator_codec;
 extern const struct codec_type gpu_state_codec;
+extern const struct codec_type host_gpus_codec;
 
 /** As PyTorch spells it: "all_reduce". */
 const char *counted_collective_name(enum counted_collective kind);

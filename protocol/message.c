@@ -37,7 +37,8 @@ static const struct codec_type welcome_codec = CODEC_TYPE(welcome,
 const struct codec_type failure_codec = CODEC_TYPE(failure,
 	CODEC_UINT(1, failure, code),
 	CODEC_TEXT(2, failure, message),
-	CODEC_TEXT(3, failure, remedy));
+	CODEC_TEXT(3, failure, remedy),
+	CODEC_STRUCT(4, failure, gpus, host_gpus_codec));
 
 const struct codec_type capture_order_codec = CODEC_TYPE(capture_order,
 	CODEC_STRUCT(1, capture_order, selector, selector_codec),
@@ -218,7 +219,9 @@ const char *message_own_host_name(char ret[HOST_NAME_BYTES_MAX + 1])
 
 struct failure failure_of(const struct error *err)
 {
-	return (struct failure){ err->message, err->remedy, -err->code };
+	return (struct failure){ .message = err->message,
+				 .remedy = err->remedy,
+				 .code = -err->code };
 }
 
 int failure_to_error(const struct failure *failure, struct error *ret)

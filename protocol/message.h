@@ -60,7 +60,8 @@ struct welcome {
 struct failure {
 	const char *message;
 	const char *remedy;
-	uint32_t code; /* an errno of Linux */
+	uint32_t code;	       /* an errno of Linux */
+	struct host_gpus gpus; /* if a job is not found, for they may have ended it */
 };
 
 struct capture_order {

@@ -36,7 +36,7 @@ struct selector {
 
 struct selection {
 	struct job job;
-	struct host host; /* its ranks, gaps, fully_scanned and launcher_alive; the rest is zero */
+	struct host host;	   /* without its name, its status and its clock */
 	struct process *processes; /* the ranks in order, then the others; without samples */
 	uint32_t process_count;
 };

@@ -61,6 +61,14 @@
 #define CLEAR_MAJORITY 3
 /* A guess at how long a host goes on issuing work after its GPU has failed. */
 #define FAULT_LEAD_NS (60 * NS_PER_S)
+/* PyTorch's default timeout for NCCL. A job that stopped before that would have ended. */
+#define UNDATED_STALL_NS (600 * NS_PER_S)
+/* A guess. Errors that rose since a reading so long before the job stopped may be older. */
+#define PORT_READING_AGE_NS (300 * NS_PER_S)
+/* A guess, above the few errors that a port counts as it comes up. */
+#define PORT_ERRORS_MIN 10
+/* A guess at how many times the errors of three ports in four are too many. */
+#define PORT_ERRORS_FACTOR 10
 /* A guess, below the 100 that NVML documents for a GPU that always has a kernel running. */
 #define GPU_BUSY_PERCENT 90
 

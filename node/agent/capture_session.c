@@ -189,10 +189,13 @@ static void on_found(void *context, const union message_body *result, const stru
 	} else if (!session->has_host) {
 		struct failure failure = failure_of(err);
 
+		failure.gpus = host_scan_gpus(session->search);
 		tell(session, MESSAGE_FAILURE, &failure);
 		fail(session);
 	} else if (err->code == -ENOENT || err->code == -ESRCH) {
 		selection.host.launcher_alive = false; /* the job has ended here */
+		if (host_scan_gpus(session->search).device_count)
+			selection.host.gpus = host_scan_gpus(session->search);
 		add_selection(session, &selection);
 	}
 	await_round(session);

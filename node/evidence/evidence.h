@@ -8,6 +8,7 @@
 #include "protocol/backend.h"
 #include "protocol/capture.h"
 #include "protocol/check.h"
+#include "protocol/selection.h"
 
 struct module_cache;
 struct target;
@@ -49,6 +50,13 @@ static inline void evidence_add_gap(const struct evidence_context *context, cons
 	sample_add_gap(context->sample, context->arena, what, remedy);
 }
 
+/** A search of the host for a job, which is over. */
+struct evidence_search {
+	const struct selection *selection; /* NULL if the job was not found */
+	const char *job;		   /* its name; else what was asked for, or "" */
+	uint32_t uid;			   /* its user; else the asker, or ANY_USER */
+};
+
 struct evidence_source {
 	const char *name;
 	bool may_block; /* reads the target's memory or files; those that do not are run first */
@@ -67,6 +75,11 @@ struct evidence_source {
 
 	/* Free a memo that is not NULL. If this is NULL, free() does it. */
 	void (*forget)(void *state, void *memo);
+
+	/* Say what the host's GPUs have logged, which needs no process. Never blocks. May be NULL.
+	 */
+	void (*describe_host)(void *state, const struct evidence_search *search,
+			      struct arena *arena, struct host_gpus *ret);
 
 	/* Add lines to `doctor`, with arena_append(). May be NULL. */
 	void (*check)(void *state, struct arena *arena, struct check **checks, uint32_t *count);

@@ -15,6 +15,7 @@
 struct hardware {
 	struct smi smi;
 	struct xids xids;
+	struct past_ranks past_ranks;
 	struct ports ports;
 	struct ras ras;
 };
@@ -139,6 +140,7 @@ static void read_devices(struct hardware *hardware, const struct evidence_contex
 				"run nvidia-smi on its host, as the agent's user");
 		xids_describe(&hardware->xids, start_ns, context->sample, context->arena, device);
 	}
+	past_ranks_note_gpus(&hardware->past_ranks, target->pid, target->start_ticks, state);
 	if (smi->failure)
 		add_gap(context, "GPU state: cannot run nvidia-smi", strerror(-smi->failure),
 			SMI_REMEDY);
@@ -185,6 +187,17 @@ static int gather(void *hardware, const struct evidence_context *context, struct
 	return 0;
 }
 
+static void describe_host(void *state, const struct evidence_search *search, struct arena *arena,
+			  struct host_gpus *ret)
+{
+	struct hardware *hardware = state;
+
+	if (search->selection)
+		past_ranks_note(&hardware->past_ranks, search->selection);
+	if (!xids_poll(&hardware->xids))
+		xids_describe_host(&hardware->xids, &hardware->past_ranks, search, arena, ret);
+}
+
 static struct check check_of(const char *name, int failure, const char *remedy)
 {
 	return failure ? (struct check){ name, strerror(-failure), remedy, CHECK_LIMITED }
@@ -210,5 +223,6 @@ const struct evidence_source gpu_source = {
 	.state_size = sizeof(struct hardware),
 	.deinit = deinit,
 	.gather = gather,
+	.describe_host = describe_host,
 	.check = check,
 };

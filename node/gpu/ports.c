@@ -22,15 +22,57 @@ struct adapter {
 };
 
 static const char *const traffic_files[] = { "counters/port_xmit_data", "counters/port_rcv_data" };
+/* EFA has no "counters". Some drivers have both these and those, for the same bytes. */
+static const char *const byte_files[] = { "hw_counters/tx_bytes", "hw_counters/rx_bytes" };
 static const char *const error_files[] = {
-	"counters/link_downed",	 "counters/link_error_recovery",      "counters/port_rcv_errors",
-	"counters/symbol_error", "hw_counters/local_ack_timeout_err",
+	"counters/link_downed",
+	"counters/link_error_recovery",
+	"counters/port_rcv_errors",
+	"counters/symbol_error",
+	"hw_counters/local_ack_timeout_err",
+	/* EFA's */
+	"hw_counters/retrans_timeout_events",
+	"hw_counters/rx_drops",
+	"hw_counters/unresponsive_remote_events",
 };
 
 void ports_deinit(struct ports *ports)
 {
 	arena_deinit(&ports->arena);
-	*ports = (struct ports){ .arena = ARENA_INIT(READING_BYTES_MAX) };
+	ports->arena = ARENA_INIT(READING_BYTES_MAX);
+	ports->adapters = NULL;
+	ports->adapter_count = 0;
+}
+
+static struct port_history *find_history(struct ports *ports, const struct network_port *port)
+{
+	for_each_item(history, &ports->histories[0], ports->history_count)
+		if (text_equal(history->name, port->name))
+			return history;
+	if (ports->history_count == GPU_PORTS_MAX)
+		return NULL;
+
+	struct port_history *history = &ports->histories[ports->history_count++];
+
+	*history = (struct port_history){ .errors = port->errors };
+	snprintf(history->name, sizeof(history->name), "%s", port->name);
+	return history;
+}
+
+void ports_note_reading(struct ports *ports, struct network_port *port, int64_t now_ns)
+{
+	struct port_history *history = find_history(ports, port);
+
+	if (!history)
+		return;
+	if (port->errors > history->errors) {
+		history->rose_after_ns = history->read_ns;
+		history->rose_by_ns = now_ns;
+	}
+	history->errors = port->errors;
+	history->read_ns = now_ns;
+	port->rose_after_ns = history->rose_after_ns;
+	port->rose_by_ns = history->rose_by_ns;
 }
 
 static bool read_value(int dir_fd, const char *path, char ret[VALUE_BYTES_MAX])
@@ -66,7 +108,8 @@ static bool read_port(struct arena *arena, const char *adapter, uint32_t number,
 		.name = arena_printf(arena, "%s:%u", adapter, number),
 		.state = arena_printf(arena, "%s", state + strspn(state, "0123456789: ")),
 		.traffic =
-			BYTES_PER_DATA_UNIT * add_up(fd, traffic_files, ARRAY_SIZE(traffic_files)),
+			BYTES_PER_DATA_UNIT * add_up(fd, traffic_files, ARRAY_SIZE(traffic_files))
+				?: add_up(fd, byte_files, ARRAY_SIZE(byte_files)),
 		.errors = add_up(fd, error_files, ARRAY_SIZE(error_files)),
 	};
 	return true;
@@ -102,6 +145,8 @@ static const struct adapter *find_adapter(struct ports *ports, uint64_t number)
 	if (adapter) {
 		adapter->number = number;
 		read_adapter(&ports->arena, adapter);
+		for_each_item(port, &adapter->ports[0], adapter->port_count)
+			ports_note_reading(ports, port, clock_wall_ns());
 	}
 	return adapter;
 }

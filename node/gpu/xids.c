@@ -2,6 +2,8 @@
 #include "node/gpu/xids.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -18,6 +20,12 @@ void xids_deinit(struct xids *xids)
 		close(xids->fd);
 }
 
+/* An error of NVLink has one code whether it is "Fatal" or "Nonfatal". */
+static bool is_called_fatal(const char *text)
+{
+	return strstr(text, XID_FATAL_MARK);
+}
+
 /* One fault is often followed by a flood of the same code, which must not push others out. */
 static void keep(struct xids *xids, const struct logged_xid *xid)
 {
@@ -25,7 +33,8 @@ static void keep(struct xids *xids, const struct logged_xid *xid)
 
 	for (size_t i = 0; i < xids->count; i++)
 		if (xids->items[i].slot == xid->slot && xids->items[i].code == xid->code &&
-		    xids->items[i].pid == xid->pid)
+		    xids->items[i].pid == xid->pid &&
+		    is_called_fatal(xids->items[i].text) == is_called_fatal(xid->text))
 			dropped = i;
 	if (dropped < xids->count)
 		memmove(&xids->items[dropped], &xids->items[dropped + 1],
@@ -88,24 +97,113 @@ int xids_poll(struct xids *xids)
 	return 0;
 }
 
-void xids_describe(const struct xids *xids, int64_t start_ns, const struct sample *sample,
-		   struct arena *arena, struct gpu_device *device)
+/* Each process on a GPU may get its own copy of an error. Those of strangers count as one. */
+static bool is_listed(const struct xid *xid, const struct xid *newer, uint32_t count)
+{
+	for_each_item(other, newer, count)
+		if (other->code == xid->code && other->names_process == xid->names_process &&
+		    other->rank_tag == xid->rank_tag && other->names_living == xid->names_living &&
+		    is_called_fatal(other->text) == is_called_fatal(xid->text))
+			return true;
+	return false;
+}
+
+/* Whose errors are asked for: those of one process, or else of the host. */
+struct xid_query {
+	int64_t start_ns;
+	const struct sample *sample;
+	const struct past_rank **ranks; /* of the job */
+	uint32_t rank_count;
+};
+
+static void name_process(const struct xid_query *query, uint32_t pid, struct xid *xid)
+{
+	if (query->sample) {
+		xid->names_process = sample_thread(query->sample, pid);
+		return;
+	}
+	xid->names_living = pid && pid <= INT32_MAX && (!kill((pid_t)pid, 0) || errno == EPERM);
+	for_each_item(rank, query->ranks, query->rank_count)
+		if ((*rank)->pid == pid)
+			xid->rank_tag = (*rank)->rank + 1;
+}
+
+static void describe(const struct xids *xids, const struct xid_query *query, struct arena *arena,
+		     struct gpu_device *device)
 {
 	uint64_t slot = devices_parse_slot(device->address);
 	struct xid *kept = arena_new(arena, struct xid, GPU_XIDS_MAX);
 	uint32_t count = 0;
 
 	for (size_t i = xids->count; kept && count < GPU_XIDS_MAX && i-- > 0;) {
-		const struct logged_xid *xid = &xids->items[i];
+		const struct logged_xid *logged = &xids->items[i];
 
-		if (xid->slot == slot && xid->boot_ns >= start_ns)
-			kept[GPU_XIDS_MAX - ++count] = (struct xid){
-				.text = arena_printf(arena, "%s", xid->text),
-				.time_ns = (uint64_t)xids->boot_wall_ns + xid->boot_ns,
-				.code = xid->code,
-				.names_process = sample_thread(sample, xid->pid),
-			};
+		if (logged->slot != slot || logged->boot_ns < query->start_ns)
+			continue;
+
+		struct xid xid = { .text = arena_printf(arena, "%s", logged->text),
+				   .time_ns = (uint64_t)xids->boot_wall_ns + logged->boot_ns,
+				   .code = logged->code };
+
+		name_process(query, logged->pid, &xid);
+		if (!is_listed(&xid, &kept[GPU_XIDS_MAX - count], count))
+			kept[GPU_XIDS_MAX - ++count] = xid;
 	}
 	device->xids = count ? &kept[GPU_XIDS_MAX - count] : NULL;
 	device->xid_count = count;
+}
+
+void xids_describe(const struct xids *xids, int64_t start_ns, const struct sample *sample,
+		   struct arena *arena, struct gpu_device *device)
+{
+	describe(xids, &(struct xid_query){ .start_ns = start_ns, .sample = sample }, arena,
+		 device);
+}
+
+/* The start of the job's oldest living rank; or else of the oldest that it had; or else 0. */
+static int64_t find_start_ns(const struct xid_query *query, const struct selection *selection)
+{
+	uint64_t ticks = UINT64_MAX;
+
+	for (uint32_t i = 0; selection && i < selection->process_count; i++)
+		if (selection->processes[i].role == PROCESS_RANK)
+			ticks = MIN(ticks, selection->processes[i].start_ticks);
+	for (uint32_t i = 0, count = ticks == UINT64_MAX ? query->rank_count : 0; i < count; i++)
+		ticks = MIN(ticks, query->ranks[i]->start_ticks);
+	return ticks == UINT64_MAX ? 0 : ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+}
+
+void xids_describe_host(const struct xids *xids, const struct past_ranks *past,
+			const struct evidence_search *search, struct arena *arena,
+			struct host_gpus *ret)
+{
+	struct xid_query query = { 0 };
+	struct gpu_state found = { 0 };
+	uint64_t placed_count = 0;
+
+	for_each_item(rank, &past->items[0], xids->count ? past->count : 0) {
+		if (!past_rank_is_of(rank, search->job, search->uid))
+			continue;
+		arena_push(arena, query.ranks, query.rank_count, rank);
+		placed_count += rank->slot != DEVICE_SLOT_NONE;
+	}
+	if (!search->selection && !query.rank_count && search->uid != ANY_USER)
+		return;
+	query.start_ns = find_start_ns(&query, search->selection);
+	for (size_t i = xids->count; i-- > 0;)
+		if (xids->items[i].boot_ns >= query.start_ns)
+			devices_add(&found, arena, xids->items[i].slot);
+	for_each_item(device, found.devices, found.device_count) {
+		describe(xids, &query, arena, device);
+		for_each_item(rank, query.ranks, query.rank_count)
+			if ((*rank)->slot == devices_parse_slot(device->address) &&
+			    device->rank_count < GPU_SHARERS_MAX)
+				arena_push(arena, device->ranks, device->rank_count, (*rank)->rank);
+	}
+	*ret = (struct host_gpus){
+		.devices = found.devices,
+		.device_count = found.device_count,
+		.knows_all_ranks = found.device_count && search->selection &&
+				   placed_count >= rankset_size(&search->selection->host.ranks),
+	};
 }

@@ -2,8 +2,8 @@
 /* The errors that NVIDIA's driver has written to the kernel log. */
 #pragma once
 
-#include "protocol/gpu.h"
-#include "protocol/sample.h"
+#include "node/evidence/evidence.h"
+#include "node/gpu/past_ranks.h"
 
 #define XIDS_KEPT 256
 #define XID_TEXT_MAX 200
@@ -36,3 +36,11 @@ void xids_add_record(struct xids *xids, const char *record);
 /** Give @device its errors since @start_ns after boot, when the process of @sample started. */
 void xids_describe(const struct xids *xids, int64_t start_ns, const struct sample *sample,
 		   struct arena *arena, struct gpu_device *device);
+
+/**
+ * The errors of all GPUs since the job of @search started. A user who may not see every process
+ * gets none from a host on which that job was never seen.
+ */
+void xids_describe_host(const struct xids *xids, const struct past_ranks *past,
+			const struct evidence_search *search, struct arena *arena,
+			struct host_gpus *ret);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "node/gpu/devices.h"
 #include "node/gpu/nccl/ras_report.h"
+#include "node/gpu/ports.h"
 #include "node/gpu/probes/call_stats.h"
 #include "node/gpu/probes/usdt.h"
 #include "node/gpu/smi.h"
@@ -97,6 +98,83 @@ TEST(test_xids_are_read_in_each_form_and_a_flood_hides_none)
 static bool is_first_host(const char *host)
 {
 	return text_equal(host, "10.0.0.1");
+}
+
+static struct host_gpus describe_host(const struct xids *xids, const struct past_ranks *past,
+				      struct evidence_search search)
+{
+	struct host_gpus gpus = { 0 };
+
+	xids_describe_host(xids, past, &search, &arena, &gpus);
+	return gpus;
+}
+
+TEST(test_a_fatal_error_of_nvlink_outlasts_harmless_ones_and_copies_for_each_process)
+{
+	static struct xids xids;
+	struct gpu_device device = { .address = "0000:3b:00" };
+
+	xids_add_record(&xids,
+			"4,1,9,-;NVRM: Xid (PCI:0000:3b:00): 145, RLW_RXPIPE Fatal   XC0 i0");
+	xids_add_record(&xids, "4,2,9,-;NVRM: Xid (PCI:0000:3b:00): 145, RLW_RXPIPE Nonfatal XC0");
+	for (int pid = 1; pid < 10; pid++)
+		xids_add_record(&xids, arena_printf(&arena,
+						    "4,3,9,-;NVRM: Xid (PCI:0000:3b:00): 45, "
+						    "pid=%d, name=python, Ch 1",
+						    pid));
+	xids_describe(&xids, 0, &(struct sample){ 0 }, &arena, &device);
+	assert_int_equal(device.xid_count, 3);
+	assert_contains(device.xids->text, " Fatal ");
+}
+
+TEST(test_an_agent_remembers_the_gpu_of_a_rank_and_tells_no_other_user)
+{
+	static struct xids xids;
+	static struct past_ranks past;
+	struct process rank = {
+		.pid = INT32_MAX, .start_ticks = 100, .rank = 5, .role = PROCESS_RANK
+	};
+	struct selection selection = { .job = { .id = "7", .name = "llm", .uid = 1000 },
+				       .processes = &rank,
+				       .process_count = 1 };
+	struct gpu_state gpu = { .devices = &(struct gpu_device){ .address = "0000:3b:00" },
+				 .device_count = 1 };
+
+	past_ranks_note(&past, &selection);
+	past_ranks_note_gpus(&past, rank.pid, rank.start_ticks, &gpu);
+	xids_add_record(&xids, "4,1,9,-;NVRM: Xid (PCI:0000:3c:00): 79, before the job");
+	xids_add_record(&xids, "4,2,9000000,-;NVRM: Xid (PCI:0000:3b:00): 31, pid=2147483647, x");
+
+	struct host_gpus gpus =
+		describe_host(&xids, &past, (struct evidence_search){ NULL, "llm", 1000 });
+
+	require(gpus.device_count == 1 && gpus.devices->rank_count == 1);
+	assert_int_equal(gpus.devices->ranks[0], 5);
+	assert_int_equal(gpus.devices->xids->rank_tag, 6);
+	assert_false(gpus.devices->xids->names_living);
+	gpus = describe_host(&xids, &past, (struct evidence_search){ NULL, "llm", 1001 });
+	assert_int_equal(gpus.device_count, 0);
+
+	rank.pid--; /* the job has been started again */
+	past_ranks_note(&past, &selection);
+	gpus = describe_host(&xids, &past, (struct evidence_search){ &selection, "llm", 1000 });
+	require(gpus.device_count == 1);
+	assert_int_equal(gpus.devices->rank_count + gpus.devices->xids->rank_tag, 0);
+}
+
+TEST(test_a_port_remembers_between_which_readings_its_errors_rose)
+{
+	static struct ports ports;
+	struct network_port port = { .name = "mlx5_0:1", .errors = 7 };
+
+	ports_note_reading(&ports, &port, 100);
+	assert_int_equal(port.rose_by_ns, 0);
+	port.errors++;
+	ports_note_reading(&ports, &port, 200);
+	ports_deinit(&ports);
+	ports_note_reading(&ports, &port, 300);
+	assert_int_equal(port.rose_after_ns, 100);
+	assert_int_equal(port.rose_by_ns, 200);
 }
 
 TEST(test_a_report_of_ras_that_lacks_a_comma_is_read_and_a_cut_one_is_not)
@@ -219,6 +297,9 @@ int main(void)
 		CASE(test_every_spelling_of_an_address_gives_one_slot),
 		CASE(test_the_drivers_words_are_understood),
 		CASE(test_xids_are_read_in_each_form_and_a_flood_hides_none),
+		CASE(test_a_fatal_error_of_nvlink_outlasts_harmless_ones_and_copies_for_each_process),
+		CASE(test_an_agent_remembers_the_gpu_of_a_rank_and_tells_no_other_user),
+		CASE(test_a_port_remembers_between_which_readings_its_errors_rose),
 		CASE(test_a_report_of_ras_that_lacks_a_comma_is_read_and_a_cut_one_is_not),
 		CASE(test_usdt_arguments_are_found_or_known_to_be_unknown),
 		CASE(test_a_bucket_is_right_to_within_a_sixteenth),

@@ -14,16 +14,20 @@ static const struct xid_kind {
 	uint32_t code;
 	enum xid_reach reach;
 	const char *meaning;
+	const char *needed;
 } xid_kinds[] = {
 #include "coordinator/analysis/blame/xids.inc"
 };
 
 static struct xid_kind kind_of(const struct xid *xid)
 {
+	/* In "changed from 0x1 (GPU Reset Required) to 0x0 (None)", only the second counts. */
+	const char *text = strstr(xid->text, ") to ") ?: xid->text;
+
 	for_each_item(kind, &xid_kinds[0], ARRAY_SIZE(xid_kinds))
-		if (kind->code == xid->code)
+		if (kind->code == xid->code && strstr(text, kind->needed))
 			return *kind;
-	return (struct xid_kind){ xid->code, XID_SURVIVABLE, xid->text };
+	return (struct xid_kind){ xid->code, XID_SURVIVABLE, xid->text, "" };
 }
 
 const char *xid_meaning(const struct xid *xid)
@@ -31,12 +35,20 @@ const char *xid_meaning(const struct xid *xid)
 	return kind_of(xid).meaning;
 }
 
+bool xid_ends_device(const struct xid *xid)
+{
+	return kind_of(xid).reach == XID_ENDS_DEVICE;
+}
+
+bool xid_ends_process(const struct xid *xid)
+{
+	return kind_of(xid).reach != XID_SURVIVABLE;
+}
+
 static bool is_fatal(const struct xid *xid, int64_t last_issue_ns)
 {
-	enum xid_reach reach = kind_of(xid).reach;
-
 	return (!last_issue_ns || xid->time_ns >= last_issue_ns - FAULT_LEAD_NS) &&
-	       (reach == XID_ENDS_DEVICE || (reach == XID_ENDS_PROCESS && xid->names_process));
+	       (xid_ends_device(xid) || (xid_ends_process(xid) && xid->names_process));
 }
 
 struct gpu_fault gpu_fault_find(const struct wait_graph *waits, uint32_t rank)

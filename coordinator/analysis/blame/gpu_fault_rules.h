@@ -14,3 +14,9 @@ struct gpu_fault gpu_fault_find(const struct wait_graph *waits, uint32_t rank);
 
 /** "it has fallen off the bus"; or the driver's own words, for a code that is not known. */
 const char *xid_meaning(const struct xid *xid);
+
+/** True if it ends all work on its GPU. */
+bool xid_ends_device(const struct xid *xid);
+
+/** True if it ends at least the work of the process that it names. */
+bool xid_ends_process(const struct xid *xid);

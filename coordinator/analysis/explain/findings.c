@@ -9,6 +9,7 @@
 #include "coordinator/analysis/explain/exception_evidence.h"
 #include "coordinator/analysis/explain/gpu_evidence.h"
 #include "coordinator/analysis/explain/hardware_evidence.h"
+#include "coordinator/analysis/explain/host_faults.h"
 #include "coordinator/analysis/explain/link_evidence.h"
 #include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/reasons.h"
@@ -21,7 +22,18 @@ struct finding_writer {
 	const struct suspect *suspects;
 	struct arena *arena; /* the verdict's */
 	const struct job_status *status;
+	struct host_faults faults;
 };
+
+/* The fault of the GPU that has ended @rank, if it is a suspect only because it is missed. */
+static const struct host_fault *find_host_fault(const struct finding_writer *writer, uint32_t rank)
+{
+	enum blame_rule rule = writer->suspects[rank].rule;
+
+	return blame_rule_is_root(rule) || rule == RULE_UNSEEN
+		       ? host_faults_of(&writer->faults, rank)
+		       : NULL;
+}
 
 /* The operations of the cycle side by side and, if no wait in it is a guess, its order. */
 static void add_cycle(const struct finding_writer *writer, struct finding *finding)
@@ -151,6 +163,9 @@ static void complete(const struct finding_writer *writer, struct finding *findin
 				     "`nvidia-smi -q`; if it is sound, compare the ranks' input";
 	if (!finding_add_evidence(finding, arena, reason_describe(waits, rank, rule, arena)))
 		return;
+	if (find_host_fault(writer, rank))
+		finding_add_evidence(finding, arena,
+				     host_faults_describe(&writer->faults, rank, arena));
 	gpu_evidence_explain(waits, finding, arena);
 	finding->evidence->text =
 		arena_printf(arena, "%s%s", finding->evidence->text,
@@ -173,6 +188,9 @@ static void complete(const struct finding_writer *writer, struct finding *findin
 	if (works && writer->status->status == VERDICT_STALLED && finding->cause != CAUSE_BUSY)
 		finding->next_step = "it is still at work: wait, and look again";
 	hardware_explain(waits, finding, arena);
+	host_faults_mention(&writer->faults, finding, arena);
+	if (find_host_fault(writer, rank))
+		finding->next_step = cause_advice(CAUSE_GPU_FAULT);
 }
 
 static int compare_findings(const void *a, const void *b)
@@ -180,6 +198,7 @@ static int compare_findings(const void *a, const void *b)
 	const struct finding *left = a, *right = b;
 
 	return array_order(right->is_blamed, left->is_blamed)
+		       ?: array_order(right->cause == CAUSE_GPU_FAULT, left->cause == CAUSE_GPU_FAULT)
 		       ?: array_order(right->confidence, left->confidence)
 		       ?: array_order(finding_first_rank(left), finding_first_rank(right));
 }
@@ -195,21 +214,26 @@ static void gather(const struct finding_writer *writer, struct verdict *verdict)
 		if (suspect->rule == RULE_NONE)
 			continue;
 
-		uint64_t key = hash_number(reason_key(writer->waits, rank, suspect->rule),
-					   2 * confidence_of(suspect->doubts) + suspect->is_blamed);
+		const struct host_fault *fault = find_host_fault(writer, rank);
+		uint32_t doubts =
+			suspect->doubts | (fault && fault->is_inferred ? DOUBT_INFERRED : 0);
+		uint64_t key = hash_number(fault ? hash_number(CAUSE_GPU_FAULT, rank)
+						 : reason_key(writer->waits, rank, suspect->rule),
+					   2 * confidence_of(doubts) + suspect->is_blamed);
 		uint32_t number = index_add(&keys, table->arena, key);
 
 		if (number == verdict->finding_count &&
 		    arena_append(writer->arena, verdict->findings, verdict->finding_count))
 			verdict->findings[number] = (struct finding){
-				.cause = reason_cause(writer->waits, rank, suspect->rule),
-				.confidence = confidence_of(suspect->doubts),
+				.cause = fault ? CAUSE_GPU_FAULT
+					       : reason_cause(writer->waits, rank, suspect->rule),
+				.confidence = confidence_of(doubts),
 				.rule = blame_rule_name(suspect->rule),
 				.is_blamed = suspect->is_blamed,
 			};
 		if (number >= verdict->finding_count)
 			return;
-		verdict->findings[number].doubts |= suspect->doubts;
+		verdict->findings[number].doubts |= doubts;
 		rankset_append(&verdict->findings[number].ranks, writer->arena, rank);
 		if (suspect->is_blamed)
 			rankset_append(&verdict->culprits, writer->arena, rank);
@@ -237,7 +261,8 @@ static void write_rows(const struct finding_writer *writer, struct verdict *verd
 void findings_explain(const struct job_status *status, struct verdict *verdict)
 {
 	const struct wait_graph *waits = status->waits;
-	struct finding_writer writer = { waits, status->suspects, &verdict->arena, status };
+	struct finding_writer writer = { waits, status->suspects, &verdict->arena, status,
+					 host_faults_find(waits) };
 
 	gather(&writer, verdict);
 	if (verdict->arena.failed || waits->table->arena->failed) {

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/analysis/explain/hardware_evidence.h"
 
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/array.h"
 #include "base/text.h"
 #include "coordinator/analysis/blame/gpu_fault_rules.h"
 #include "coordinator/analysis/explain/wording.h"
@@ -13,7 +17,10 @@ struct evidence_writer {
 	struct finding *finding;
 	struct arena *arena;
 	uint32_t first_line;
-	uint32_t busy_count; /* of the job's ranks */
+	uint32_t busy_count;   /* of the job's ranks */
+	uint64_t usual_errors; /* the most that three in four of the job's ports have */
+	int64_t stopped_ns;
+	bool have_most_risen; /* of the ports, since then */
 	uint32_t left_out;
 	const char *next_step;
 };
@@ -24,6 +31,40 @@ struct rank_hardware {
 	const char *host;
 	const struct gpu_state *first, *last;
 };
+
+static int64_t clamp_time(int64_t time_ns)
+{
+	return MIN(MAX(time_ns, 0), TIME_MAX_NS / 2);
+}
+
+int64_t hardware_hub_time_ns(const struct host *host, int64_t time_ns)
+{
+	return clamp_time(clamp_time(time_ns) - host->clock_offset_ns);
+}
+
+struct stop_span hardware_find_stop(const struct wait_graph *waits)
+{
+	const struct capture_info *info = &waits->table->capture->info;
+	struct stop_span span = { INT64_MAX, 0 };
+
+	for (uint32_t rank = 0; rank < waits->table->rank_count; rank++) {
+		const struct rank_state *state = &waits->states[rank];
+		const struct host *host = waits->table->ranks[rank].host;
+
+		if (!host || !rank_state_waits(state) || !state->operations->last_issue_ns)
+			continue;
+
+		int64_t issued_ns = hardware_hub_time_ns(host, state->operations->last_issue_ns);
+
+		span.earliest_ns = MIN(span.earliest_ns, issued_ns);
+		span.latest_ns = MAX(span.latest_ns, issued_ns);
+	}
+	if (span.earliest_ns <= span.latest_ns)
+		return span;
+	span.latest_ns = clamp_time(info->start_ns) - clamp_time(info->patience.known_stall_ns);
+	span.earliest_ns = span.latest_ns - UNDATED_STALL_NS;
+	return span;
+}
 
 static const char *name_device(struct arena *arena, const struct gpu_device *device)
 {
@@ -67,14 +108,15 @@ static void add_line(struct evidence_writer *writer, const char *text, const cha
 }
 
 static void explain_of_port(struct evidence_writer *writer, const struct rank_hardware *hardware,
-			    const struct network_port *port, const char *trouble)
+			    const struct network_port *port, const char *trouble, bool advises)
 {
 	struct arena *arena = writer->arena;
 
 	add_line(writer,
 		 arena_printf(arena, "port %s on %s %s", port->name, hardware->host, trouble),
-		 arena_printf(arena, "check the cable and the switch port of %s on %s", port->name,
-			      hardware->host));
+		 advises ? arena_printf(arena, "check the cable and the switch port of %s on %s",
+					port->name, hardware->host)
+			 : NULL);
 }
 
 static void explain_ports_down(struct evidence_writer *writer, const struct rank_hardware *hardware)
@@ -83,18 +125,92 @@ static void explain_ports_down(struct evidence_writer *writer, const struct rank
 		if (port->is_down)
 			explain_of_port(writer, hardware, port,
 					arena_printf(writer->arena,
-						     "is %s, and the job has it open",
-						     port->state));
+						     "is %s, and the job has it open", port->state),
+					true);
 }
 
+static bool has_risen_in_window(const struct rank_hardware *hardware,
+				const struct network_port *port)
+{
+	for_each_item(before, hardware->first->ports, hardware->first->port_count)
+		if (text_equal(before->name, port->name) && port->errors > before->errors)
+			return true;
+	return false;
+}
+
+/* An agent that stays knows its readings for earlier captures, as those of a watch. */
+static bool has_risen_since_stop(const struct evidence_writer *writer, uint32_t rank,
+				 const struct network_port *port)
+{
+	const struct host *host = writer->table->ranks[rank].host;
+
+	return port->rose_by_ns &&
+	       hardware_hub_time_ns(host, port->rose_by_ns) >= writer->stopped_ns &&
+	       hardware_hub_time_ns(host, port->rose_after_ns) >=
+		       writer->stopped_ns - PORT_READING_AGE_NS;
+}
+
+/* A port also counts errors when the other end has failed, so a link that is named says more. */
 static void explain_port_errors(struct evidence_writer *writer,
 				const struct rank_hardware *hardware)
 {
+	bool advises = !writer->finding->link_count;
+
+	for_each_item(port, hardware->last->ports, hardware->last->port_count) {
+		if (has_risen_in_window(hardware, port))
+			explain_of_port(writer, hardware, port,
+					"counted new errors while it was watched", advises);
+		else if (!writer->have_most_risen &&
+			 has_risen_since_stop(writer, hardware->rank, port))
+			explain_of_port(writer, hardware, port,
+					"counted new errors as the job stopped, or since", advises);
+	}
+}
+
+/* These may be months old, so they give a next step only where the network is in doubt anyway. */
+static void explain_odd_ports(struct evidence_writer *writer, const struct rank_hardware *hardware)
+{
+	const struct finding *finding = writer->finding;
+	bool advises = !finding->link_count && (cause_has(finding->cause, TRAIT_BLAMES_NO_RANK) ||
+						finding->cause == CAUSE_FELL_BEHIND);
+	struct arena *arena = writer->arena;
+
 	for_each_item(port, hardware->last->ports, hardware->last->port_count)
-		for_each_item(before, hardware->first->ports, hardware->first->port_count)
-			if (text_equal(before->name, port->name) && port->errors > before->errors)
-				explain_of_port(writer, hardware, port,
-						"counted new errors while it was watched");
+		if (!port->is_down && port->errors >= PORT_ERRORS_MIN &&
+		    port->errors / PORT_ERRORS_FACTOR >= writer->usual_errors)
+			explain_of_port(
+				writer, hardware, port,
+				arena_printf(arena,
+					     "has counted %s, and most of the job's ports %s",
+					     wording_count(arena, port->errors, "error"),
+					     writer->usual_errors
+						     ? arena_printf(arena, "at most %" PRIu64,
+								    writer->usual_errors)
+						     : "none"),
+				advises);
+}
+
+static int compare_counts(const void *a, const void *b)
+{
+	return array_order(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void survey_ports(struct evidence_writer *writer)
+{
+	uint64_t *counts = NULL;
+	uint32_t count = 0, risen_count = 0;
+
+	for (uint32_t rank = 0; rank < writer->table->rank_count; rank++) {
+		const struct gpu_state *gpu = rank_table_gpus(writer->table, rank).last;
+
+		for (uint32_t i = 0; gpu && i < gpu->port_count; i++) {
+			arena_push(writer->table->arena, counts, count, gpu->ports[i].errors);
+			risen_count += has_risen_since_stop(writer, rank, &gpu->ports[i]);
+		}
+	}
+	array_sort(counts, count, compare_counts);
+	writer->usual_errors = count ? counts[(uint64_t)(count - 1) * 3 / 4] : 0;
+	writer->have_most_risen = risen_count > 1 && risen_count > count / 2;
 }
 
 /* A busy host is slow to answer too, so a kernel or a link that has been named comes first. */
@@ -195,7 +311,8 @@ static void explain_all(struct evidence_writer *writer)
 {
 	static void (*const checks[])(struct evidence_writer *, const struct rank_hardware *) = {
 		explain_ports_down,    explain_silent_driver, explain_port_errors,
-		explain_device_errors, explain_nccl_errors,   explain_idle_device,
+		explain_device_errors, explain_nccl_errors,   explain_odd_ports,
+		explain_idle_device,
 	};
 	struct finding *finding = writer->finding;
 
@@ -255,6 +372,8 @@ void hardware_explain(const struct wait_graph *waits, struct finding *finding, s
 	writer.first_line = finding->evidence_count;
 	for (uint32_t rank = 0; rank < waits->table->rank_count; rank++)
 		writer.busy_count += is_busy(rank_table_gpus(waits->table, rank).last);
+	writer.stopped_ns = hardware_find_stop(waits).earliest_ns;
+	survey_ports(&writer);
 	explain_all(&writer);
 }
 

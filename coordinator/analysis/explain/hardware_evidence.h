@@ -7,6 +7,18 @@
 
 #define HARDWARE_LINES_MAX 4
 
+/** When the job stopped, on the hub's wall clock. */
+struct stop_span {
+	int64_t earliest_ns;
+	int64_t latest_ns;
+};
+
+/** By the last operations of the ranks that wait; or else some time before the capture. */
+struct stop_span hardware_find_stop(const struct wait_graph *waits);
+
+/** @time_ns of @host on the hub's clock. It is safe to subtract, however wild @time_ns is. */
+int64_t hardware_hub_time_ns(const struct host *host, int64_t time_ns);
+
 /** What has happened to the GPU of @rank, which has failed. */
 const char *hardware_describe_fault(const struct wait_graph *waits, uint32_t rank,
 				    struct arena *arena);

@@ -2,6 +2,7 @@
 #include "coordinator/analysis/explain/headline.h"
 
 #include "coordinator/analysis/explain/hardware_evidence.h"
+#include "coordinator/analysis/explain/host_faults.h"
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/analysis/status/confidence.h"
 
@@ -188,6 +189,7 @@ void headline_explain(const struct job_status *status, struct verdict *verdict)
 	verdict->is_sure = status->is_sure && !hardware_may_yet_tell(status->waits->table, verdict);
 	verdict->headline = describe(status, &verdict->arena);
 	verdict->next_step = advise(status);
+	host_faults_mention_for_job(status->waits, verdict);
 	verdict->window_ns = status->window_ns;
 	verdict->pause_ns = has_pause ? status->pause.pause_ns : 0;
 	verdict->since_ns = find_since_ns(status, verdict);

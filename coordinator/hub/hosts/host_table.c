@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
+#include "base/index.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -278,6 +280,44 @@ static const char *attach(struct host_table *host_table, struct agent_connection
 }
 
 /* Of a list that is too long, the first jobs are kept: it may be one user's doing. */
+static uint64_t key_of_job(const struct job *job)
+{
+	return hash_text(job->uid, job->name) | 1;
+}
+
+bool node_has_lost_job(const struct node *node, const struct job *job)
+{
+	for_each_item(ended, &node->ended_jobs[0], NODE_ENDED_JOBS_MAX)
+		if (ended->key == key_of_job(job))
+			return clock_monotonic_ns() - ended->ended_ns < NODE_ENDED_JOB_S * NS_PER_S;
+	return false;
+}
+
+static void note_ended_jobs(struct node *node, const struct hello *hello)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
+	struct hello before = host_table_jobs(node, &arena);
+	struct index running = { 0 };
+
+	for_each_item(found, hello->jobs, hello->job_count) {
+		uint64_t key = key_of_job(&found->job);
+
+		index_add(&running, &arena, key);
+		for_each_item(ended, &node->ended_jobs[0], NODE_ENDED_JOBS_MAX)
+			if (ended->key == key)
+				ended->key = 0;
+	}
+	for_each_item(found, before.jobs, arena.failed ? 0 : before.job_count) {
+		uint64_t key = key_of_job(&found->job);
+
+		if (index_find(&running, key) != INDEX_NONE)
+			continue;
+		memmove(&node->ended_jobs[1], &node->ended_jobs[0],
+			(NODE_ENDED_JOBS_MAX - 1) * sizeof(*node->ended_jobs));
+		node->ended_jobs[0] = (struct ended_job){ key, clock_monotonic_ns() };
+	}
+}
+
 static int keep_jobs(struct host_table *host_table, struct node *node, const struct hello *hello,
 		     struct error *err)
 {
@@ -287,6 +327,7 @@ static int keep_jobs(struct host_table *host_table, struct node *node, const str
 		if (!rankset_is_valid(&found->ranks) || found->job.world_size > RANKS_MAX)
 			return error_say(err, -EBADMSG, "it gives a job ranks that cannot be");
 	}
+	note_ended_jobs(node, hello);
 	for (;; jobs.job_count /= 2) {
 		msgpack_sbuffer_clear(&host_table->out);
 		if (codec_encode(&hello_codec, &jobs, &host_table->out))

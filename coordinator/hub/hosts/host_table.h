@@ -28,6 +28,10 @@ enum node_state {
 	NODE_LOST,
 };
 
+#define NODE_ENDED_JOBS_MAX 4
+#define NODE_ENDED_JOB_S 3600 /* for so long, a host is asked about a job that it no longer runs \
+			       */
+
 struct node {
 	char *name;
 	char *version;
@@ -49,6 +53,10 @@ struct node {
 	void *jobs;
 	size_t jobs_size; /* 0 if it has never said */
 	uint32_t job_count;
+	struct ended_job {
+		uint64_t key; /* of its name and user; or 0 */
+		int64_t ended_ns;
+	} ended_jobs[NODE_ENDED_JOBS_MAX]; /* the latest first */
 
 	UT_hash_handle hh;
 	char *stem; /* its name without case or domain; NULL if another node has that already */
@@ -68,6 +76,9 @@ struct host_table {
 	for (struct node *node = (host_table)->nodes; node; node = node->hh.next)
 
 void host_table_deinit(struct host_table *host_table);
+
+/** True if @node has lately run ranks of @job, and runs none now. */
+bool node_has_lost_job(const struct node *node, const struct job *job);
 
 /** By its name, or else with other case, or with or without its domain. NULL if there is none. */
 struct node *host_table_find(const struct host_table *host_table, const char *name);

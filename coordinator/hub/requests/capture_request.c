@@ -77,6 +77,16 @@ static void on_failed(void *context, struct fanout_target *target, const struct 
 	}
 }
 
+static void on_refused(void *context, struct fanout_target *target, const struct failure *failure)
+{
+	struct capture_request *request = context;
+	struct capture *capture = *capture_builder_capture(request->builder);
+
+	if (capture && failure->gpus.device_count && !target->done)
+		codec_copy(&host_gpus_codec, &failure->gpus, &capture->arena,
+			   &capture->hosts[target->index].gpus);
+}
+
 static void check_ranks(struct capture_request *request)
 {
 	struct capture *capture = *capture_builder_capture(request->builder);
@@ -175,7 +185,8 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 static int start(struct capture_request *request, struct hub_state *hub_state,
 		 const struct capture_plan *plan)
 {
-	static const struct fanout_events events = { on_replied, on_failed, on_changed };
+	static const struct fanout_events events = { on_replied, on_failed, on_changed,
+						     on_refused };
 	static const struct gap no_agent = { "the host has no agent that the hub knows of",
 					     "check the host's name" };
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);

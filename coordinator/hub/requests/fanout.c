@@ -120,12 +120,16 @@ static void on_tick(uv_timer_t *timer)
 	fanout->events->changed(fanout->context);
 }
 
-static int take_failure(const struct message *message, struct error *err)
+static int take_failure(struct fanout *fanout, struct fanout_target *target,
+			const struct message *message, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
 	union message_body body;
+	int result = message_decode(message, &arena, err, &body);
 
-	return message_decode(message, &arena, err, &body) ?: failure_to_error(&body.failure, err);
+	if (!result && fanout->events->refused)
+		fanout->events->refused(fanout->context, target, &body.failure);
+	return result ?: failure_to_error(&body.failure, err);
 }
 
 void hub_state_deliver(struct hub_state *hub_state, struct node *node,
@@ -144,7 +148,7 @@ void hub_state_deliver(struct hub_state *hub_state, struct node *node,
 	fanout->replied_ns = clock_monotonic_ns();
 	err.remedy[0] = '\0';
 	int result = message->kind == MESSAGE_FAILURE
-			     ? take_failure(message, &err)
+			     ? take_failure(fanout, target, message, &err)
 			     : fanout->events->replied(fanout->context, target, message, &err);
 	if (result == -EBADMSG) {
 		hub_state_refuse(hub_state, node->name, err.message);

@@ -35,6 +35,8 @@ struct fanout_events {
 	void (*failed)(void *context, struct fanout_target *target, const struct error *err);
 	/* After the others, and several times a second. Only this one may close the fanout. */
 	void (*changed)(void *context);
+	/* Before @failed, if the agent itself has said so. May be NULL. */
+	void (*refused)(void *context, struct fanout_target *target, const struct failure *failure);
 };
 
 struct fanout {

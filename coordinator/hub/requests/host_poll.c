@@ -74,7 +74,7 @@ int host_poll_create(struct hub_state *hub_state, enum message_kind question, st
 		     int64_t timeout_ns, struct query_result *answer, void (*done)(void *context),
 		     void *context, struct host_poll **ret)
 {
-	static const struct fanout_events events = { on_replied, on_failed, on_changed };
+	static const struct fanout_events events = { on_replied, on_failed, on_changed, NULL };
 	_cleanup_(freep) struct node **nodes =
 		calloc(HASH_COUNT(hub_state->host_table.nodes) + 1, sizeof(*nodes));
 	_cleanup_(freep) struct host_poll *host_poll = malloc(sizeof(*host_poll));

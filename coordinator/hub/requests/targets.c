@@ -54,7 +54,8 @@ int targets_of_job(const struct host_table *host_table, const struct cluster_job
 		return check_memory(arena, err);
 	for_each_node(node, host_table)
 	{
-		if (!node->jobs_size)
+		if (!node->jobs_size ||
+		    (node->state == NODE_UP && node_has_lost_job(node, &plan->job)))
 			add(plan, arena, (struct capture_target){ .node = node });
 	}
 	return check_memory(arena, err);

@@ -19,7 +19,8 @@ int targets_of_rank_map(const struct host_table *host_table, struct arena *arena
 
 /**
  * The hosts of @job, which becomes the plan's. If some of its ranks are on none of them, also the
- * hosts that have never been able to say what they run.
+ * hosts that have never been able to say what they run, and those that have just stopped running
+ * it.
  */
 int targets_of_job(const struct host_table *host_table, const struct cluster_job *job,
 		   struct arena *arena, struct error *err, struct capture_plan *plan);

@@ -11,6 +11,7 @@ struct host_scan {
 	int64_t deadline_ns;
 	uint32_t passed_over[PASSED_OVER_MAX]; /* our own first, then those of the pool */
 	uint32_t own_count;
+	struct host_gpus gpus;
 };
 
 static void finish(struct host_scan *scan, const union message_body *result,
@@ -37,10 +38,12 @@ static void on_reply(void *context, enum reply_kind kind, const void *bytes, siz
 	union message_body body;
 
 	scan->worker = NULL;
-	if (kind == REPLY_DIED)
+	if (kind == REPLY_DIED) {
 		error_say(&err, -EIO, "the agent's worker died while looking over the host");
-	else if (!codec_decode(type, bytes, size, &arena, &err, &body) && kind == REPLY_FAILURE)
+	} else if (!codec_decode(type, bytes, size, &arena, &err, &body) && kind == REPLY_FAILURE) {
 		failure_to_error(&body.failure, &err);
+		scan->gpus = body.failure.gpus;
+	}
 	finish(scan, err.code ? NULL : &body, &err);
 }
 
@@ -79,10 +82,16 @@ void host_scan_start(struct host_scan *scan, const struct task *task, int64_t de
 		     bool remember)
 {
 	scan->task = *task;
+	scan->gpus = (struct host_gpus){ 0 };
 	scan->deadline_ns = deadline_ns;
 	scan->own_count = remember ? scan->own_count : 0;
 	uv_timer_start(scan->timer, on_tick, POOL_TICK_MS, POOL_TICK_MS);
 	attempt(scan);
+}
+
+struct host_gpus host_scan_gpus(const struct host_scan *scan)
+{
+	return scan->gpus;
 }
 
 bool host_scan_is_running(const struct host_scan *scan)

@@ -25,4 +25,7 @@ void host_scan_close(struct host_scan *scan);
 void host_scan_start(struct host_scan *scan, const struct task *task, int64_t deadline_ns,
 		     bool remember);
 
+/** During a callback that has no result: what the host's GPUs have logged, if that is known. */
+struct host_gpus host_scan_gpus(const struct host_scan *scan);
+
 bool host_scan_is_running(const struct host_scan *scan);

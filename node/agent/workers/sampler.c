@@ -235,6 +235,14 @@ void sampler_take(struct sampler *sampler, const struct task *task, struct arena
 		keep_known(sampler, known);
 }
 
+void sampler_describe_host(struct sampler *sampler, const struct evidence_search *search,
+			   struct arena *arena, struct host_gpus *ret)
+{
+	for (size_t i = 0; i < source_count; i++)
+		if (sources[i]->describe_host)
+			sources[i]->describe_host(sampler->states[i], search, arena, ret);
+}
+
 void sampler_check(struct sampler *sampler, struct arena *arena, struct check **checks,
 		   uint32_t *count)
 {

@@ -23,6 +23,10 @@ DEFINE_CLEANUP(struct sampler, sampler_destroy)
 void sampler_take(struct sampler *sampler, const struct task *task, struct arena *arena,
 		  struct dictionary *dictionary, struct sample *ret);
 
+/** What the sources say about the host on which a job was looked for. */
+void sampler_describe_host(struct sampler *sampler, const struct evidence_search *search,
+			   struct arena *arena, struct host_gpus *ret);
+
 /** Add what the sources say about this host to a list that arena_append() has built. */
 void sampler_check(struct sampler *sampler, struct arena *arena, struct check **checks,
 		   uint32_t *count);

@@ -97,6 +97,23 @@ static void watch(struct worker_process *server, const struct task *task)
 	_exit(EXIT_CODE_FAILED);
 }
 
+static void describe_host(struct worker_process *server, const struct task *task, int result,
+			  struct arena *arena, union message_body *found)
+{
+	const struct selection *selection = &found->selection;
+
+	if (!result && *selection->job.name)
+		sampler_describe_host(server->sampler,
+				      &(struct evidence_search){ selection, selection->job.name,
+								 selection->job.uid },
+				      arena, &found->selection.host.gpus);
+	else if (result == -ENOENT)
+		sampler_describe_host(
+			server->sampler,
+			&(struct evidence_search){ NULL, task->selector.job ?: "", task->uid },
+			arena, &found->failure.gpus);
+}
+
 static void discover(struct worker_process *server, const struct task *task, struct arena *arena)
 {
 	const struct discover_options options = options_of(server, task);
@@ -110,12 +127,14 @@ static void discover(struct worker_process *server, const struct task *task, str
 				       &found.hello.job_count);
 	else
 		result = discover_select(&options, &task->selector, arena, &err, &found.selection);
-	if (result) {
+	if (result)
 		found.failure = failure_of(&err);
+	if (!lists)
+		describe_host(server, task, result, arena, &found);
+	if (result)
 		reply(server, REPLY_FAILURE, &failure_codec, &found);
-	} else {
+	else
 		reply(server, REPLY_RESULT, lists ? &hello_codec : &selection_codec, &found);
-	}
 }
 
 static void check(struct worker_process *server, struct arena *arena)
