@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Say which process has passed a probe. The cookie names it, in the agent's PID namespace. */
+/* Say which process has passed a probe. The agent's cookie names it, and the kind of probe. */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>
@@ -14,8 +14,8 @@ struct {
 SEC("uprobe")
 int note_timeout(void *context)
 {
-	__u64 pid = bpf_get_attach_cookie(context);
+	__u64 cookie = bpf_get_attach_cookie(context);
 
-	bpf_ringbuf_output(&hits, &pid, sizeof(pid), 0);
+	bpf_ringbuf_output(&hits, &cookie, sizeof(cookie), 0);
 	return 0;
 }

@@ -19,7 +19,8 @@ const struct codec_type alarm_codec = CODEC_TYPE(alarm,
 	CODEC_STRUCT(1, alarm, job, job_codec),
 	CODEC_INT(2, alarm, time_ns),
 	CODEC_ENUM(3, alarm, kind, ALARM_UNWATCHED),
-	CODEC_ENUM(4, alarm, trigger, TRIGGER_LOG));
+	CODEC_ENUM(4, alarm, trigger, TRIGGER_LOG),
+	CODEC_ENUM(5, alarm, death, DEATH_CUDA_ERROR));
 
 const struct codec_type timeout_capture_codec = CODEC_TYPE(timeout_capture,
 	CODEC_UINT(1, timeout_capture, id),

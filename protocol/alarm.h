@@ -42,6 +42,7 @@ struct alarm {
 	int64_t time_ns; /* on the hub's wall clock, once it has left the host */
 	uint8_t kind;	 /* enum alarm_kind */
 	uint8_t trigger; /* enum history_trigger: what showed the timeout */
+	uint8_t death;	 /* enum watchdog_death, if it was that and no timeout */
 };
 
 /**

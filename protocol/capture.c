@@ -35,6 +35,8 @@ const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_ENUM(4, capture_info, source, CAPTURE_LOG),
 	CODEC_INT(10, capture_info, timeout_ns),
 	CODEC_STRUCT(11, capture_info, patience, patience_codec),
+	CODEC_ENUM(12, capture_info, death, DEATH_CUDA_ERROR),
+	CODEC_STRUCT(13, capture_info, death_ranks, rankset_codec),
 	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
 
 const struct codec_type host_codec = CODEC_TYPE(host,
@@ -80,7 +82,8 @@ int capture_create(const struct capture_info *info, struct capture **ret)
 
 	if (!capture)
 		return -ENOMEM;
-	if (info->job.world_size > RANKS_MAX || !is_time(info->start_ns))
+	if (info->job.world_size > RANKS_MAX || !is_time(info->start_ns) ||
+	    !rankset_is_valid(&info->death_ranks))
 		return -EBADMSG;
 	capture->arena = ARENA_INIT(CAPTURE_BYTES_MAX);
 	arena_share_text(&capture->arena);

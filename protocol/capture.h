@@ -10,6 +10,7 @@
 #include "protocol/dictionary.h"
 #include "protocol/rankset.h"
 #include "protocol/sample.h"
+#include "protocol/watchdog_line.h"
 
 #define CAPTURE_BYTES_MAX (16ULL << 30)
 #define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
@@ -61,6 +62,8 @@ struct capture_info {
 	struct gap *gaps;    /* those that belong to no host or process */
 	uint32_t gap_count;
 	uint8_t source; /* enum capture_origin */
+	uint8_t death;	/* enum watchdog_death. For a watch, @timeout_ns is the time of that. */
+	struct rankset death_ranks; /* whose watchdogs ended so, as far as a log says */
 };
 
 enum host_status {

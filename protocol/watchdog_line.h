@@ -15,10 +15,19 @@
 /* What a report puts before the lines that it quotes. It may be written to the job's own log. */
 #define JOB_TEXT_MARGIN "    > "
 
+/** How a watchdog has ended, if not by the timeout of an operation. */
+enum watchdog_death {
+	DEATH_NONE = 0,
+	DEATH_STUCK = 1,      /* PyTorch's heartbeat monitor has found that it does not run */
+	DEATH_CUDA_ERROR = 2, /* a kernel or the GPU has failed */
+};
+
 enum watchdog_kind {
 	WATCHDOG_TIMEOUT, /* an operation of this rank has timed out */
 	WATCHDOG_FAILURE, /* follows it, with the group's name and counts */
 	WATCHDOG_NOTICE,  /* the rank has heard of a timeout, and gives its counts */
+	WATCHDOG_STUCK,	  /* the next two are its deaths, and name no operation */
+	WATCHDOG_CUDA_ERROR,
 };
 
 /** A number that the line does not give is -1, and a word is "". */
@@ -34,6 +43,13 @@ struct watchdog_line {
 	char operation[WATCHDOG_WORD_MAX]; /* as PyTorch names it: "ALLREDUCE" */
 	char group[WATCHDOG_WORD_MAX];	   /* the name that all its members share */
 };
+
+static inline enum watchdog_death watchdog_line_death(const struct watchdog_line *line)
+{
+	if (line->kind == WATCHDOG_CUDA_ERROR)
+		return DEATH_CUDA_ERROR;
+	return line->kind == WATCHDOG_STUCK ? DEATH_STUCK : DEATH_NONE;
+}
 
 /** Start with zeros. */
 struct watchdog_reader {

@@ -18,6 +18,7 @@ struct logged_rank {
 	uint32_t rank;
 	struct watchdog_line timeout; /* the first; its backend is NULL if there is none */
 	struct watchdog_line notice;  /* likewise */
+	enum watchdog_death death;    /* unless it followed a timeout or the news of one */
 };
 
 struct job_log {
@@ -26,9 +27,22 @@ struct job_log {
 	struct logged_rank *ranks;
 	uint32_t rank_count;
 	bool has_timeout;
-	bool has_group_ranks; /* some lines give only a rank within some group */
-	bool has_several;     /* a rank timed out in more than one operation */
+	enum watchdog_death death; /* of any line; a CUDA error says more than a stuck watchdog */
+	bool has_group_ranks;	   /* some lines give only a rank within some group */
+	bool has_several;	   /* a rank timed out in more than one operation */
 };
+
+static struct logged_rank *find_rank(struct job_log *log, int64_t rank)
+{
+	if (rank < 0 || rank >= RANKS_MAX)
+		return NULL;
+
+	uint32_t number = index_add(&log->index, log->arena, rank);
+
+	if (number == log->rank_count && arena_append(log->arena, log->ranks, log->rank_count))
+		log->ranks[number].rank = rank;
+	return log->arena->failed ? NULL : &log->ranks[number];
+}
 
 static void add_timeout(struct job_log *log, struct watchdog_line *known,
 			const struct watchdog_line *line)
@@ -47,26 +61,39 @@ static void add_timeout(struct job_log *log, struct watchdog_line *known,
 		memcpy(known->operation, line->operation, sizeof(known->operation));
 }
 
+/* Its "Rank N" may count within a group, so only a global rank is believed. */
+static void add_death(struct job_log *log, const struct watchdog_line *line)
+{
+	enum watchdog_death death = watchdog_line_death(line);
+	struct logged_rank *rank = find_rank(log, line->rank);
+
+	/* Aborting an operation that has timed out often ends so. */
+	if (rank ? rank->timeout.backend || rank->notice.backend : log->has_timeout)
+		return;
+	if (rank)
+		rank->death = MAX(rank->death, death);
+	log->death = MAX(log->death, death);
+}
+
 static void on_line(void *context, const struct watchdog_line *line)
 {
 	struct job_log *log = context;
-	int64_t rank = line->rank >= 0 ? line->rank : line->group_rank;
+
+	if (watchdog_line_death(line)) {
+		add_death(log, line);
+		return;
+	}
+
+	struct logged_rank *rank = find_rank(log, line->rank >= 0 ? line->rank : line->group_rank);
 
 	log->has_timeout |= line->kind != WATCHDOG_FAILURE;
-	if (rank < 0 || rank >= RANKS_MAX)
-		return;
-
-	uint32_t number = index_add(&log->index, log->arena, rank);
-
-	if (number == log->rank_count && arena_append(log->arena, log->ranks, log->rank_count))
-		log->ranks[number].rank = rank;
-	if (log->arena->failed)
+	if (!rank)
 		return;
 	log->has_group_ranks |= line->rank < 0;
 	if (line->kind == WATCHDOG_NOTICE)
-		log->ranks[number].notice = *line;
+		rank->notice = *line;
 	else
-		add_timeout(log, &log->ranks[number].timeout, line);
+		add_timeout(log, &rank->timeout, line);
 }
 
 /* As the Flight Recorder names it. */
@@ -136,7 +163,9 @@ static bool describe(struct job_log *log, const struct logged_rank *rank,
 				    .last_issued = notice->enqueued,
 				    .last_finished = notice->enqueued,
 				    .counts = COUNTS_MIXED };
-	return *notice->group && notice->enqueued >= 0 && notice->enqueued == notice->completed;
+	/* A watchdog that is dead has stopped counting. */
+	return !rank->death && *notice->group && notice->enqueued >= 0 &&
+	       notice->enqueued == notice->completed;
 }
 
 static int add_rank(struct capture *capture, uint32_t rank, struct comm_group *group)
@@ -186,12 +215,15 @@ static int fill(struct job_log *log, struct capture *capture)
 	struct rankset vague = { 0 };
 	int result = capture_add_host(capture, &(struct host){ .status = HOST_ANSWERED });
 
+	capture->info.death = log->death;
 	array_sort(log->ranks, log->rank_count, compare_ranks);
 	for_each_item(rank, log->ranks, log->rank_count) {
 		struct operation operation;
 		struct comm_group group;
 
 		capture->info.job.world_size = rank->rank + 1;
+		if (log->death && rank->death == log->death)
+			rankset_append(&capture->info.death_ranks, &capture->arena, rank->rank);
 		if (describe(log, rank, &operation, &group))
 			result = result ?: add_rank(capture, rank->rank, &group);
 		else if (rank->timeout.backend)
@@ -219,7 +251,7 @@ int job_log_load(const char *path, struct error *err, struct capture **ret)
 	if (got < 0)
 		return error_set(err, -errno, "cannot read %s", path);
 	watchdog_reader_feed(&reader, "\n", 1, on_line, &log);
-	if (!log.has_timeout)
+	if (!log.has_timeout && !log.death)
 		return error_say(
 			err, -ENOMSG,
 			"%s is not a hangdx capture or a Flight Recorder dump, and no line of it "

@@ -123,7 +123,8 @@ static int compose(struct timeout_incident *merge, bool is_after, struct capture
 	const struct capture_info info = { .job = timeout->job,
 					   .version = HANGDX_VERSION,
 					   .start_ns = timeout->time_ns + is_after,
-					   .timeout_ns = timeout->time_ns };
+					   .timeout_ns = timeout->time_ns,
+					   .death = timeout->death };
 	int result = capture_create(&info, ret);
 
 	if (!result && !is_after)

@@ -141,21 +141,24 @@ static void scan_if_due(struct host_monitor *monitor)
 }
 
 /* A log belongs to the jobs that write to it; else to the only job; else to the stalled ones. */
-static void attribute_log(struct host_monitor *monitor, const struct log_tail *log)
+static void attribute_log(struct host_monitor *monitor, const struct log_tail *log,
+			  struct log_news news)
 {
 	bool has_writer = false;
 
+	if (!news.has_timeout && !news.death)
+		return;
 	for (struct job_monitor *job_monitor = monitor->job_monitors; job_monitor;
 	     job_monitor = job_monitor->next) {
 		if (!job_monitor_writes_to(job_monitor, log))
 			continue;
 		has_writer = true;
-		job_monitor_time_out(job_monitor, TRIGGER_LOG);
+		job_monitor_time_out(job_monitor, TRIGGER_LOG, news.death);
 	}
 	for (struct job_monitor *job_monitor = monitor->job_monitors; job_monitor && !has_writer;
 	     job_monitor = job_monitor->next) {
 		if (!monitor->job_monitors->next || job_monitor_has_stalled(job_monitor))
-			job_monitor_time_out(job_monitor, TRIGGER_LOG);
+			job_monitor_time_out(job_monitor, TRIGGER_LOG, news.death);
 	}
 }
 
@@ -169,18 +172,18 @@ static void read_logs(struct host_monitor *monitor)
 	for (uint32_t i = 0; i < monitor->order->log_count; i++) {
 		if (!monitor->logs[i])
 			log_tail_create(monitor->order->logs[i].path, &monitor->logs[i]);
-		else if (log_tail_read(monitor->logs[i]))
-			attribute_log(monitor, monitor->logs[i]);
+		else
+			attribute_log(monitor, monitor->logs[i], log_tail_read(monitor->logs[i]));
 	}
 	options->announce(options->context, 0);
 }
 
-static void on_hit(void *context, uint32_t pid)
+static void on_hit(void *context, uint32_t pid, enum watchdog_death death)
 {
 	for (struct job_monitor *job_monitor = ((struct host_monitor *)context)->job_monitors;
 	     job_monitor; job_monitor = job_monitor->next) {
 		if (job_monitor_has_pid(job_monitor, pid))
-			job_monitor_time_out(job_monitor, TRIGGER_PROBE);
+			job_monitor_time_out(job_monitor, TRIGGER_PROBE, death);
 	}
 }
 

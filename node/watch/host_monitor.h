@@ -6,10 +6,8 @@
 #pragma once
 
 #include "node/discover/discover.h"
+#include "node/watch/job_monitor.h"
 #include "protocol/alarm.h"
-
-/** Announced in place of a PID while the logs of the order are read. */
-#define HOST_MONITOR_LOGS UINT32_MAX
 
 /** Watch, and call @raise for each alarm. It returns only if it cannot start. */
 int host_monitor_run(const struct watch_order *order, const struct discover_options *options,

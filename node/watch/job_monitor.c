@@ -10,15 +10,16 @@
 #define RETAKE_INTERVAL_S 120
 
 static void raise_alarm(const struct job_monitor *monitor, enum alarm_kind kind,
-			enum history_trigger trigger)
+			enum history_trigger trigger, enum watchdog_death death)
 {
-	monitor->tools->raise(monitor->tools->context,
-			      &(struct alarm){ monitor->job, clock_wall_ns(), kind, trigger });
+	monitor->tools->raise(
+		monitor->tools->context,
+		&(struct alarm){ monitor->job, clock_wall_ns(), kind, trigger, death });
 }
 
 static void tell(const struct job_monitor *monitor, enum alarm_kind kind)
 {
-	raise_alarm(monitor, kind, TRIGGER_STALL);
+	raise_alarm(monitor, kind, TRIGGER_STALL, DEATH_NONE);
 }
 
 static void announce(const struct job_monitor *monitor, uint32_t pid)
@@ -116,14 +117,15 @@ void job_monitor_add_ranks(struct job_monitor *monitor, const struct selection *
 	}
 }
 
-void job_monitor_time_out(struct job_monitor *monitor, enum history_trigger trigger)
+void job_monitor_time_out(struct job_monitor *monitor, enum history_trigger trigger,
+			  enum watchdog_death death)
 {
 	int64_t now_ns = clock_monotonic_ns();
 
 	if (monitor->timed_out_ns && now_ns - monitor->timed_out_ns < TIMEOUT_ECHO_NS)
 		return;
 	monitor->timed_out_ns = now_ns;
-	raise_alarm(monitor, ALARM_TIMEOUT, trigger);
+	raise_alarm(monitor, ALARM_TIMEOUT, trigger, death);
 }
 
 bool job_monitor_writes_to(const struct job_monitor *monitor, const struct log_tail *log)
@@ -152,6 +154,26 @@ static void seek_errors(struct job_monitor *monitor, struct watched_rank *rank)
 	}
 }
 
+/*
+ * Where probes see the timeouts, the log is read only for the watchdog's other deaths. If it then
+ * lies on a dead mount, the log is given up and not the rank, which would lose its probes.
+ */
+static void read_errors(struct job_monitor *monitor, struct watched_rank *rank)
+{
+	monitor->needs_log |= rank->rank_monitor.needs_log;
+	if (!monitor->needs_log && job_monitor_tools_pass_over(monitor->tools, HOST_MONITOR_LOGS))
+		return;
+	if (!monitor->needs_log)
+		announce(monitor, HOST_MONITOR_LOGS);
+	if (rank->rank_monitor.has_torch && !rank->has_sought_errors)
+		seek_errors(monitor, rank);
+
+	struct log_news news = rank->errors ? log_tail_read(rank->errors) : (struct log_news){ 0 };
+
+	if (news.death || (news.has_timeout && monitor->needs_log))
+		job_monitor_time_out(monitor, TRIGGER_LOG, news.death);
+}
+
 static void read_ranks(struct job_monitor *monitor)
 {
 	for (uint32_t i = monitor->rank_count; i-- > 0;) {
@@ -162,13 +184,8 @@ static void read_ranks(struct job_monitor *monitor)
 		bool is_alive =
 			rank_monitor_read(&rank->rank_monitor, &monitor->tools->rank_monitor);
 
-		if (rank->rank_monitor.needs_log && !rank->has_sought_errors)
-			seek_errors(monitor, rank);
-		/*
-		 * Read it after the rank, so that it has the last lines of a rank that has exited.
-		 */
-		if (rank->errors && log_tail_read(rank->errors))
-			job_monitor_time_out(monitor, TRIGGER_LOG);
+		/* After the rank, so that it has the last lines of a rank that has exited. */
+		read_errors(monitor, rank);
 		if (!is_alive)
 			drop_rank(monitor, rank);
 	}

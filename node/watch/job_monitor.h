@@ -7,6 +7,9 @@
 #include "node/watch/rank_monitor.h"
 #include "protocol/alarm.h"
 
+/** Announced in place of a PID while a log is read that no rank's timeouts depend on. */
+#define HOST_MONITOR_LOGS UINT32_MAX
+
 /** What all job monitors share. */
 struct job_monitor_tools {
 	struct rank_monitor_tools rank_monitor;
@@ -17,7 +20,7 @@ struct job_monitor_tools {
 
 struct watched_rank {
 	struct rank_monitor rank_monitor;
-	struct log_tail *errors; /* NULL unless it needs its log, and no other rank has that file */
+	struct log_tail *errors; /* NULL unless it uses PyTorch, and no other rank has that file */
 	bool has_sought_errors;
 };
 
@@ -37,6 +40,7 @@ struct job_monitor {
 	bool is_at_one_position;	     /* it has none, and stays at one position */
 	bool has_stopped_rank;
 	bool has_idle_rank;
+	bool needs_log; /* for timeouts, since probes have not covered some rank */
 	uint32_t age_s;
 	uint32_t paused_s; /* for how long it has been worth a local capture */
 	int64_t timed_out_ns;
@@ -54,7 +58,8 @@ void job_monitor_add_ranks(struct job_monitor *monitor, const struct selection *
 void job_monitor_check(struct job_monitor *monitor);
 
 /** Raise ALARM_TIMEOUT, unless that has just been done. */
-void job_monitor_time_out(struct job_monitor *monitor, enum history_trigger trigger);
+void job_monitor_time_out(struct job_monitor *monitor, enum history_trigger trigger,
+			  enum watchdog_death death);
 
 /** True if the monitors must not read the process @pid. */
 bool job_monitor_tools_pass_over(const struct job_monitor_tools *tools, uint32_t pid);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "protocol/watchdog_line.h"
 
 #define CHUNK_BYTES 65536
 #define UNREAD_BYTES_MAX (4 << 20) /* of one second's growth, only the end is read */
@@ -83,17 +82,20 @@ bool log_tail_is_same(const struct log_tail *a, const struct log_tail *b)
 
 static void on_line(void *context, const struct watchdog_line *line)
 {
-	*(bool *)context |= line->kind == WATCHDOG_TIMEOUT;
+	struct log_news *news = context;
+
+	if (!news->has_timeout && !news->death)
+		news->death = watchdog_line_death(line);
+	news->has_timeout |= line->kind == WATCHDOG_TIMEOUT;
 }
 
-static bool drain(struct log_tail *tail)
+static void drain(struct log_tail *tail, struct log_news *news)
 {
 	char chunk[CHUNK_BYTES];
-	bool has_timeout = false;
 	struct stat status;
 
 	if (tail->fd < 0 || fstat(tail->fd, &status))
-		return false;
+		return;
 	if (status.st_size < tail->offset) {
 		tail->offset = 0; /* it was truncated */
 		tail->reader.length = 0;
@@ -106,19 +108,19 @@ static bool drain(struct log_tail *tail)
 		if (got <= 0)
 			break;
 		tail->offset += got;
-		watchdog_reader_feed(&tail->reader, chunk, got, on_line, &has_timeout);
+		watchdog_reader_feed(&tail->reader, chunk, got, on_line, news);
 	}
-	return has_timeout;
 }
 
-bool log_tail_read(struct log_tail *tail)
+struct log_news log_tail_read(struct log_tail *tail)
 {
-	bool has_timeout = drain(tail);
+	struct log_news news = { 0 };
 	struct stat status;
 
+	drain(tail, &news);
 	if (tail->path && !stat(tail->path, &status) &&
 	    (tail->fd < 0 || !is_same_file(&status, &tail->status)) &&
 	    !open_regular(tail, AT_FDCWD, tail->path))
-		has_timeout |= drain(tail);
-	return has_timeout;
+		drain(tail, &news);
+	return news;
 }

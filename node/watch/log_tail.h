@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/process/target.h"
+#include "protocol/watchdog_line.h"
 
 struct log_tail;
 
@@ -17,5 +18,11 @@ void log_tail_destroy(struct log_tail *tail);
 /** True if both have the same file open. */
 bool log_tail_is_same(const struct log_tail *a, const struct log_tail *b);
 
-/** Read what has been added. Return: true if a line of it tells of a timeout. */
-bool log_tail_read(struct log_tail *tail);
+/** What the new lines of a log tell of. */
+struct log_news {
+	bool has_timeout;
+	enum watchdog_death death; /* the first, unless a timeout came before it */
+};
+
+/** Read what has been added. */
+struct log_news log_tail_read(struct log_tail *tail);

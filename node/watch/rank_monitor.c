@@ -34,6 +34,7 @@ static void look_for_libraries(struct rank_monitor *monitor, const struct rank_m
 	monitor->is_mpi = !has_torch && mappings_find_library(mappings, NAME_MPI_OBJECT);
 	if (!has_torch)
 		return;
+	monitor->has_torch = true;
 	monitor->torch_sightings++;
 	monitor->needs_log =
 		!tools->probes || !timeout_probes_attach(tools->probes, tools->modules,

@@ -24,6 +24,7 @@ struct rank_monitor {
 	bool has_counter;
 	bool is_stopped; /* by a signal, since the reading before */
 	bool has_moved;	 /* the counter, since the reading before */
+	bool has_torch;
 	bool needs_log;	 /* it uses PyTorch, and probes do not cover that */
 	bool is_blocked; /* its memory must not be read; set by the owner */
 

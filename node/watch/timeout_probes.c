@@ -6,13 +6,15 @@
 #include "timeouts.skel.h"
 
 #define RETIRED_MAX 1024
-#define SYMBOLS_MAX 4 /* in one shared object */
+#define COOKIE_DEATH_SHIFT 32 /* the PID is below it */
+#define SYMBOLS_MAX 4	      /* in one shared object */
 
 static const struct timeout_functions {
 	const char *object;
+	enum watchdog_death death;
 	const char *symbols[SYMBOLS_MAX];
 } rows[] = {
-#define TIMEOUT_FUNCTIONS(object, ...) { object, { __VA_ARGS__ } },
+#define TIMEOUT_FUNCTIONS(object, death, ...) { object, death, { __VA_ARGS__ } },
 #include "protocol/libraries/all.inc"
 };
 _Static_assert(ARRAY_SIZE(rows) * SYMBOLS_MAX <= 32, "a set has a bit for each symbol");
@@ -30,8 +32,9 @@ static int on_hit(void *context, void *bytes, size_t size)
 {
 	struct timeout_probes *probes = context;
 	struct reader reader = READER_INIT(bytes, size);
+	uint64_t cookie = reader_le(&reader, sizeof(cookie));
 
-	probes->callback(probes->context, reader_le(&reader, sizeof(uint64_t)));
+	probes->callback(probes->context, (uint32_t)cookie, cookie >> COOKIE_DEATH_SHIFT);
 	/* Stop after each, or a process that passes a probe in a loop would keep us here. */
 	return -EAGAIN;
 }
@@ -78,7 +81,7 @@ void timeout_probes_collect(struct timeout_probes *probes)
 
 /* By the file's descriptor, since it may be in a container, or have been replaced. */
 static bool attach(struct timeout_probes *probes, struct target *target, uint64_t address,
-		   struct uprobes *uprobes)
+		   enum watchdog_death death, struct uprobes *uprobes)
 {
 	const struct mappings *mappings;
 	const struct mapping *code =
@@ -89,7 +92,8 @@ static bool attach(struct timeout_probes *probes, struct target *target, uint64_
 
 	_cleanup_(closep) int fd = target_open_mapping(target, code);
 	const struct uprobe_places place = { .offsets = { address - code->start + code->offset },
-					     .cookies = { target->pid },
+					     .cookies = { (uint64_t)death << COOKIE_DEATH_SHIFT |
+							  target->pid },
 					     .count = 1 };
 
 	return fd >= 0 && !uprobes_attach(uprobes, probes->programs->progs.note_timeout,
@@ -107,7 +111,7 @@ static bool attach_in(struct timeout_probes *probes, size_t row, const struct lo
 
 		if (!(set->attached & bit) &&
 		    !module_find_symbol(module, rows[row].symbols[i], SYMBOL_FUNCTION, &function) &&
-		    attach(probes, target, function.address, &set->uprobes))
+		    attach(probes, target, function.address, rows[row].death, &set->uprobes))
 			set->attached |= bit;
 		has_any |= (set->attached & bit) != 0;
 	}
@@ -122,9 +126,10 @@ bool timeout_probes_attach(struct timeout_probes *probes, struct module_cache *m
 	for (size_t row = 0; row < ARRAY_SIZE(rows); row++) {
 		struct loaded_module module;
 		int result = module_load_named(modules, target, rows[row].object, &module);
+		bool has_probe = !result && attach_in(probes, row, &module, target, set);
 
-		if (result != -ENOENT)
-			is_covered &= !result && attach_in(probes, row, &module, target, set);
+		if (result != -ENOENT && rows[row].death == DEATH_NONE)
+			is_covered &= has_probe;
 	}
 	return is_covered;
 }

@@ -4,6 +4,7 @@
 
 #include "node/gpu/probes/uprobes.h"
 #include "node/symbols/module.h"
+#include "protocol/watchdog_line.h"
 
 struct timeout_probes;
 
@@ -13,7 +14,7 @@ struct timeout_probe_set {
 	uint32_t attached; /* a bit for each function */
 };
 
-typedef void (*timeout_probes_callback)(void *context, uint32_t pid);
+typedef void (*timeout_probes_callback)(void *context, uint32_t pid, enum watchdog_death death);
 
 /** Load the BPF program, for the life of the process. Return: 0, or an errno if that is refused. */
 int timeout_probes_create(timeout_probes_callback callback, void *context,
@@ -28,7 +29,7 @@ void timeout_probes_collect(struct timeout_probes *probes);
 /**
  * Add to @set each probe that @target's libraries have a function for. May block for ever.
  *
- * Return: true if every library of PyTorch's that it has loaded now has a probe.
+ * Return: true if every library of PyTorch's that it has loaded now has a probe for timeouts.
  */
 bool timeout_probes_attach(struct timeout_probes *probes, struct module_cache *modules,
 			   struct target *target, struct timeout_probe_set *set);

@@ -11,7 +11,7 @@ NAMES(NAME_TRANSPORT_FUNCTION, "gloo::transport::tcp::Loop::run")
 NAMES(NAME_GROUP_THREAD, "pt_gloo_runloop gloo_tcp_loop")
 
 /* One function, in the C++11 ABI and in the older one. */
-TIMEOUT_FUNCTIONS("libtorch_cpu.so",
+TIMEOUT_FUNCTIONS("libtorch_cpu.so", DEATH_NONE,
 		  "_ZN4gloo9transport3tcp7Context15signalExceptionE"
 		  "RKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
 		  "_ZN4gloo9transport3tcp7Context15signalExceptionERKSs")

@@ -16,9 +16,11 @@
  *   STEP(class, path)                  The training step, by its path from an instance of this
  *                                      class. Where several rows fit one object, it is their sum.
  *   BACKEND(name, traits)              A backend, as the Flight Recorder names it.
- *   TIMEOUT_FUNCTIONS(object, ...)     Up to four symbols of a shared object. Each is entered
+ *   TIMEOUT_FUNCTIONS(object, death, ...)
+ *                                      Up to four symbols of a shared object. Each is entered
  *                                      before a communicator is aborted, and never while all is
- *                                      well. A watch puts a probe on them.
+ *                                      well. A watch puts a probe on them. @death is an enum
+ *                                      watchdog_death.
  *   LOG_LINE(text, also, backend, kind)
  *                                      A line of a log that has both texts tells of a timeout.
  *                                      protocol/watchdog_line.h has the kinds.

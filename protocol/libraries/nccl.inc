@@ -23,13 +23,20 @@ NAMES(NAME_NCCL_OBJECT, "libnccl.so*")
 NAMES(NAME_STATIC_NCCL_OBJECT, "libtorch_cuda.so*")
 
 /* The first is in the older backend, and the others are in "nccl2". */
-TIMEOUT_FUNCTIONS("libtorch_cuda.so",
+TIMEOUT_FUNCTIONS("libtorch_cuda.so", DEATH_NONE,
 		  "_ZN4c10d16ProcessGroupNCCL8WorkNCCL12setException"
 		  "ENSt15__exception_ptr13exception_ptrE",
 		  "_ZN4c10d5nccl216ProcessGroupNCCL21handleWatchdogFailureE"
 		  "RKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
 		  "_ZN4c10d5nccl216ProcessGroupNCCL25handleBlockingWaitFailure"
 		  "ENS0_8WorkNCCL10WorkStatusEl")
+/*
+ * The older backend's heartbeat monitor calls this as it ends the process. No function marks the
+ * moment at which it finds the watchdog stuck, nor a CUDA error in either backend's watchdog.
+ */
+TIMEOUT_FUNCTIONS("libtorch_cuda.so", DEATH_STUCK,
+		  "_ZN4c10d16ProcessGroupNCCL16HeartbeatMonitor29getNCCLWatchdogTimeoutExitMsgE"
+		  "RKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
 
 /* The first row that fits a line counts. "[TC]" marks the lines of "nccl2". */
 LOG_LINE("Watchdog caught collective operation timeout", "", "nccl", WATCHDOG_TIMEOUT)
@@ -39,5 +46,8 @@ LOG_LINE("due to timeout - ", "[TC]", "nccl", WATCHDOG_TIMEOUT)
 LOG_LINE("last enqueued NCCL work: ", "", "nccl", WATCHDOG_FAILURE) /* PyTorch 2.3 to 2.5 */
 LOG_LINE("failure detected by watchdog at work", "", "nccl", WATCHDOG_FAILURE)
 LOG_LINE("Last enqueued NCCL work: ", "signal", "nccl", WATCHDOG_NOTICE)
+LOG_LINE("ProcessGroupNCCL's watchdog got stuck for ", "", "nccl", WATCHDOG_STUCK)
+LOG_LINE("watchdog thread terminated with exception: CUDA ", "", "nccl", WATCHDOG_CUDA_ERROR)
+LOG_LINE("Timeout watchdog caught exception: ", "CUDA", "nccl", WATCHDOG_CUDA_ERROR)
 
 #undef OPERATIONS

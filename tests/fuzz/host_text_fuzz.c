@@ -7,6 +7,7 @@
 
 static void read_gpus(char *text, struct arena *arena)
 {
+	static const struct past_ranks past;
 	static struct xids xids;
 	const struct smi smi = { .answers = { text, text } };
 	struct gpu_state state = { 0 };
@@ -22,6 +23,8 @@ static void read_gpus(char *text, struct arena *arena)
 		smi_describe(&smi, arena, device);
 		xids_describe(&xids, 0, &(struct sample){ 0 }, arena, device);
 	}
+	xids_describe_host(&xids, &past, &(struct evidence_search){ NULL, "", ANY_USER }, arena,
+			   &(struct host_gpus){ 0 });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

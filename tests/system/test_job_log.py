@@ -94,6 +94,41 @@ def test_a_line_that_names_no_operation_still_shows_the_timeout(show):
     assert culprits == [] and "the operation that timed out on rank 1" in report
 
 
+STUCK = (
+    WORLD + "ProcessGroupNCCL's watchdog got stuck for 480 seconds without making progress in "
+    "monitoring enqueued collectives."
+)
+ENDED = WORLD + "Process group watchdog thread terminated with exception: "
+CUDA_ERROR = "CUDA error: an illegal memory access was encountered"
+
+
+def test_a_stuck_watchdog_is_no_timeout_and_blames_nobody(show):
+    culprits, report = show(lines([1, 2], STUCK))
+    assert culprits == [] and "watchdog got stuck on ranks 1-2" in report
+    assert "timed out" not in report and "GIL" in report
+
+
+@pytest.mark.parametrize("line", [ENDED, "[TC][rank=0] Timeout watchdog caught exception: "])
+def test_a_cuda_error_alone_is_no_hang(tmp_path, line):
+    (tmp_path / "log").write_text(lines([2], line + CUDA_ERROR))
+    verdict = hangdx_json("show", tmp_path / "log", expect=4)["verdict"]
+    assert (verdict["culprits"], verdict["summary"]) == (
+        [],
+        "NCCL's watchdog met a CUDA error on rank 2",
+    )
+
+
+def test_a_cuda_error_is_named_beside_the_timeouts_that_follow_it(show):
+    text = lines([2], ENDED + CUDA_ERROR, NOTICE) + lines([0, 1, 3], CAUGHT, FAILURES["2.6"])
+    culprits, report = show(text)
+    assert culprits == [] and "CUDA error on rank 2, and an operation timed out" in report
+
+
+def test_a_watchdog_that_dies_of_its_own_timeout_changes_nothing(show):
+    text = lines([0, 1, 3], CAUGHT, FAILURES["2.6"])
+    assert show(text + lines([0], STUCK) + lines([1], ENDED + CAUGHT)) == show(text)
+
+
 def test_a_log_with_no_timeout_is_refused(tmp_path):
     (tmp_path / "log").write_text("step 1: loss 0.25\n")
     assert "no line of it tells of a timeout" in hangdx("show", tmp_path / "log", expect=1).stderr

@@ -105,7 +105,7 @@ def light(library):
         yield job.wait_ready(2)
 
 
-@pytest.mark.parametrize("function", WATCHDOG_FUNCTIONS, ids=["nccl2", "nccl"])
+@pytest.mark.parametrize("function", WATCHDOG_FUNCTIONS, ids=["nccl2", "nccl", "heartbeat"])
 def test_the_nccl_probe_fires_and_ranks_that_time_out_together_make_one_incident(light, function):
     need_probes()
     with Watch(light, "--once") as watch:
@@ -115,7 +115,34 @@ def test_the_nccl_probe_fires_and_ranks_that_time_out_together_make_one_incident
         (incident,) = watch.incidents()
         assert (incident["trigger"], incident["ranks_seen"]) == ("probe", 2)
         assert (incident["verdict"]["culprits"], incident["state"]) == ([], "unwatched")
-        assert "captured after the timeout" in watch.show(incident["id"], expect=4)
+        report = watch.show(incident["id"], expect=4)
+        assert "captured after the timeout" in report
+        assert ("watchdog got stuck" in report) == ("Heartbeat" in function)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("ProcessGroupNCCL's watchdog got stuck for 480 seconds", "watchdog got stuck"),
+        ("Process group watchdog thread terminated with exception: CUDA error: x", "CUDA error"),
+    ],
+    ids=["stuck", "cuda_error"],
+)
+def test_the_watchdogs_other_deaths_are_read_from_the_log_beside_the_probes(light, line, words):
+    need_probes()
+    with Watch(light, "--once") as watch:
+        wait_until(lambda: probe_count(watch.pid) == 2 * len(WATCHDOG_FUNCTIONS), "the probes")
+
+        def append_until_seen():
+            with light.log.open("a") as log:
+                log.write(f"[rank1]:[E ProcessGroupNCCL.cpp:1] {line}\n")
+            return watch.process.poll() is not None
+
+        wait_until(append_until_seen, "the end of the watch")
+        (incident,) = watch.incidents()
+        assert (incident["trigger"], incident["verdict"]["culprits"]) == ("log", [])
+        report = watch.show(incident["id"], expect=4)
+    assert words in report and "an operation timed out" not in report
 
 
 def test_a_watchdog_line_in_a_rotated_log_makes_one_incident_and_both_notifications(light):

@@ -22,6 +22,8 @@ WATCHDOG_FUNCTIONS = [
     "_ZN4c10d5nccl216ProcessGroupNCCL21handleWatchdogFailure"
     "ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
     "_ZN4c10d16ProcessGroupNCCL8WorkNCCL12setExceptionENSt15__exception_ptr13exception_ptrE",
+    "_ZN4c10d16ProcessGroupNCCL16HeartbeatMonitor29getNCCLWatchdogTimeoutExitMsg"
+    "ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
 ]
 
 

@@ -280,6 +280,20 @@ TEST(test_in_blocking_mode_only_the_last_operation_may_be_unfinished)
 	assert_int_equal(groups[0].pending->state, OPERATION_UNTRACKED);
 }
 
+TEST(test_a_backend_that_is_not_known_is_not_taken_to_have_nccls_watchdog)
+{
+	const struct flight_status statuses[] = { { 0, -1, -1, -1 } };
+
+	set_rows(statuses, status_count, statuses);
+	add(0, "xccl:all_reduce", 1, 0, OPEN);
+	add(0, "xccl:all_reduce", 2, 0, OPEN);
+
+	const struct comm_group *groups = summarise(1);
+	assert_int_equal(recorder.unfinished, 2);
+	assert_int_equal(groups[0].pending->sequence, 1);
+	assert_int_equal(groups[0].pending->state, OPERATION_ISSUED);
+}
+
 TEST(test_a_send_that_shares_its_number_with_a_finished_collective_is_unfinished)
 {
 	const struct flight_status statuses[] = { { 0, 5, 5, -1 } };
@@ -443,6 +457,7 @@ int main(void)
 		CASE(test_two_backends_share_one_order_and_one_history),
 		CASE(test_progress_is_what_finishes_and_not_what_is_queued),
 		CASE(test_in_blocking_mode_only_the_last_operation_may_be_unfinished),
+		CASE(test_a_backend_that_is_not_known_is_not_taken_to_have_nccls_watchdog),
 		CASE(test_a_send_that_shares_its_number_with_a_finished_collective_is_unfinished),
 		CASE(test_with_timing_on_the_watchdog_says_what_has_begun),
 		CASE(test_the_oldest_batch_is_kept_whole),

@@ -95,8 +95,10 @@ static struct gpu_state *with_xid(uint32_t code, int64_t age_s, bool names_proce
 	struct gpu_state *gpu = new_gpu();
 
 	require(arena_append(&job->arena, gpu->devices->xids, gpu->devices->xid_count));
-	*gpu->devices->xids =
-		(struct xid){ "", SKETCH_START_NS - age_s * NS_PER_S, code, names_process };
+	*gpu->devices->xids = (struct xid){ .text = "",
+					    .time_ns = SKETCH_START_NS - age_s * NS_PER_S,
+					    .code = code,
+					    .names_process = names_process };
 	return gpu;
 }
 
@@ -177,6 +179,18 @@ TEST(test_still_counts_prove_nothing_where_only_nvlink_is_used)
 	}
 	verdict = sketch_judge(job);
 	assert_int_equal(verdict->status, VERDICT_UNKNOWN);
+}
+
+/* NCCL counts neither symmetric kernels nor broadcasts from several roots in one group. */
+TEST(test_gpus_in_collectives_that_nccl_does_not_count_wait_for_the_host_that_is_held_up)
+{
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 3; rank++)
+		add_syncing(rank, having_launched(9), NULL);
+	add_sleeping(3, having_launched(9));
+	verdict = sketch_judge(job);
+	assert_int_equal(verdict->cause, CAUSE_SLEEPING);
+	assert_string_equal(sketch_culprits(verdict), "3");
 }
 
 TEST(test_unequal_arguments_explain_nothing_while_a_host_is_held_up)
@@ -391,6 +405,7 @@ int main(void)
 		CASE(test_a_rank_that_a_full_queue_holds_up_is_not_blamed),
 		CASE(test_still_counts_prove_nothing_where_only_nvlink_is_used),
 		CASE(test_unequal_arguments_explain_nothing_while_a_host_is_held_up),
+		CASE(test_gpus_in_collectives_that_nccl_does_not_count_wait_for_the_host_that_is_held_up),
 		CASE(test_the_verdict_waits_for_the_driver),
 		CASE(test_still_counts_prove_nothing_under_graphs),
 		CASE(test_two_ranks_that_are_behind_may_wait_for_each_other),

@@ -130,7 +130,11 @@ static void obey(struct scripted *agent, const msgpack_sbuffer *bytes)
 		restart(agent);
 	else if (agent->fault == FAULT_JOB_ENDED)
 		say(agent, MESSAGE_FAILURE, message.request,
-		    &(struct failure){ "no job", "", ENOENT });
+		    &(struct failure){
+			    "no job",
+			    "",
+			    ENOENT,
+			    { &(struct gpu_device){ .address = "0000:3b:00" }, 1, false } });
 	else
 		send_capture(agent, message.request);
 }
@@ -285,6 +289,20 @@ TEST(test_a_job_that_has_ended_since_it_was_announced_is_looked_for_again)
 	assert_int_equal(count_received(MESSAGE_LIST), HOST_COUNT);
 }
 
+TEST(test_a_host_that_has_lost_its_ranks_is_still_asked_what_its_gpus_have_logged)
+{
+	connect_agents(1, FAULT_JOB_ENDED);
+	say_hello(&rig.agents[1], UINT32_MAX);
+
+	const struct capture *capture = ask(QUERY_CAPTURE, "81234", OWNER)->capture;
+
+	require(capture && capture->host_count == HOST_COUNT);
+	for_each_item(host, capture->hosts, HOST_COUNT) {
+		assert_int_equal(host->gpus.device_count, text_equal(host->name, "gpu1"));
+		assert_int_equal(host->ranks.range_count, !text_equal(host->name, "gpu1"));
+	}
+}
+
 TEST(test_another_users_job_is_neither_listed_nor_named_nor_asked_for)
 {
 	connect_agents(0, FAULT_NONE);
@@ -361,6 +379,8 @@ int main(void)
 		WITH_HUB(test_nonsense_costs_only_its_host_and_is_counted),
 		WITH_HUB(test_an_agent_with_another_protocol_is_named_and_not_asked),
 		WITH_HUB(test_a_job_that_has_ended_since_it_was_announced_is_looked_for_again),
+		WITH_HUB(
+			test_a_host_that_has_lost_its_ranks_is_still_asked_what_its_gpus_have_logged),
 		WITH_HUB(test_another_users_job_is_neither_listed_nor_named_nor_asked_for),
 		WITH_HUB(test_a_list_of_jobs_that_is_too_long_is_cut_and_counted),
 		WITH_HUB(test_a_host_is_found_without_its_domain_unless_that_is_ambiguous),

@@ -75,18 +75,18 @@ TEST(test_a_log_is_followed_through_half_lines_truncation_and_replacement)
 	close(mkstemp(path));
 	write_to(path, "a", GLOO_LINE);
 	require(log_tail_create(path, &tail) == 0);
-	assert_false(log_tail_read(tail));
+	assert_false(log_tail_read(tail).has_timeout);
 	write_to(path, "a", "step 1\nTimed out waiting 3000ms for send");
-	assert_false(log_tail_read(tail));
+	assert_false(log_tail_read(tail).has_timeout);
 	write_to(path, "a", " operation to complete\n");
-	assert_true(log_tail_read(tail));
-	assert_false(log_tail_read(tail));
+	assert_true(log_tail_read(tail).has_timeout);
+	assert_false(log_tail_read(tail).has_timeout);
 	write_to(path, "w", GLOO_LINE);
-	assert_true(log_tail_read(tail));
+	assert_true(log_tail_read(tail).has_timeout);
 	unlink(path);
-	assert_false(log_tail_read(tail));
+	assert_false(log_tail_read(tail).has_timeout);
 	write_to(path, "w", GLOO_LINE);
-	assert_true(log_tail_read(tail));
+	assert_true(log_tail_read(tail).has_timeout);
 	log_tail_destroy(tail);
 	unlink(path);
 }

@@ -102,11 +102,37 @@ static const char *describe_forming(const struct rank_table *table, struct arena
 			    count, job->world_size, count == 1 ? "is" : "are");
 }
 
+static const char *describe_death(const struct job_status *status, struct arena *arena)
+{
+	const struct capture_info *info = &status->waits->table->capture->info;
+	bool has_timeout = info->source == CAPTURE_LOG && status->waits->waiter_count;
+
+	return arena_printf(arena, "NCCL's watchdog %s%s%s%s",
+			    info->death == DEATH_STUCK ? "got stuck" : "met a CUDA error",
+			    info->death_ranks.range_count ? " on " : "",
+			    info->death_ranks.range_count ? wording_ranks(arena, &info->death_ranks)
+							  : "",
+			    has_timeout ? ", and an operation timed out" : "");
+}
+
+/* Neither proves that the rank is at fault: both can follow from a fault of its peer. */
+static const char *advise_on_death(enum watchdog_death death)
+{
+	return death == DEATH_STUCK
+		       ? "find what held the watchdog up there: a call of CUDA or NCCL that does "
+			 "not "
+			 "return, or a thread that keeps the GIL"
+		       : "read the first CUDA error in the job's log, and look for an Xid in the "
+			 "kernel log of that host";
+}
+
 static const char *describe(const struct job_status *status, struct arena *arena)
 {
 	const struct headline *headline = &headlines[status->reason];
 	const struct wait_graph *waits = status->waits;
 
+	if (waits->table->capture->info.death && status->reason != STATUS_DENIED)
+		return describe_death(status, arena);
 	if (status->reason == STATUS_MOVES)
 		return arena_printf(arena, "%u of %s made progress in %s", waits->moved_count,
 				    wording_count(arena, waits->table->rank_count, "rank"),
@@ -181,8 +207,9 @@ static int64_t find_since_ns(const struct job_status *status, const struct verdi
 
 void headline_explain(const struct job_status *status, struct verdict *verdict)
 {
-	bool has_pause = status->waits->table->capture->info.source == CAPTURE_LIVE &&
-			 status->status != VERDICT_HEALTHY && status->status != VERDICT_SLOW;
+	const struct capture_info *info = &status->waits->table->capture->info;
+	bool has_pause = info->source == CAPTURE_LIVE && status->status != VERDICT_HEALTHY &&
+			 status->status != VERDICT_SLOW;
 
 	verdict->status = status->status;
 	verdict->confidence = confidence_of_job(status);
@@ -199,6 +226,9 @@ void headline_explain(const struct job_status *status, struct verdict *verdict)
 	verdict->shows_work = status->patience.shows_work;
 	verdict->cause = status->reason == STATUS_IDLE ? CAUSE_IDLE : CAUSE_NONE;
 	summarise(verdict);
+	if (info->death && (!*verdict->next_step ||
+			    (info->source == CAPTURE_LOG && !verdict->culprits.range_count)))
+		verdict->next_step = advise_on_death(info->death);
 	if (status->reason == STATUS_FORMING) {
 		verdict->cause = CAUSE_AWAITING_NODES;
 		verdict->next_step = cause_advice(verdict->cause);

@@ -113,8 +113,9 @@ static void lose_host_monitor(struct watch_client *client)
 {
 	client->monitor = NULL;
 	for_each_item(recorder, &client->recorders[0], client->recorder_count) {
-		struct alarm alarm = { *timeout_recorder_job(*recorder), clock_wall_ns(),
-				       ALARM_ENDED, 0 };
+		struct alarm alarm = { .job = *timeout_recorder_job(*recorder),
+				       .time_ns = clock_wall_ns(),
+				       .kind = ALARM_ENDED };
 
 		if (!timeout_recorder_has_ended(*recorder))
 			take_alarm(client, &alarm);
@@ -151,7 +152,7 @@ static void start_host_monitor(struct watch_client *client)
 static void abandon_host_monitor(struct watch_client *client, uint32_t pid)
 {
 	if (client->config.logs && pid == HOST_MONITOR_LOGS)
-		log_line("reading a --log does not return; the logs are no longer followed");
+		log_line("reading a log does not return; the logs are no longer followed");
 	else if (client->config.logs && pid)
 		log_line("reading process %u does not return; watching its job without it", pid);
 	if (client->passed_over_count == WORKERS_MAX)

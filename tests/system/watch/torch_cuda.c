@@ -8,8 +8,16 @@ void set_exception(void) __asm__("_ZN4c10d16ProcessGroupNCCL8WorkNCCL12setExcept
 void handle_watchdog_failure(void) __asm__(
 	"_ZN4c10d5nccl216ProcessGroupNCCL21handleWatchdogFailure"
 	"ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
+void get_exit_message(void) __asm__(
+	"_ZN4c10d16ProcessGroupNCCL16HeartbeatMonitor29getNCCLWatchdogTimeoutExitMsg"
+	"ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
 
-static volatile int exceptions, failures;
+static volatile int exceptions, failures, exits;
+
+void get_exit_message(void)
+{
+	exits++;
+}
 
 void set_exception(void)
 {
