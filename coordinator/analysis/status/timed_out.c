@@ -69,27 +69,34 @@ static bool weigh_late_samples(const struct wait_graph *waits, struct suspect *s
 	return true;
 }
 
+/* A CUDA error can come at any moment, so it needs other signs that the job was hung. */
+static bool is_unclear(struct job_status *status)
+{
+	const struct capture_info *info = &status->waits->table->capture->info;
+	const struct pause *pause = &status->pause;
+	bool is_crash = info->death == DEATH_CUDA_ERROR;
+
+	if (info->source == CAPTURE_LOG)
+		return is_crash && !pause->waiter_count;
+	return !pause->waiter_count ||
+	       (pause->has_clock ? pause->silence_ns < TIMEOUT_PAUSE_MIN_NS : is_crash) ||
+	       !weigh_late_samples(status->waits, status->suspects);
+}
+
 void timed_out_decide(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
 	enum capture_origin source = table->capture->info.source;
 	const struct pause *pause = &status->pause;
-	bool is_crash = table->capture->info.death == DEATH_CUDA_ERROR;
 
 	/* Each rank writes its file or its lines at a moment of its own. */
 	for_each_item(suspect, status->suspects, source == CAPTURE_LIVE ? 0 : table->rank_count)
 		suspect->doubts |= DOUBT_AFTER_TIMEOUT;
-	/* A CUDA error can come at any moment, so it needs other signs that the job was hung. */
-	if (source == CAPTURE_LOG && is_crash && !pause->waiter_count)
-		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_TIMED_OUT_UNCLEAR);
-	else if (source == CAPTURE_DUMPS && pause->waiter_count)
+	if (source == CAPTURE_DUMPS && pause->waiter_count)
 		job_status_conclude(status, VERDICT_HUNG, STATUS_DUMPS_UNFINISHED);
 	else if (source == CAPTURE_DUMPS)
 		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_DUMPS_FINISHED);
-	else if (source == CAPTURE_LIVE &&
-		 (!pause->waiter_count || (is_crash && !pause->has_clock) ||
-		  (pause->has_clock && pause->silence_ns < TIMEOUT_PAUSE_MIN_NS) ||
-		  !weigh_late_samples(status->waits, status->suspects)))
+	else if (is_unclear(status))
 		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_TIMED_OUT_UNCLEAR);
 	else
 		job_status_conclude(status, VERDICT_HUNG, STATUS_TIMED_OUT);

@@ -29,9 +29,8 @@ enum node_state {
 };
 
 #define NODE_ENDED_JOBS_MAX 4
-#define NODE_ENDED_JOB_S                                                        \
-	3600 /* for so long, a host is asked about a job that it no longer runs \
-	      */
+/* For so long, a host is asked about a job that it no longer runs. */
+#define NODE_ENDED_JOB_S 3600
 
 struct node {
 	char *name;
