@@ -10,6 +10,7 @@
 #include "protocol/dictionary.h"
 #include "protocol/rankset.h"
 #include "protocol/sample.h"
+#include "protocol/watchdog_line.h"
 
 #define CAPTURE_BYTES_MAX (16ULL << 30)
 #define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
@@ -61,6 +62,8 @@ struct capture_info {
 	struct gap *gaps;    /* those that belong to no host or process */
 	uint32_t gap_count;
 	uint8_t source; /* enum capture_origin */
+	uint8_t death;	/* enum watchdog_death. For a watch, @timeout_ns is the time of that. */
+	struct rankset death_ranks; /* whose watchdogs ended so, as far as a log says */
 };
 
 enum host_status {
@@ -77,6 +80,7 @@ struct host {
 	uint8_t status;	    /* enum host_status */
 	bool fully_scanned; /* no process that could be a rank of the job was unreadable */
 	bool launcher_alive;
+	struct host_gpus gpus; /* even if it is silent, since the job no longer runs there */
 };
 
 enum process_role {
