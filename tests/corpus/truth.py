@@ -28,7 +28,6 @@ UNFOUNDED = ["is inside", "are inside"]
 
 # What hangdx misses, by a pattern of the capture's name, with why. WRONG can never be excused.
 KNOWN_MISSES = {
-    "nccl_ddp_slow_gpu.*-2.1[5-9].*": "the host of a slow GPU issues its operations on time",
     "nccl_graph_endless_kernel.*": "a stuck replay looks like a long queue of healthy ones",
     # The culprit is right, and the cause is not.
     "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce takes its place, with another size",
