@@ -95,12 +95,16 @@ uint64_t communicator_total(const struct communicator *communicator)
 }
 
 const struct link_end *communicator_find_end(const struct communicator *communicator,
-					     const struct link_end *like)
+					     const struct link_end *like, uint32_t likely)
 {
-	for_each_item(end, communicator->ends, communicator->end_count)
+	for (uint32_t i = 0; i < communicator->end_count; i++) {
+		const struct link_end *end =
+			&communicator->ends[(likely + i) % communicator->end_count];
+
 		if (end->peer == like->peer && end->connection == like->connection &&
 		    end->is_send == like->is_send && end->rank == like->rank)
 			return end;
+	}
 	return NULL;
 }
 

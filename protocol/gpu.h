@@ -30,7 +30,11 @@ enum counted_collective {
 struct link_end {
 	const char *adapter; /* "mlx5_0", or "NET/IB/0" if only its number is known */
 	uint64_t base;	     /* the steps before that work */
-	uint64_t sequence;   /* of a collective, from 1; 0 for a send, a receive or no work */
+	/*
+	 * Of a collective, from 1; 0 for a send, a receive or no work. From NCCL 2.27 a rank counts
+	 * only those for which it uses the network, so two ranks' numbers may differ.
+	 */
+	uint64_t sequence;
 	uint32_t step_count; /* of that work; the next three are parts of it */
 	uint32_t by_gpu;
 	uint32_t offered;
@@ -59,7 +63,7 @@ struct communicator {
 	uint32_t end_count;
 	uint32_t network_error; /* an ncclResult_t at which its proxy thread has ended; or 0 */
 	uint64_t collectives;	/* that it has launched or replayed, as its ends number them */
-	bool has_all_ends;	/* that have work */
+	bool has_all_ends;	/* that have work, and every socket that has sent */
 	bool is_aborted;
 	bool is_from_memory;
 	/* From NCCL's progress counters, which may be a second old. */
@@ -128,9 +132,9 @@ uint64_t communicator_launched(const struct communicator *communicator,
 /** How many of all kinds. */
 uint64_t communicator_total(const struct communicator *communicator);
 
-/** The same end as @like, which is from another sample; or NULL. */
+/** The same end as @like, which is from another sample; or NULL. Looks at @likely first. */
 const struct link_end *communicator_find_end(const struct communicator *communicator,
-					     const struct link_end *like);
+					     const struct link_end *like, uint32_t likely);
 
 /** The communicator @hash of @state, which may be NULL; or NULL. */
 const struct communicator *gpu_state_communicator(const struct gpu_state *state, uint64_t hash);

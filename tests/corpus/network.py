@@ -82,16 +82,27 @@ class Network:
         rule = f"rule add from {address_of(sender)} to {address_of(receiver)} ipproto tcp"
         self.router.ip(*(f"{rule} sport {own} dport {peer} blackhole" for own, peer in connections))
 
+    def reset(self, sender, receiver):
+        """End those connections under `sender`, so that both ends meet an error."""
+        connections = self.data_ports(sender, receiver)
+        assert connections, f"rank {sender} sends nothing to rank {receiver}"
+        for own, peer in connections:
+            self.hosts[sender].run("ss", "-HKt", "sport", own, "dst", f"{address_of(receiver)}:{peer}")
+        assert not self.data_ports(sender, receiver), "this kernel has no CONFIG_INET_DIAG_DESTROY"
+
+
+BREAKS = {"CUT": Network.cut, "RESET": Network.reset}
+
 
 @dataclass
 class NetworkRunner(Runner):
-    """With the setting CUT=A>B, it cuts that link once every rank is at FAULT_STEP."""
+    """With the setting CUT=A>B or RESET=A>B, it breaks that link once every rank is at FAULT_STEP."""
 
     @contextlib.contextmanager
     def start(self, case, env=None):
         with contextlib.ExitStack() as stack:
             self.network = network = Network(stack, case.ranks)
-            settings = {name: value for name, value in case.settings.items() if name != "CUT"}
+            settings = {name: value for name, value in case.settings.items() if name not in BREAKS}
             settings |= {"FAULTY_RANK": str(case.faulty)} | (env or {})
             settings |= {"NCCL_SOCKET_IFNAME": ADAPTER, "GLOO_SOCKET_IFNAME": ADAPTER}
             rank = ["sh", "-c", START_RANK, self.python, self.cases / case.source.name]
@@ -107,7 +118,8 @@ class NetworkRunner(Runner):
                 yield job
 
     def settle(self, case, job):
-        if link := case.settings.get("CUT"):
-            job.wait_ready(case.ranks, self.start_limit_s)
-            self.network.cut(*map(int, link.split(">")))
+        for setting, break_link in BREAKS.items():
+            if link := case.settings.get(setting):
+                job.wait_ready(case.ranks, self.start_limit_s)
+                break_link(self.network, *map(int, link.split(">")))
         super().settle(case, job)

@@ -20,16 +20,19 @@ static void make_layout(struct nccl_place *places)
 #include "node/gpu/nccl/members.inc"
 #undef MEMBER
 	};
+	const char *previous = "";
 	uint32_t offset = 0;
 
 	for (size_t i = 0; i < NCCL_MEMBER_COUNT; i++) {
-		bool is_whole = !strchr(members[i].path, '.');
+		const char *unit_end = strchr(members[i].path, ':');
+		const char *name = unit_end ? unit_end + 1 : members[i].path;
+		size_t length = strcspn(name, ".");
 
-		if (i &&
-		    strncmp(members[i].path, members[i - 1].path, strcspn(members[i].path, ".")))
+		if (strcspn(previous, ".") != length || strncmp(name, previous, length) != 0)
 			offset = 0;
-		places[i] = (struct nccl_place){ offset, members[i].size ?: is_whole ? 64 : 128 };
-		offset += is_whole ? 0 : places[i].size;
+		places[i] = (struct nccl_place){ offset, members[i].size ?: name[length] ? 128 : 64 };
+		offset += name[length] ? places[i].size : 0;
+		previous = name;
 	}
 }
 
@@ -38,6 +41,7 @@ static void read_nccl(const struct evidence_context *context)
 	struct nccl_layout layout = { .list = FUZZ_MEMORY_START,
 				      .list_size = FUZZ_MEMORY_START + 8,
 				      .socket_adapters = FUZZ_MEMORY_START,
+				      .verbs_adapters = FUZZ_MEMORY_START,
 				      .parts = UINT32_MAX };
 	struct gpu_state state = { 0 };
 

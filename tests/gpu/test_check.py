@@ -32,7 +32,7 @@ def results_of(run):
 @needs_root
 def test_the_checks_of_one_rank_pass_and_fail_line_by_line(tmp_path):
     flags = ["--trace-seconds=1", "--watchdog-seconds=12", "--skip", TIMED[0], "--cases"]
-    run = check(tmp_path, *flags)
+    run = check(tmp_path, "--skip=*link*", "--skip=progress_*", *flags)
     assert [line for line in results_of(run) if TIMED[1] not in line] == [
         "PASS  job_trains",
         "PASS  probes_fire",
@@ -59,3 +59,16 @@ def test_the_corpus_runs_with_all_ranks_on_one_gpu_and_skips_a_simulated_fault(t
     ], (run.stdout, run.stderr)
     assert "with NCCL_MULTI_RANK_GPU_ENABLE=1 (GPUs: 1," in run.stdout
     assert run.returncode == 0 and list(tmp_path.glob("results/nccl_ddp_rank_stopped.*.hdx"))
+
+
+@needs_device
+def test_the_checks_of_links_and_counters_say_why_they_cannot_apply(tmp_path):
+    one_rank = ["probes_*", "gpu_*", "watch*", "kernel_*", "plugin_*", "*_a_hang", "*_named"]
+    run = check(tmp_path, *(f"--skip={pattern}" for pattern in one_rank), "--cases")
+    assert results_of(run) == [
+        "PASS  ranks_train",
+        "SKIP  link_ends_agree",
+        "SKIP  endless_kernel_is_no_link",
+        "SKIP  progress_counters_are_read",
+    ], (run.stdout, run.stderr)
+    assert run.returncode == 0 and "this stand-in for NCCL has no links" in run.stdout

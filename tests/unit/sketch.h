@@ -51,6 +51,7 @@ struct sketched {
 	struct thread_wait second_wait;
 
 	const struct gpu_state *gpu;
+	bool gpu_changes; /* @gpu has one state for each round */
 	const struct gpu_trace *gpu_trace;
 	const struct gpu_progress *progress;
 	const struct recorder *recorder;

@@ -37,6 +37,8 @@ struct visits {
 	struct visit *items;
 	uint32_t count;
 	struct index turnouts;
+	uint32_t *late_ranks;
+	uint32_t late_count;
 	bool has_long_one; /* that lasted from one sample to a much later one */
 };
 
@@ -63,7 +65,7 @@ static struct sighting sight_in_recorder(const struct sample *sample)
 				  awaited_make(oldest, oldest->pending).gpu_start };
 }
 
-/* With work in several communicators, nothing says which comes first, unless one has begun. */
+/* With other work beside a collective, nothing says which comes first, unless that has begun. */
 static struct sighting sight_in_links(const struct sample *sample)
 {
 	struct sighting found = { 0 };
@@ -73,6 +75,7 @@ static struct sighting sight_in_links(const struct sample *sample)
 		const struct communicator *own = &sample->gpu->communicators[i];
 		struct step_position position = nccl_steps_position(own);
 
+		count += nccl_steps_may_wait_in_transfer(own);
 		if (!position.end)
 			continue;
 		found = (struct sighting){ hash_number(own->hash, position.end->sequence) | 1,
@@ -122,8 +125,9 @@ static void add_visits(const struct rank_table *table, uint32_t rank, sight_func
 
 /* Judge the rank of the visits from @first on. Return: the first visit of the next rank. */
 static const struct visit *judge_rank(const struct wait_graph *waits, const struct visit *first,
-				      const struct visit *end, struct suspects *ret)
+				      struct visits *visits, struct suspects *ret)
 {
+	const struct visit *end = visits->items + visits->count;
 	const struct rank_entry *entry = &waits->table->ranks[first->rank];
 	uint32_t late_count = 0, inside_count = 0, late_samples = 0;
 	double expected = waits->table->rank_count; /* ranks that would look so by chance */
@@ -143,16 +147,45 @@ static const struct visit *judge_rank(const struct wait_graph *waits, const stru
 		return visit;
 	if (late_count >= LATE_STARTS_MIN && expected * LATE_STARTS_ODDS <= 1 &&
 	    100 * late_samples >= STRAGGLER_WAITING_PERCENT * (entry->last - entry->first + 1))
-		suspects_add(ret, first->rank,
-			     (struct suspect){ .doubts = DOUBT_INFERRED, .is_blamed = true });
+		arena_push(waits->table->arena, visits->late_ranks, visits->late_count, first->rank);
 	else
 		ret->doubtful_count++;
 	return visit;
 }
 
+static uint32_t *count_of_host(const struct rank_table *table, struct index *counts, uint32_t rank)
+{
+	return index_item(counts, table->arena, hash_number(0, (uintptr_t)table->ranks[rank].host),
+			  sizeof(uint32_t));
+}
+
+/* GPUs that wait for a slow one over NVLink come to the network just as late as it does. */
+static void name_late_ranks(const struct rank_table *table, const struct visits *visits,
+			    bool sees_only_network, struct suspects *ret)
+{
+	struct index counts = { 0 };
+
+	for_each_item(rank, visits->late_ranks, visits->late_count) {
+		uint32_t *count = count_of_host(table, &counts, *rank);
+
+		if (!count)
+			return;
+		++*count;
+	}
+	for_each_item(rank, visits->late_ranks, visits->late_count) {
+		const uint32_t *count = count_of_host(table, &counts, *rank);
+		bool may_wait = sees_only_network && count && *count > 1;
+
+		suspects_add(ret, *rank,
+			     (struct suspect){ .doubts = may_wait ? DOUBT_MAY_BE_WAITING
+								  : DOUBT_INFERRED,
+					       .is_blamed = !may_wait });
+	}
+}
+
 void blame_late_gpus(const struct wait_graph *waits, struct suspects *ret)
 {
-	static sight_function *const sights[] = { sight_in_links, sight_in_recorder };
+	static sight_function *const sights[] = { sight_in_recorder, sight_in_links };
 	const struct rank_table *table = waits->table;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sights) && !ret->count; i++) {
@@ -168,6 +201,7 @@ void blame_late_gpus(const struct wait_graph *waits, struct suspects *ret)
 			continue;
 		ret->doubtful_count += visits.has_long_one && window_ns < STEADY_LONG_WINDOW_NS;
 		for (const struct visit *visit = visits.items; visit < visits.items + visits.count;)
-			visit = judge_rank(waits, visit, visits.items + visits.count, ret);
+			visit = judge_rank(waits, visit, &visits, ret);
+		name_late_ranks(table, &visits, sights[i] == sight_in_links, ret);
 	}
 }

@@ -4,6 +4,9 @@
 #include "base/hash.h"
 #include "coordinator/analysis/operations/from_nccl_counters.h"
 
+/* NCCL begins each piece of work at a multiple of at most so many steps. */
+#define BASE_ROUNDING_STEPS 4
+
 /* A process can also send for other GPUs of its host, through its own adapter. */
 static bool is_own_work(const struct communicator *own, const struct link_end *end)
 {
@@ -29,6 +32,14 @@ struct step_position nccl_steps_position(const struct communicator *own)
 				       untouched ? GPU_HAS_NOT_BEGUN : GPU_START_UNKNOWN };
 }
 
+bool nccl_steps_may_wait_in_transfer(const struct communicator *own)
+{
+	for_each_item(end, own->ends, own->end_count)
+		if (is_own_work(own, end) && !end->sequence && !end->is_untouched)
+			return true;
+	return false;
+}
+
 static bool is_inside(const struct communicator *own)
 {
 	for_each_item(end, own->ends, own->end_count)
@@ -37,14 +48,22 @@ static bool is_inside(const struct communicator *own)
 	return own->is_running || nccl_steps_position(own).start == GPU_HAS_BEGUN;
 }
 
-/* Work that the host has only just posted changes the list of ends, and is no movement. */
+/* Work that the host has only just posted adds an end, and is no movement. */
+static bool has_end_moved(const struct link_end *then, const struct link_end *now)
+{
+	if (now->base == then->base)
+		return now->completed != then->completed;
+	return then->completed < then->step_count || now->completed ||
+	       now->base >= then->base + then->step_count + BASE_ROUNDING_STEPS;
+}
+
 static bool has_data_moved(const struct communicator *before, const struct communicator *after)
 {
-	for_each_item(now, after->ends, after->end_count) {
-		const struct link_end *then = communicator_find_end(before, now);
+	for_each_item(then, before->ends, before->end_count) {
+		const struct link_end *now = communicator_find_end(after, then, then - before->ends);
 
-		if (then && (then->base == now->base ? then->completed != now->completed
-						     : then->completed < then->step_count))
+		if (now ? has_end_moved(then, now)
+			: after->has_all_ends && then->completed < then->step_count)
 			return true;
 	}
 	return before->has_progress && after->has_progress && before->finished != after->finished;
@@ -59,7 +78,7 @@ void nccl_steps_read_marks(const struct rank_table *table, uint32_t rank,
 	for (uint32_t i = 0; first != last && i < last->communicator_count; i++) {
 		const struct communicator *own = &last->communicators[i];
 		const struct communicator *before =
-			own->end_count || own->has_progress
+			own->has_all_ends || own->end_count || own->has_progress
 				? gpu_state_communicator(first, own->hash)
 				: NULL;
 
@@ -71,21 +90,62 @@ void nccl_steps_read_marks(const struct rank_table *table, uint32_t rank,
 	}
 }
 
-/*
- * Nothing says which communicator serves which group. It must have the group's members, and as many
- * collectives from this one on as the group has unfinished: then this one is the group's oldest.
- */
-static bool is_oldest_of(const struct nccl_links *links, const struct process_group *group,
-			 const struct comm_group *view, uint32_t rank,
-			 const struct communicator *own, const struct link_end *end)
+/* Nothing says which communicator serves which group, except that they have the same members. */
+static bool may_serve(const struct nccl_links *links, const struct process_group *group,
+		      uint32_t rank, const struct communicator *own, const struct link_end *end)
+{
+	return group && group->member_count == own->size && own->rank < own->size &&
+	       end->peer < own->size && group_rank_at(group, own->rank) == rank &&
+	       group_rank_at(group, end->peer) == nccl_links_rank(links, own, end->peer);
+}
+
+static bool has_only_collectives(const struct comm_group *view)
 {
 	for_each_item(operation, view->pending, view->pending_count)
 		if (operation->kind != OPERATION_COLLECTIVE)
 			return false;
-	return group && group->member_count == own->size && own->rank < own->size &&
-	       end->peer < own->size && group_rank_at(group, own->rank) == rank &&
-	       group_rank_at(group, end->peer) == nccl_links_rank(links, own, end->peer) &&
-	       own->collectives - end->sequence + 1 == view->pending_total;
+	return true;
+}
+
+/*
+ * A collective for which a GPU needs only NVLink has no ends, and the GPU may be waiting in it. So
+ * the communicator must have as many collectives from the untouched one on as the group has
+ * unfinished, and each busy group with the same members must have such a communicator of its own.
+ */
+static bool has_not_begun_collective(const struct nccl_links *links,
+				     const struct process_groups *groups, uint32_t rank,
+				     const struct gpu_state *gpu,
+				     const struct rank_operations *operations)
+{
+	const struct comm_group *awaited = operations->awaited.group;
+	const struct process_group *group = process_groups_find(groups, awaited);
+	const struct communicator *match = NULL;
+	const struct link_end *end = NULL;
+	uint32_t untouched_count = 0, busy_count = 0;
+
+	for_each_item(own, gpu->communicators, gpu->communicator_count) {
+		struct step_position position = nccl_steps_position(own);
+
+		if (position.start != GPU_HAS_NOT_BEGUN ||
+		    !may_serve(links, group, rank, own, position.end))
+			continue;
+		untouched_count++;
+		if (own->collectives - position.end->sequence + 1 == awaited->pending_total) {
+			match = own;
+			end = position.end;
+		}
+	}
+	for_each_item(view, operations->groups, match ? operations->group_count : 0)
+		busy_count += view->pending_count && comm_group_is_on_gpu(view) &&
+			      view->pending->kind == OPERATION_COLLECTIVE &&
+			      may_serve(links, process_groups_find(groups, view), rank, match, end);
+	return match && has_only_collectives(awaited) && untouched_count >= busy_count;
+}
+
+static bool is_unsent_transfer(const struct communicator *own, const struct link_end *end)
+{
+	return end->is_send && !end->sequence && end->rank == own->rank &&
+	       end->by_gpu == end->step_count && end->completed < end->step_count;
 }
 
 static bool has_not_begun_transfer(const struct nccl_links *links, const struct gpu_state *gpu,
@@ -95,6 +155,9 @@ static bool has_not_begun_transfer(const struct nccl_links *links, const struct 
 
 	for_each_item(own, gpu->communicators, gpu->communicator_count) {
 		for_each_item(end, own->ends, own->end_count) {
+			/* Sends of one channel take turns, so the GPU may wait for this one's. */
+			if (transfer->kind == OPERATION_SEND && is_unsent_transfer(own, end))
+				return false;
 			if (!is_own_work(own, end) || end->sequence ||
 			    end->is_send != (transfer->kind == OPERATION_SEND) ||
 			    nccl_links_rank(links, own, end->peer) != (uint32_t)transfer->peer)
@@ -109,20 +172,14 @@ static bool has_not_begun_transfer(const struct nccl_links *links, const struct 
 
 static bool has_not_begun(const struct nccl_links *links, const struct process_groups *groups,
 			  uint32_t rank, const struct gpu_state *gpu,
-			  const struct awaited_operation *awaited)
+			  const struct rank_operations *operations)
 {
-	if (awaited->operation->kind != OPERATION_COLLECTIVE)
-		return !awaited->batch_size && awaited->operation->peer >= 0 &&
-		       has_not_begun_transfer(links, gpu, awaited->operation);
-	for_each_item(own, gpu->communicators, gpu->communicator_count) {
-		struct step_position position = nccl_steps_position(own);
+	const struct awaited_operation *awaited = &operations->awaited;
 
-		if (position.start == GPU_HAS_NOT_BEGUN &&
-		    is_oldest_of(links, process_groups_find(groups, awaited->group), awaited->group,
-				 rank, own, position.end))
-			return true;
-	}
-	return false;
+	if (awaited->operation->kind == OPERATION_COLLECTIVE)
+		return has_not_begun_collective(links, groups, rank, gpu, operations);
+	return !awaited->batch_size && awaited->operation->peer >= 0 &&
+	       has_not_begun_transfer(links, gpu, awaited->operation);
 }
 
 /* With no list of operations, their order is not known. So all its work must wait for the GPU. */
@@ -131,11 +188,9 @@ static bool is_all_untouched(const struct gpu_state *gpu)
 	for_each_item(own, gpu->communicators, gpu->communicator_count) {
 		struct step_position position = nccl_steps_position(own);
 
-		if (position.end && position.start != GPU_HAS_NOT_BEGUN)
+		if ((position.end && position.start != GPU_HAS_NOT_BEGUN) ||
+		    nccl_steps_may_wait_in_transfer(own))
 			return false;
-		for_each_item(end, own->ends, own->end_count)
-			if (is_own_work(own, end) && !end->sequence && !end->is_untouched)
-				return false;
 	}
 	return true;
 }
@@ -163,7 +218,7 @@ void nccl_steps_read_start(const struct rank_table *table, const struct nccl_lin
 	if (awaited_is_on_gpu(awaited))
 		awaited->gpu_start =
 			has_begun ? GPU_HAS_BEGUN
-			: is_counted || has_not_begun(links, groups, rank, gpu, awaited)
+			: is_counted || has_not_begun(links, groups, rank, gpu, ret)
 				? GPU_HAS_NOT_BEGUN
 				: GPU_START_UNKNOWN;
 	else if (has_begun)
@@ -173,4 +228,6 @@ void nccl_steps_read_start(const struct rank_table *table, const struct nccl_lin
 								    : UNLISTED_UNFINISHED;
 	else if (links->is_behind && links->is_behind[rank])
 		ret->unlisted = UNLISTED_NOT_BEGUN;
+	/* Links show nothing of an earlier exchange over NVLink, in which the GPU may wait. */
+	ret->may_have_unlisted |= ret->unlisted == UNLISTED_NOT_BEGUN && !is_counted;
 }

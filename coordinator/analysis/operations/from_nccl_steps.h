@@ -16,12 +16,14 @@ struct step_position {
 
 struct step_position nccl_steps_position(const struct communicator *own);
 
+/** Whether @own has a send or a receive in which its GPU may be waiting for the peer. */
+bool nccl_steps_may_wait_in_transfer(const struct communicator *own);
+
 /** Note in @ret whether data moved during the capture. */
 void nccl_steps_read_marks(const struct rank_table *table, uint32_t rank,
 			   struct rank_operations *ret);
 
-/** Say whether the GPU has begun what @ret awaits, or what no source lists, if that is not known.
- */
+/** If it is not known, say whether the GPU has begun what @ret awaits or no source lists. */
 void nccl_steps_read_start(const struct rank_table *table, const struct nccl_links *links,
 			   const struct process_groups *groups, uint32_t rank,
 			   struct rank_operations *ret);

@@ -5,6 +5,10 @@
 #include "coordinator/analysis/operations/from_nccl_counters.h"
 #include "coordinator/analysis/thresholds.h"
 
+/* The only two of NCCL's results that the network gives. A message of the wrong size is neither. */
+#define RESULT_SYSTEM_ERROR 2
+#define RESULT_REMOTE_ERROR 6
+
 /* An end, with the rank whose process has it. */
 struct placed_end {
 	const struct link_end *end;
@@ -40,13 +44,20 @@ static void add_link(struct link_search *search, struct stopped_link link)
 		arena_push(search->table->arena, links->stopped, links->stopped_count, link);
 }
 
-/* Samples that were taken at a timeout show what had lasted for all of it. */
-static bool is_watched_enough(const struct rank_table *table, uint32_t rank)
+/*
+ * How long @rank's communicators were seen for; or -1 if it has none any more, as after an abort.
+ */
+static int64_t measure_window_ns(const struct rank_table *table, uint32_t rank)
 {
 	const struct rank_entry *entry = &table->ranks[rank];
+	const struct sample *first = NULL, *last = NULL;
 
-	return table->capture->info.timeout_ns ||
-	       entry->last->time_ns - entry->first->time_ns >= STEADY_WINDOW_NS;
+	for (const struct sample *sample = entry->first; sample && sample <= entry->last;
+	     sample++) {
+		last = sample->gpu ? sample : last;
+		first = !first && sample->gpu && sample->gpu->communicator_count ? sample : first;
+	}
+	return first && last->gpu->communicator_count ? last->time_ns - first->time_ns : -1;
 }
 
 /* A process that is stopped or gone moves no data, which is no fault of its links. */
@@ -96,25 +107,50 @@ static struct placed_end find_sender(const struct link_search *search,
 	return slot == INDEX_NONE ? (struct placed_end){ 0 } : search->placed[slot];
 }
 
+/* An end that has only just become ready, after a long wait, has not stood still. */
 static bool has_stood_still(const struct link_search *search, struct placed_end now)
 {
-	const struct communicator *before = gpu_state_communicator(
-		nccl_counters_earliest(search->table, now.holder), now.own->hash);
-	const struct link_end *then = before ? communicator_find_end(before, now.end) : NULL;
+	const struct rank_table *table = search->table;
+	const struct communicator *before =
+		gpu_state_communicator(nccl_counters_earliest(table, now.holder), now.own->hash);
+	const struct link_end *then = before ? communicator_find_end(before, now.end, now.end - now.own->ends) : NULL;
 
-	return then && then->base + then->completed == now.end->base + now.end->completed &&
-	       can_run(search, now.holder) && is_watched_enough(search->table, now.holder);
+	/* Samples that were taken at a timeout show what had lasted for all of it. */
+	return then && then->base == now.end->base && then->by_gpu == now.end->by_gpu &&
+	       then->offered == now.end->offered && then->completed == now.end->completed &&
+	       can_run(search, now.holder) &&
+	       measure_window_ns(table, now.holder) >=
+		       (table->capture->info.timeout_ns ? 0 : STEADY_WINDOW_NS);
 }
 
-/* Ranks that call different collectives count the same data as different numbers of steps. */
-static bool counts_alike(const struct link_end *sender, const struct link_end *receiver)
+/* One may be ahead of the other, but not in one kind of collective and behind in another. */
+static bool has_launched_alike(const struct communicator *one, const struct communicator *other)
 {
-	if (sender->sequence == receiver->sequence)
-		return !sender->sequence ||
-		       (sender->base == receiver->base && sender->slice == receiver->slice &&
-			sender->step_count == receiver->step_count);
-	return sender->base >= receiver->base + receiver->step_count ||
-	       receiver->base >= sender->base + sender->step_count;
+	bool is_ahead = false, is_behind = false;
+
+	for (int kind = 0; kind < COUNTED_KINDS; kind++) {
+		is_ahead |= communicator_launched(one, kind) > communicator_launched(other, kind);
+		is_behind |= communicator_launched(one, kind) < communicator_launched(other, kind);
+	}
+	return !is_ahead || !is_behind;
+}
+
+/*
+ * Ranks that call different collectives count the same data as different numbers of steps. The
+ * steps say whether two ends are in one collective, since their sequence numbers may differ.
+ */
+static bool counts_alike(struct placed_end from, struct placed_end to)
+{
+	const struct link_end *sender = from.end, *receiver = to.end;
+	bool are_apart = sender->base >= receiver->base + receiver->step_count ||
+			 receiver->base >= sender->base + sender->step_count;
+
+	if (!sender->sequence && !receiver->sequence)
+		return true;
+	return has_launched_alike(from.own, to.own) &&
+	       (are_apart ? sender->sequence != receiver->sequence
+			  : sender->base == receiver->base && sender->slice == receiver->slice &&
+				    sender->step_count == receiver->step_count);
 }
 
 static bool is_owed_data(const struct link_end *receiver, const struct link_end *sender)
@@ -141,7 +177,7 @@ static void check_receiver(struct link_search *search, struct placed_end to)
 	uint64_t arrived = receiver->base + receiver->completed;
 	enum link_trouble trouble;
 
-	if (!sender || from.own->network_error || !counts_alike(sender, receiver))
+	if (!sender || from.own->network_error || !counts_alike(from, to))
 		return;
 	if (is_owed_data(receiver, sender) && !waits_for_late_sender(search, to.own, receiver))
 		trouble = sender->base + sender->offered > arrived ? LINK_DATA_LOST
@@ -157,51 +193,70 @@ static void check_receiver(struct link_search *search, struct placed_end to)
 					 sender->adapter, receiver->adapter, trouble });
 }
 
-static const char *find_peer_adapter(const struct link_search *search, uint32_t peer,
-				     struct placed_end near)
+/* What the process of @peer has of the communicator @own, if it still has any; or NULL. */
+static const struct communicator *find_member(const struct link_search *search, uint32_t peer,
+					      const struct communicator *own)
 {
-	const struct communicator *other =
-		gpu_state_communicator(nccl_counters_latest(search->table, peer), near.own->hash);
-	const struct link_end *far =
-		communicator_find_end(other, &(struct link_end){ .rank = near.end->peer,
-								 .peer = near.end->rank,
-								 .connection = near.end->connection,
-								 .is_send = !near.end->is_send });
+	if (peer == RANK_NONE || measure_window_ns(search->table, peer) < 0)
+		return NULL;
+	return gpu_state_communicator(nccl_counters_latest(search->table, peer), own->hash);
+}
 
-	return far ? far->adapter : "";
+/* NCCL works on the transfers of one channel together, and gives them all up if one fails. */
+static bool may_have_failed_for_another(const struct communicator *own, const struct link_end *end)
+{
+	for_each_item(other, own->ends, own->end_count)
+		if (other->connection == end->connection && other->is_send == end->is_send &&
+		    other->peer != end->peer && other->completed < other->step_count &&
+		    !other->sequence)
+			return true;
+	return false;
 }
 
 /* A peer that has died or aborted breaks its connections too, and is then the cause. */
 static void check_failed(struct link_search *search, struct placed_end failed)
 {
 	const struct link_end *end = failed.end;
+	uint32_t error = failed.own->network_error;
 	uint32_t rank = nccl_links_rank(search->links, failed.own, end->rank);
 	uint32_t peer = nccl_links_rank(search->links, failed.own, end->peer);
+	const struct communicator *other = find_member(search, peer, failed.own);
 
-	if (end->completed == end->step_count || !can_run(search, peer) ||
-	    gpu_state_communicator(nccl_counters_latest(search->table, peer), failed.own->hash)
-		    ->is_aborted)
+	if ((error != RESULT_SYSTEM_ERROR && error != RESULT_REMOTE_ERROR) ||
+	    end->completed == end->step_count || !other || other->is_aborted ||
+	    !can_run(search, peer) || may_have_failed_for_another(failed.own, end))
 		return;
 
-	const char *far = find_peer_adapter(search, peer, failed);
+	const struct link_end *far =
+		communicator_find_end(other, &(struct link_end){ .rank = end->peer,
+								 .peer = end->rank,
+								 .connection = end->connection,
+								 .is_send = !end->is_send }, 0);
+	const char *adapter = far ? far->adapter : "";
 
-	add_link(search, end->is_send ? (struct stopped_link){ rank, peer, end->adapter, far,
+	add_link(search, end->is_send ? (struct stopped_link){ rank, peer, end->adapter, adapter,
 							       LINK_SEND_FAILED }
-				      : (struct stopped_link){ peer, rank, far, end->adapter,
+				      : (struct stopped_link){ peer, rank, adapter, end->adapter,
 							       LINK_RECEIVE_FAILED });
 }
 
-/* In a graph, NCCL posts a collective's work only when the replay gets there. */
+/*
+ * In a graph, NCCL posts a collective's work only when the replay gets there. Until then, its
+ * sender has no work, and has counted no step of it.
+ */
 static void note_if_behind(struct link_search *search, const struct communicator *own,
-			   const struct link_end *end)
+			   const struct link_end *receiver)
 {
-	uint32_t peer = end->sequence ? nccl_links_rank(search->links, own, end->peer) : RANK_NONE;
-	const struct communicator *other =
-		peer == RANK_NONE ? NULL
-				  : gpu_state_communicator(
-					    nccl_counters_latest(search->table, peer), own->hash);
+	const struct link_end *sender = find_sender(search, own, receiver).end;
 
-	if (other && other->collectives && other->collectives < end->sequence)
+	if (!receiver->sequence || receiver->completed ||
+	    (sender && (sender->step_count || sender->base > receiver->base)))
+		return;
+
+	uint32_t peer = nccl_links_rank(search->links, own, receiver->peer);
+	const struct communicator *other = find_member(search, peer, own);
+
+	if (other && other->has_all_ends)
 		search->links->is_behind[peer] = true;
 }
 
@@ -209,11 +264,12 @@ static void check_communicator(struct link_search *search, uint32_t rank,
 			       const struct communicator *own)
 {
 	for_each_item(end, own->ends, own->end_count) {
-		note_if_behind(search, own, end);
-		if (own->network_error)
+		if (own->network_error) {
 			check_failed(search, (struct placed_end){ end, own, rank });
-		else if (!end->is_send)
+		} else if (!end->is_send) {
 			check_receiver(search, (struct placed_end){ end, own, rank });
+			note_if_behind(search, own, end);
+		}
 	}
 }
 

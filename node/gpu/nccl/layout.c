@@ -8,6 +8,7 @@
 #define RODATA_BYTES_MAX (16 << 20)
 #define VARIABLES_BYTES_MAX (16 << 20)
 #define STRUCT_BYTES_MAX (1 << 30)
+#define LIST_CANDIDATES_MAX 4096
 #define ONE_READ_BYTES_MAX 2048
 #define VERSION_MARK "NCCL version "
 #define COMMUNICATOR_MAGIC 0x0280028002800280 /* at both ends of each */
@@ -165,8 +166,7 @@ static uint64_t find_communicator(struct target *target, uint64_t list, uint32_t
 {
 	uint64_t slots[NCCL_LIST_SLOTS_MAX], first = 0;
 
-	if (!size || size % LIST_GROWTH || size > ARRAY_SIZE(slots) ||
-	    target_read(target, list, size * sizeof(*slots), slots))
+	if (target_read(target, list, size * sizeof(*slots), slots))
 		return 0;
 	for_each_item(slot, &slots[0], size) {
 		if (*slot && !has_magic(target, *slot))
@@ -185,6 +185,7 @@ static uint64_t find_list(struct target *target, struct extent variables, struct
 	static const int size_distances[] = { -1, -2, 2 }; /* in words of 32 bits */
 	size_t count = MIN(variables.size, VARIABLES_BYTES_MAX) / sizeof(uint32_t);
 	_cleanup_(freep) uint32_t *words = malloc((count + 1) * sizeof(*words));
+	uint32_t candidate_count = 0;
 
 	if (!words || target_read(target, variables.address, count * sizeof(*words), words))
 		return 0;
@@ -195,7 +196,14 @@ static uint64_t find_list(struct target *target, struct extent variables, struct
 		if (!list)
 			continue;
 		for_each_item(distance, &size_distances[0], ARRAY_SIZE(size_distances)) {
-			uint64_t found = find_communicator(target, list, words[at + *distance]);
+			uint32_t size = words[at + *distance];
+
+			if (!size || size % LIST_GROWTH || size > NCCL_LIST_SLOTS_MAX)
+				continue;
+			if (candidate_count++ == LIST_CANDIDATES_MAX)
+				return 0;
+
+			uint64_t found = find_communicator(target, list, size);
 
 			if (!found)
 				continue;

@@ -35,6 +35,9 @@ struct reading {
 static int read_struct(struct reading *reading, uint64_t address, enum nccl_member first,
 		       enum nccl_member last)
 {
+	if (reading->reader->struct_count == LINK_STRUCTS_MAX)
+		return -E2BIG;
+	reading->reader->struct_count++;
 	return nccl_read_members(reading->reader->target, reading->reader->layout, address, first,
 				 last, reading->values);
 }
@@ -236,28 +239,29 @@ static int read_work(struct reading *reading, uint64_t work, uint32_t depth)
 	return result ?: work ? -E2BIG : 0;
 }
 
-static void add_if_idle(struct reading *reading, uint64_t connection, uint32_t busy_count)
+static int add_if_idle(struct reading *reading, uint64_t connection, uint32_t busy_count)
 {
 	struct link_end end;
+	int result = read_connection(reading, connection, &end);
 
-	if (read_connection(reading, connection, &end))
-		return;
+	if (result)
+		return result == -ENOENT ? 0 : result;
 	for_each_item(busy, reading->own->ends, busy_count)
 		if (busy->is_send && busy->peer == end.peer && busy->connection == end.connection)
-			return;
+			return 0;
 	end.base = reading->values[NCCL_SENDER_STEP];
-	if (end.base)
-		add_end(reading, &end);
+	return end.base ? add_end(reading, &end) : 0;
 }
 
-static void scan_channel(struct reading *reading, const char *peers, uint32_t busy_count)
+static int scan_channel(struct reading *reading, const char *peers, uint32_t busy_count)
 {
 	struct nccl_place senders = place_of(reading, NCCL_PEER_SENDERS);
 	size_t peer_size = place_of(reading, NCCL_PEER).size;
 	size_t size = peer_size * reading->own->size;
 	size_t proxy = place_of(reading, NCCL_CONNECTOR_PROXY).offset;
+	int result = 0;
 
-	for (size_t i = 0; i < (size_t)reading->own->size * CONNECTORS_PER_PEER; i++) {
+	for (size_t i = 0; i < (size_t)reading->own->size * CONNECTORS_PER_PEER && !result; i++) {
 		size_t at = i / CONNECTORS_PER_PEER * peer_size + senders.offset +
 			    i % CONNECTORS_PER_PEER * (senders.size / CONNECTORS_PER_PEER);
 		size_t connected_at = at + place_of(reading, NCCL_CONNECTOR_IS_CONNECTED).offset;
@@ -267,20 +271,21 @@ static void scan_channel(struct reading *reading, const char *peers, uint32_t bu
 		uint64_t connection;
 
 		if (MAX(connected_at, MAX(own_at, connection_at)) + sizeof(connection) > size)
-			return;
+			return -EFAULT;
 		memcpy(&is_connected, peers + connected_at, sizeof(is_connected));
 		memcpy(&is_own, peers + own_at, sizeof(is_own));
 		memcpy(&connection, peers + connection_at, sizeof(connection));
 		if (is_connected && is_own)
-			add_if_idle(reading, connection, busy_count);
+			result = add_if_idle(reading, connection, busy_count);
 	}
+	return result;
 }
 
 /*
  * A send to a socket is done once the kernel has the data. If that is lost, the sender has no work
  * left to show for it, and only its connection still has the count.
  */
-static void read_idle_senders(struct reading *reading)
+static int read_idle_senders(struct reading *reading)
 {
 	struct link_reader *reader = reading->reader;
 	uint64_t channels[CHANNELS_MAX];
@@ -289,14 +294,20 @@ static void read_idle_senders(struct reading *reading)
 	size_t size = (size_t)place_of(reading, NCCL_PEER).size * reading->own->size;
 	_cleanup_(freep) char *peers = size <= LINK_SCAN_BYTES_MAX ? malloc(size) : NULL;
 	uint32_t busy_count = reading->own->end_count;
+	int result = !peers ? -E2BIG
+			    : target_read(reader->target, reading->values[NCCL_SHARED_PEERS],
+					  count * sizeof(*channels), channels);
 
-	if (!peers || target_read(reader->target, reading->values[NCCL_SHARED_PEERS],
-				  count * sizeof(*channels), channels))
-		return;
-	for_each_item(channel, &channels[0], count)
-		if (*channel && (reader->scanned_bytes += size) <= LINK_SCAN_BYTES_MAX &&
-		    target_read(reader->target, *channel, size, peers) == 0)
-			scan_channel(reading, peers, busy_count);
+	for (size_t i = 0; i < count && !result; i++) {
+		if (!channels[i])
+			continue;
+		reader->scanned_bytes += size;
+		result = reader->scanned_bytes > LINK_SCAN_BYTES_MAX
+				 ? -E2BIG
+				 : target_read(reader->target, channels[i], size, peers)
+					   ?: scan_channel(reading, peers, busy_count);
+	}
+	return result;
 }
 
 /* Receives that share a queue of the adapter end together or in order, whoever sends. */
@@ -349,8 +360,7 @@ void link_ends_read(struct link_reader *reader, uint64_t address, uint64_t share
 		read_work(&reading, values[NCCL_LIST_FREE], FAILED_WORK_DEPTH_MAX);
 		return;
 	}
-	own->has_all_ends = read_work(&reading, values[NCCL_LIST_ACTIVE], GPU_LINK_ENDS_MAX) == 0;
-	if (own->has_all_ends && uses_sockets(&reading))
-		read_idle_senders(&reading);
+	own->has_all_ends = read_work(&reading, values[NCCL_LIST_ACTIVE], GPU_LINK_ENDS_MAX) == 0 &&
+			    (!uses_sockets(&reading) || read_idle_senders(&reading) == 0);
 	number_queues(&reading);
 }

@@ -10,6 +10,7 @@
 #include "node/gpu/nccl/layout.h"
 #include "protocol/gpu.h"
 
+#define LINK_STRUCTS_MAX 16384 /* that are read for the ends of one process */
 #define LINK_SCAN_BYTES_MAX (4 << 20)
 
 /** One reading of one process. The counts start at zero, and hold it to its limits. */
@@ -18,6 +19,7 @@ struct link_reader {
 	const struct nccl_layout *layout;
 	struct arena *arena;
 	uint32_t end_count;
+	uint32_t struct_count;
 	size_t scanned_bytes;
 };
 

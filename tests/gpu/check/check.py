@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: MIT
 """Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch.
 
-It starts jobs of its own, hangs them, and ends them: first of one rank, and then those of the NCCL
-corpus. It takes under 10 minutes. The exit code is 0 only if nothing fails.
+It starts jobs of its own, hangs them, and ends them: first of one rank, then of four, and then those
+of the NCCL corpus. It takes under 10 minutes. The exit code is 0 only if nothing fails.
 """
 
 import argparse
@@ -20,8 +20,9 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 os.environ.setdefault("HANGDX", str(HERE / "hangdx"))
 
-from corpus_check import DEFAULT_CASES, run_corpus  # noqa: E402
+from corpus_check import DEFAULT_CASES, find_runner, run_corpus  # noqa: E402
 from harness import HANGDX, Job, hangdx, wait_until  # noqa: E402
+from links_check import COUNTER_CHECKS, LINK_CHECKS, run_link_checks  # noqa: E402
 from truth import matching  # noqa: E402
 
 SLOWDOWN_MAX = 0.05  # with the default events, stacks included
@@ -224,6 +225,7 @@ CHECKS = [
 ]
 # These need a second job, which `hangdx run` starts.
 RUN_CHECKS = [kernel_times_match_events, plugin_knows_the_communicator, endless_kernel_is_named]
+SEVERAL_RANK_CHECKS = LINK_CHECKS + COUNTER_CHECKS
 
 
 class Summary:
@@ -267,7 +269,7 @@ def run_job(name, prefix, env, checks, options, summary):
 
 
 def checks_matching(pattern):
-    names = [check.__name__ for check in CHECKS + RUN_CHECKS]
+    names = [check.__name__ for check in CHECKS + RUN_CHECKS + SEVERAL_RANK_CHECKS]
     if not fnmatch.filter(names, pattern):
         raise argparse.ArgumentTypeError(
             f"no check matches {pattern}; they are: {', '.join(names)}"
@@ -329,8 +331,11 @@ def main():
         options,
         summary,
     )
-    if options.cases:
-        run_corpus(options.cases, options.results, deadline, summary.add)
+    if options.cases or any(check.__name__ not in options.skip for check in SEVERAL_RANK_CHECKS):
+        runner, survey = find_runner(options.results, summary.add)
+        if runner:
+            run_link_checks(runner, survey, options.skip, options.results, summary.add)
+            run_corpus(runner, options.cases, options.results, deadline, summary.add)
     print(f"The captures are in {options.results}")
     return int(summary.has_failure)
 

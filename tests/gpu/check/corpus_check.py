@@ -54,14 +54,14 @@ def trains(runner, log):
 
 
 def find_runner(results, report):
-    """Return a runner whose ranks can train on the GPUs here, or None."""
+    """Return a runner whose ranks can train on the GPUs here, or None; and the survey."""
     command = [sys.executable, Path(__file__).with_name("survey.py")]
     try:
         run = subprocess.run(command, capture_output=True, text=True, timeout=START_LIMIT_S)
         assert run.returncode == 0, run.stderr.strip()[-500:]
     except (AssertionError, subprocess.TimeoutExpired) as error:
         report("FAIL", "ranks_train", f"PyTorch cannot use a GPU: {error}")
-        return None
+        return None, None
     survey = json.loads(run.stdout.splitlines()[-1])
     found = "GPUs: {gpus}, at {cycles_per_s:.3g} cycles a second".format(**survey)
     env = {"CYCLES_PER_S": str(survey["cycles_per_s"]), "NCCL_SOCKET_IFNAME": "lo"}
@@ -71,17 +71,14 @@ def find_runner(results, report):
         runner, log = Runner(env | settings, start_limit_s=START_LIMIT_S), f"way-{number}.log"
         if trains(runner, results / log):
             report("PASS", "ranks_train", f"with {way} ({found})")
-            return runner
+            return runner, survey
         report("NOTE", "ranks_train", f"not with {way}; see {log}")
     report("FAIL", "ranks_train", f"{USUAL_RANKS} ranks cannot train here ({found})")
-    return None
+    return None, survey
 
 
-def run_corpus(cases, results, deadline, report):
+def run_corpus(runner, cases, results, deadline, report):
     """Give `report` a result, a name and a detail for each case. None starts after `deadline`."""
-    runner = find_runner(results, report)
-    if not runner:
-        return
     release, left = torch_release(), []
     for case in cases:
         if reason := SIMULATED_FAULTS.get(case.settings.get("FAULT")):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""Print, as JSON, how many GPUs PyTorch finds, and how fast torch.cuda._sleep() counts on them."""
+"""Print, as JSON, PyTorch's GPUs, how fast torch.cuda._sleep() counts on them, and its NCCL."""
 
+import ctypes
 import json
 
 import torch
@@ -18,5 +19,16 @@ def seconds_of_sleep():
     return start.elapsed_time(end) / 1000
 
 
+def nccl_release():
+    """Of the library that is loaded, which need not be the one that PyTorch was built with."""
+    try:
+        version = ctypes.c_int()
+        ctypes.CDLL("libnccl.so.2").ncclGetVersion(ctypes.byref(version))
+    except OSError:
+        return torch.cuda.nccl.version()[:2]
+    return divmod(version.value // 100, 100)
+
+
 cycles_per_s = CYCLES / min(seconds_of_sleep() for _ in range(ROUNDS))
-print(json.dumps({"gpus": torch.cuda.device_count(), "cycles_per_s": cycles_per_s}))
+survey = {"gpus": torch.cuda.device_count(), "cycles_per_s": cycles_per_s, "nccl": nccl_release()}
+print(json.dumps(survey | {"has_proxy": not hasattr(ctypes.CDLL(None), "sim_cut_link")}))
