@@ -87,7 +87,9 @@ class Network:
         connections = self.data_ports(sender, receiver)
         assert connections, f"rank {sender} sends nothing to rank {receiver}"
         for own, peer in connections:
-            self.hosts[sender].run("ss", "-HKt", "sport", own, "dst", f"{address_of(receiver)}:{peer}")
+            self.hosts[sender].run(
+                "ss", "-HKt", "sport", own, "dst", f"{address_of(receiver)}:{peer}"
+            )
         assert not self.data_ports(sender, receiver), "this kernel has no CONFIG_INET_DIAG_DESTROY"
 
 

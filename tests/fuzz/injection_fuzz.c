@@ -30,7 +30,9 @@ static void make_layout(struct nccl_place *places)
 
 		if (strcspn(previous, ".") != length || strncmp(name, previous, length) != 0)
 			offset = 0;
-		places[i] = (struct nccl_place){ offset, members[i].size ?: name[length] ? 128 : 64 };
+		places[i] = (struct nccl_place){ offset, members[i].size
+								 ?: name[length] ? 128
+										 : 64 };
 		offset += name[length] ? places[i].size : 0;
 		previous = name;
 	}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A sketched job whose ranks wait for their GPUs, with the ends of their links through the network. */
+/* A sketched job whose ranks wait for their GPUs, with the ends of their links through the network.
+ */
 #pragma once
 
 #include "tests/unit/trial.h"

@@ -99,6 +99,17 @@ TEST(test_failed_send_and_failed_receive_name_the_link)
 	expect_link("receiving failed");
 }
 
+TEST(test_link_that_failed_on_several_connections_is_named_once)
+{
+	start_ring();
+	fail_at(2, receiver, REMOTE_ERROR);
+	receiver->connection = 2;
+	linked[1].own->end_count = 1;
+	add_end(linked[1].own, true, 2, 4, 4, 4)->connection = 2;
+	linked[1].own->network_error = REMOTE_ERROR;
+	expect_link("(mlx5_1) to rank 2 on gpu001 (mlx5_2)");
+}
+
 TEST(test_message_of_the_wrong_size_is_no_failure_of_the_link)
 {
 	start_ring();
@@ -266,6 +277,7 @@ int main(void)
 		CASE(test_data_whose_arrival_is_never_confirmed_names_the_link),
 		CASE(test_socket_that_has_no_work_left_still_shows_lost_data),
 		CASE(test_failed_send_and_failed_receive_name_the_link),
+		CASE(test_link_that_failed_on_several_connections_is_named_once),
 		CASE(test_message_of_the_wrong_size_is_no_failure_of_the_link),
 		CASE(test_failure_towards_a_peer_that_has_aborted_is_no_failure_of_the_link),
 		CASE(test_transfers_that_fail_together_name_none_of_their_links),

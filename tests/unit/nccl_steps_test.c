@@ -42,6 +42,18 @@ TEST(test_gpu_that_has_produced_nothing_is_behind)
 	assert_string_equal(cause_name(verdict->cause), "gpu_behind");
 }
 
+TEST(test_last_rank_in_a_collective_is_not_blamed_while_it_lacks_data)
+{
+	for (uint32_t arrived = STEPS - 2; arrived <= STEPS; arrived += 2) {
+		start_linked(RANKS);
+		for (uint32_t rank = 0; rank < RANKS; rank++)
+			linked[rank].process.recorder = rank == 2 ? paused_on_gpu(FINISHED, 2)
+								  : paused_on_gpu(FINISHED + 1, 1);
+		add_end(linked[2].own, false, 1, STEPS - 2, STEPS, arrived);
+		expect_named("", arrived == STEPS ? "2" : "");
+	}
+}
+
 TEST(test_gpu_that_needs_data_before_it_can_send_is_not_behind)
 {
 	start_with_untouched_rank();
@@ -235,6 +247,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(test_gpu_that_has_produced_nothing_is_behind),
+		CASE(test_last_rank_in_a_collective_is_not_blamed_while_it_lacks_data),
 		CASE(test_gpu_that_needs_data_before_it_can_send_is_not_behind),
 		CASE(test_gpu_is_not_behind_if_some_of_its_ends_were_left_out),
 		CASE(test_gpu_may_be_in_an_earlier_collective_that_has_no_ends),

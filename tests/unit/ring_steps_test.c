@@ -10,7 +10,7 @@
 
 #include "tests/unit/links.h"
 
-#define PLAYS 400
+#define PLAYS 500
 #define CHANNELS_MAX 3
 #define ROOM_STEPS 8
 
@@ -117,20 +117,22 @@ static bool run_link(uint32_t rank, uint32_t channel, uint32_t part)
 
 	switch (part) {
 	case 0:
-		return can_receive && advance(&link->room_offered,
-					      MIN(work_limit(next(rank), link->consumed),
-						  link->consumed + ROOM_STEPS / ring.slice));
+		return can_receive &&
+		       advance(&link->room_offered, MIN(work_limit(next(rank), link->consumed),
+							link->consumed + ROOM_STEPS / ring.slice));
 	case 1:
 		return !is_cut && advance(&link->asked_for, link->room_offered);
 	case 2:
 		return can_send && (ring.socket_room || link->taken < link->asked_for) &&
-		       advance(&link->taken, MIN(link->produced, work_limit(rank, link->confirmed)));
+		       advance(&link->taken,
+			       MIN(link->produced, work_limit(rank, link->confirmed)));
 	case 3:
 		return !is_cut && can_receive &&
 		       advance(&link->arrived, MIN(link->taken, link->room_offered));
 	default:
 		return can_send && (ring.socket_room || !is_cut) &&
-		       advance(&link->confirmed, MIN(link->taken, link->arrived + ring.socket_room));
+		       advance(&link->confirmed,
+			       MIN(link->taken, link->arrived + ring.socket_room));
 	}
 }
 
@@ -145,7 +147,8 @@ static void play_out(void)
 			uint32_t rank = move / part_count / ring.channel_count;
 			uint32_t channel = move / part_count % ring.channel_count;
 
-			has_moved = part ? run_link(rank, channel, part - 1) : run_gpu(rank, channel);
+			has_moved =
+				part ? run_link(rank, channel, part - 1) : run_gpu(rank, channel);
 		}
 	}
 }
@@ -161,11 +164,12 @@ static void record_end(uint32_t rank, uint32_t channel, bool is_send, uint32_t u
 	if (!has_work && !(is_send && ring.socket_room))
 		return;
 
-	struct link_end *end = add_end(
-		linked[rank].own, is_send, is_send ? next(rank) : previous(rank),
-		MIN((is_send ? link->produced : link->consumed) - before, ring.messages) * ring.slice,
-		((is_send ? link->taken : link->room_offered) - before) * ring.slice,
-		((is_send ? link->confirmed : link->arrived) - before) * ring.slice);
+	struct link_end *end =
+		add_end(linked[rank].own, is_send, is_send ? next(rank) : previous(rank),
+			MIN((is_send ? link->produced : link->consumed) - before, ring.messages) *
+				ring.slice,
+			((is_send ? link->taken : link->room_offered) - before) * ring.slice,
+			((is_send ? link->confirmed : link->arrived) - before) * ring.slice);
 
 	end->base = BASE + before * ring.slice;
 	end->sequence = has_work ? FINISHED - uncounted + collective + 1 : 0;
@@ -184,9 +188,12 @@ static void record(uint32_t rank)
 		record_end(rank, end / 2, end % 2, uncounted);
 	one->launched[COUNTED_ALL_REDUCE] = FINISHED + issued_by(rank);
 	one->own->collectives = FINISHED - uncounted + issued_by(rank);
-	one->process.recorder = paused_on_gpu(FINISHED + finished, issued_by(rank) - finished);
-	if (rank == ring.faulty && ring.fault == STOPPED_PROCESS)
+	if (rank == ring.faulty && ring.fault == STOPPED_PROCESS) {
+		/* Its GPU may go on, but nothing records that. */
+		finished = MIN(finished, (MAX(ring.at, 1U) - 1) / ring.messages);
 		one->process.state = THREAD_STOPPED;
+	}
+	one->process.recorder = paused_on_gpu(FINISHED + finished, issued_by(rank) - finished);
 	if (rank == ring.faulty && ring.fault == LATE_HOST) {
 		one->process.stack = READING;
 		one->process.state = THREAD_BLOCKED;
@@ -212,7 +219,8 @@ static void play_many(enum fault fault)
 		add_linked();
 		verdict = sketch_judge(job);
 
-		const char *link = arena_printf(&job->arena, "%u>%u", ring.faulty, next(ring.faulty));
+		const char *link =
+			arena_printf(&job->arena, "%u>%u", ring.faulty, next(ring.faulty));
 		const char *faulty = arena_printf(&job->arena, "%u", ring.faulty);
 		const char *culprits = sketch_culprits(verdict);
 		bool may_blame_nobody = fault == FROZEN_GPU && !*culprits;

@@ -115,7 +115,8 @@ static void add_samples(struct capture *capture, uint32_t index, const struct sk
 				SKETCH_START_NS + SKETCH_WINDOW_NS - process->asleep_s * NS_PER_S;
 		sample.cpu_us = threads->cpu_us;
 		sample.sent_bytes = (uint64_t)round * process->sends;
-		sample.gpu = (struct gpu_state *)(process->gpu_changes ? &process->gpu[round] : process->gpu);
+		sample.gpu = (struct gpu_state *)(process->gpu_changes ? &process->gpu[round]
+								       : process->gpu);
 		sample.gpu_trace = (struct gpu_trace *)process->gpu_trace;
 		sample.progress = (struct gpu_progress *)process->progress;
 		sample.excerpts = !round && *process->logs ? add_logs(capture, process) : NULL;

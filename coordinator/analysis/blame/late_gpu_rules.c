@@ -147,7 +147,8 @@ static const struct visit *judge_rank(const struct wait_graph *waits, const stru
 		return visit;
 	if (late_count >= LATE_STARTS_MIN && expected * LATE_STARTS_ODDS <= 1 &&
 	    100 * late_samples >= STRAGGLER_WAITING_PERCENT * (entry->last - entry->first + 1))
-		arena_push(waits->table->arena, visits->late_ranks, visits->late_count, first->rank);
+		arena_push(waits->table->arena, visits->late_ranks, visits->late_count,
+			   first->rank);
 	else
 		ret->doubtful_count++;
 	return visit;

@@ -103,12 +103,13 @@ void blame_unseen(const struct wait_graph *waits, struct suspects *ret)
 			suspects_add(ret, rank, (struct suspect){ .doubts = DOUBT_NOT_SEEN });
 }
 
-/* It is still in an operation that its peers have finished. */
+/* It is still in an operation that its peers have finished, and not for want of their data. */
 void blame_left_behind(const struct wait_graph *waits, struct suspects *ret)
 {
 	for (uint32_t rank = 0; rank < waits->table->rank_count; rank++)
 		if (wait_graph_ends_in_wait(waits, rank) &&
-		    wait_graph_waiting_in(waits, rank)->finished_by_peers)
+		    wait_graph_waiting_in(waits, rank)->finished_by_peers &&
+		    !waits->states[rank].operations->lacks_data)
 			suspects_add(
 				ret, rank,
 				(struct suspect){ .doubts = DOUBT_INFERRED, .is_blamed = true });

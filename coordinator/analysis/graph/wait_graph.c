@@ -125,6 +125,9 @@ static enum member_progress progress_of(const struct rank_state *member,
 {
 	const struct operation *wanted = waiter->operation;
 
+	/* Its GPU may have finished, and yet only its process can send the last of the data. */
+	if (member->activity == ACTIVITY_STOPPED && waiter->operations->lacks_data)
+		return MEMBER_ABSENT;
 	if (!(member->operations->knows & KNOWS_GROUPS))
 		return rank_state_waits(member) && member->activity != ACTIVITY_WAITING_FOR_LOCK
 			       ? MEMBER_UNCLEAR

@@ -40,6 +40,17 @@ bool nccl_steps_may_wait_in_transfer(const struct communicator *own)
 	return false;
 }
 
+static bool lacks_data(const struct communicator *own)
+{
+	struct step_position position = nccl_steps_position(own);
+
+	for_each_item(end, own->ends, position.start == GPU_HAS_BEGUN ? own->end_count : 0)
+		if (!end->is_send && end->sequence == position.end->sequence &&
+		    end->by_gpu == end->completed && end->completed < end->offered)
+			return true;
+	return false;
+}
+
 static bool is_inside(const struct communicator *own)
 {
 	for_each_item(end, own->ends, own->end_count)
@@ -60,7 +71,8 @@ static bool has_end_moved(const struct link_end *then, const struct link_end *no
 static bool has_data_moved(const struct communicator *before, const struct communicator *after)
 {
 	for_each_item(then, before->ends, before->end_count) {
-		const struct link_end *now = communicator_find_end(after, then, then - before->ends);
+		const struct link_end *now =
+			communicator_find_end(after, then, then - before->ends);
 
 		if (now ? has_end_moved(then, now)
 			: after->has_all_ends && then->completed < then->step_count)
@@ -203,6 +215,8 @@ void nccl_steps_read_start(const struct rank_table *table, const struct nccl_lin
 	struct awaited_operation *awaited = &ret->awaited;
 	bool has_work = false, is_counted = true, has_begun = false;
 
+	for (uint32_t i = 0; gpu && i < gpu->communicator_count; i++)
+		ret->lacks_data |= lacks_data(&gpu->communicators[i]);
 	if (!gpu || awaited->gpu_start != GPU_START_UNKNOWN || awaited->is_stale ||
 	    ret->first.gpu_steps != ret->last.gpu_steps)
 		return;
@@ -216,11 +230,10 @@ void nccl_steps_read_start(const struct rank_table *table, const struct nccl_lin
 	}
 	is_counted &= gpu->communicators->has_progress;
 	if (awaited_is_on_gpu(awaited))
-		awaited->gpu_start =
-			has_begun ? GPU_HAS_BEGUN
-			: is_counted || has_not_begun(links, groups, rank, gpu, ret)
-				? GPU_HAS_NOT_BEGUN
-				: GPU_START_UNKNOWN;
+		awaited->gpu_start = has_begun ? GPU_HAS_BEGUN
+				     : is_counted || has_not_begun(links, groups, rank, gpu, ret)
+					     ? GPU_HAS_NOT_BEGUN
+					     : GPU_START_UNKNOWN;
 	else if (has_begun)
 		ret->unlisted = UNLISTED_BEGUN;
 	else if (has_work)

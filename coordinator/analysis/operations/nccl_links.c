@@ -2,6 +2,7 @@
 #include "coordinator/analysis/operations/nccl_links.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "coordinator/analysis/operations/from_nccl_counters.h"
 #include "coordinator/analysis/thresholds.h"
 
@@ -23,6 +24,7 @@ struct link_search {
 	struct index ends;
 	struct placed_end *placed;
 	struct index found;
+	struct index pairs; /* of ranks: the number of their latest link, plus one */
 };
 
 uint32_t nccl_links_rank(const struct nccl_links *links, const struct communicator *own,
@@ -33,15 +35,41 @@ uint32_t nccl_links_rank(const struct nccl_links *links, const struct communicat
 	return slot == INDEX_NONE ? RANK_NONE : links->ranks[slot];
 }
 
+static bool may_be_same(const char *adapter, const char *other)
+{
+	return !*adapter || !*other || text_equal(adapter, other);
+}
+
+/* The far adapter of a connection that failed may be unknown, and known from another connection. */
+static bool merge_link(struct stopped_link *known, const struct stopped_link *link)
+{
+	if (!may_be_same(known->sender_adapter, link->sender_adapter) ||
+	    !may_be_same(known->receiver_adapter, link->receiver_adapter))
+		return false;
+	if (!*known->sender_adapter)
+		known->sender_adapter = link->sender_adapter;
+	if (!*known->receiver_adapter)
+		known->receiver_adapter = link->receiver_adapter;
+	return true;
+}
+
 static void add_link(struct link_search *search, struct stopped_link link)
 {
 	struct nccl_links *links = search->links;
+	struct arena *arena = search->table->arena;
 	uint64_t key = hash_number(hash_number(0, link.sender), link.receiver);
 
+	if (link.sender == RANK_NONE || link.receiver == RANK_NONE)
+		return;
+
+	uint32_t *latest = index_item(&search->pairs, arena, key, sizeof(*latest));
+
+	if (!latest || (*latest && merge_link(&links->stopped[*latest - 1], &link)))
+		return;
 	key = hash_text(hash_text(key, link.sender_adapter), link.receiver_adapter);
-	if (link.sender != RANK_NONE && link.receiver != RANK_NONE &&
-	    index_add(&search->found, search->table->arena, key) == links->stopped_count)
-		arena_push(search->table->arena, links->stopped, links->stopped_count, link);
+	if (index_add(&search->found, arena, key) == links->stopped_count &&
+	    arena_push(arena, links->stopped, links->stopped_count, link))
+		*latest = links->stopped_count;
 }
 
 /*
@@ -113,7 +141,8 @@ static bool has_stood_still(const struct link_search *search, struct placed_end 
 	const struct rank_table *table = search->table;
 	const struct communicator *before =
 		gpu_state_communicator(nccl_counters_earliest(table, now.holder), now.own->hash);
-	const struct link_end *then = before ? communicator_find_end(before, now.end, now.end - now.own->ends) : NULL;
+	const struct link_end *then =
+		before ? communicator_find_end(before, now.end, now.end - now.own->ends) : NULL;
 
 	/* Samples that were taken at a timeout show what had lasted for all of it. */
 	return then && then->base == now.end->base && then->by_gpu == now.end->by_gpu &&
@@ -148,9 +177,10 @@ static bool counts_alike(struct placed_end from, struct placed_end to)
 	if (!sender->sequence && !receiver->sequence)
 		return true;
 	return has_launched_alike(from.own, to.own) &&
-	       (are_apart ? sender->sequence != receiver->sequence
-			  : sender->base == receiver->base && sender->slice == receiver->slice &&
-				    sender->step_count == receiver->step_count);
+	       (are_apart
+			? sender->sequence != receiver->sequence || sender->slice == receiver->slice
+			: sender->base == receiver->base && sender->slice == receiver->slice &&
+				  sender->step_count == receiver->step_count);
 }
 
 static bool is_owed_data(const struct link_end *receiver, const struct link_end *sender)
@@ -228,10 +258,12 @@ static void check_failed(struct link_search *search, struct placed_end failed)
 		return;
 
 	const struct link_end *far =
-		communicator_find_end(other, &(struct link_end){ .rank = end->peer,
-								 .peer = end->rank,
-								 .connection = end->connection,
-								 .is_send = !end->is_send }, 0);
+		communicator_find_end(other,
+				      &(struct link_end){ .rank = end->peer,
+							  .peer = end->rank,
+							  .connection = end->connection,
+							  .is_send = !end->is_send },
+				      0);
 	const char *adapter = far ? far->adapter : "";
 
 	add_link(search, end->is_send ? (struct stopped_link){ rank, peer, end->adapter, adapter,

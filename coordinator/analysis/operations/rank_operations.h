@@ -75,6 +75,7 @@ struct rank_operations {
 	uint8_t knows;	  /* enum operation_knowledge */
 	uint8_t unlisted; /* enum unlisted_exchange */
 	bool is_at_stopped_link;
+	bool lacks_data;	/* its GPU waits in a collective for data that has not arrived */
 	bool has_graphs;	/* CUDA graphs hold some of its operations */
 	bool may_have_unlisted; /* its GPU may wait in an exchange that no source lists */
 	bool is_behind;		/* other members have launched collectives that it has not */
