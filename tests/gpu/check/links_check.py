@@ -12,6 +12,7 @@ CASE = "nccl_ddp_endless_kernel"
 FIRST_WITH_COUNTERS = (2, 32)
 # The ranks are hosts of their own, whatever else joins their GPUs.
 OVER_SOCKETS = {"HOST_PER_RANK": "1", "NCCL_NET": "Socket", "NCCL_MNNVL_ENABLE": "0"}
+OVER_SOCKETS["NCCL_ALGO"] = "Ring"  # in a tree, the faulty rank may be a leaf that gets no data
 
 
 class Skip(Exception):
