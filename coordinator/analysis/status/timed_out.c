@@ -69,6 +69,20 @@ static bool weigh_late_samples(const struct wait_graph *waits, struct suspect *s
 	return true;
 }
 
+/* A CUDA error can come at any moment, so it needs other signs that the job was hung. */
+static bool is_unclear(struct job_status *status)
+{
+	const struct capture_info *info = &status->waits->table->capture->info;
+	const struct pause *pause = &status->pause;
+	bool is_crash = info->death == DEATH_CUDA_ERROR;
+
+	if (info->source == CAPTURE_LOG)
+		return is_crash && !pause->waiter_count;
+	return !pause->waiter_count ||
+	       (pause->has_clock ? pause->silence_ns < TIMEOUT_PAUSE_MIN_NS : is_crash) ||
+	       !weigh_late_samples(status->waits, status->suspects);
+}
+
 void timed_out_decide(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
@@ -82,10 +96,7 @@ void timed_out_decide(struct job_status *status)
 		job_status_conclude(status, VERDICT_HUNG, STATUS_DUMPS_UNFINISHED);
 	else if (source == CAPTURE_DUMPS)
 		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_DUMPS_FINISHED);
-	else if (source == CAPTURE_LIVE &&
-		 (!pause->waiter_count ||
-		  (pause->has_clock && pause->silence_ns < TIMEOUT_PAUSE_MIN_NS) ||
-		  !weigh_late_samples(status->waits, status->suspects)))
+	else if (is_unclear(status))
 		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_TIMED_OUT_UNCLEAR);
 	else
 		job_status_conclude(status, VERDICT_HUNG, STATUS_TIMED_OUT);
