@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "node/gpu/gpu_source.h"
 
+#include "node/gpu/devices.h"
 #include "node/gpu/nccl/ras.h"
 #include "node/gpu/ports.h"
 #include "node/gpu/smi.h"
@@ -91,6 +92,7 @@ static void read_communicators(struct hardware *hardware, const struct evidence_
 	const struct mapping *code[NCCL_COPIES_MAX];
 	uint32_t count = nccl_find_copies(context->modules, context->target, code);
 	const struct nccl_copy *unread = NULL;
+	struct nccl_gpus gpus = { 0 };
 	struct error err = { 0 };
 	int result = 0;
 
@@ -99,10 +101,13 @@ static void read_communicators(struct hardware *hardware, const struct evidence_
 
 		choose_route(context, code[i], copy);
 		if (copy->route == ROUTE_MEMORY)
-			result = nccl_read(context->target, &copy->layout, context->arena, state);
+			result = nccl_read(context->target, &copy->layout, context->arena, state,
+					   &gpus);
 		else if (copy->route != ROUTE_UNDECIDED)
 			unread = unread ?: copy;
 	}
+	for_each_item(slot, &gpus.slots[0], gpus.count)
+		devices_add(state, context->arena, *slot);
 	if (result) {
 		/* With some left out, a rank would seem never to have joined them. */
 		state->communicator_count = 0;

@@ -7,7 +7,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
-#include "node/gpu/pending_read.h"
+#include "base/pending_read.h"
 #include "protocol/gpu.h"
 
 #define SMI_SILENT_NS (4 * NS_PER_S)

@@ -46,11 +46,12 @@ static void read_nccl(const struct evidence_context *context)
 				      .verbs_adapters = FUZZ_MEMORY_START,
 				      .parts = UINT32_MAX };
 	struct gpu_state state = { 0 };
+	struct nccl_gpus gpus = { 0 };
 
 	make_layout(layout.members);
-	nccl_read(context->target, &layout, context->arena, &state);
+	nccl_read(context->target, &layout, context->arena, &state, &gpus);
 	fuzz_claim(state.communicator_count <= GPU_COMMUNICATORS_MAX &&
-		   state.device_count <= GPU_DEVICES_MAX);
+		   gpus.count <= GPU_DEVICES_MAX);
 	for_each_item(communicator, state.communicators, state.communicator_count)
 		fuzz_claim(communicator->rank < communicator->size &&
 			   communicator->end_count <= GPU_LINK_ENDS_MAX);

@@ -132,7 +132,8 @@ static struct placed_end find_sender(const struct link_search *search,
 	uint32_t slot = index_find(&search->ends, end_key(own->hash, receiver->peer, receiver->rank,
 							  receiver->connection, true));
 
-	return slot == INDEX_NONE ? (struct placed_end){ 0 } : search->placed[slot];
+	return slot == INDEX_NONE || !search->placed ? (struct placed_end){ 0 }
+						     : search->placed[slot];
 }
 
 /* An end that has only just become ready, after a long wait, has not stood still. */

@@ -3,7 +3,6 @@
 
 #include <sys/param.h>
 
-#include "node/gpu/devices.h"
 #include "node/gpu/nccl/link_ends.h"
 #include "protocol/recorder.h"
 
@@ -40,7 +39,17 @@ static void read_progress(struct target *target, const struct nccl_layout *layou
 	own->is_running = active;
 }
 
-static int read_communicator(struct link_reader *links, uint64_t address, struct gpu_state *state)
+static void add_gpu(struct nccl_gpus *gpus, uint64_t slot)
+{
+	for_each_item(known, &gpus->slots[0], gpus->count)
+		if (*known == slot)
+			return;
+	if (gpus->count < ARRAY_SIZE(gpus->slots))
+		gpus->slots[gpus->count++] = slot;
+}
+
+static int read_communicator(struct link_reader *links, uint64_t address, struct gpu_state *state,
+			     struct nccl_gpus *gpus)
 {
 	const struct nccl_layout *layout = links->layout;
 	struct target *target = links->target;
@@ -80,12 +89,12 @@ static int read_communicator(struct link_reader *links, uint64_t address, struct
 		link_ends_read(links, address, values[NCCL_SHARED], added);
 	/* NCCL keeps the digits of "0000:3b:00.0" as one hexadecimal number. */
 	if (values[NCCL_BUS_ID])
-		devices_add(state, arena, values[NCCL_BUS_ID] >> 4);
+		add_gpu(gpus, values[NCCL_BUS_ID] >> 4);
 	return 0;
 }
 
 int nccl_read(struct target *target, const struct nccl_layout *layout, struct arena *arena,
-	      struct gpu_state *state)
+	      struct gpu_state *state, struct nccl_gpus *gpus)
 {
 	struct link_reader links = { .target = target, .layout = layout, .arena = arena };
 	uint64_t list, slots[NCCL_LIST_SLOTS_MAX];
@@ -101,6 +110,6 @@ int nccl_read(struct target *target, const struct nccl_layout *layout, struct ar
 	result = target_read(target, list, count * sizeof(*slots), slots);
 	for (uint32_t i = 0; !result && i < count; i++)
 		if (slots[i])
-			result = read_communicator(&links, slots[i], state);
+			result = read_communicator(&links, slots[i], state, gpus);
 	return result ?: count < size ? -E2BIG : 0;
 }

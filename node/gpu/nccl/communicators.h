@@ -5,18 +5,16 @@
 #include "node/gpu/nccl/layout.h"
 #include "protocol/gpu.h"
 
-#define NCCL_IN_PROGRESS 7
-
-/** @result, an ncclResult_t, if it is an error; or 0. */
-static inline uint32_t nccl_error_of(uint64_t result)
-{
-	return result == NCCL_IN_PROGRESS ? 0 : result;
-}
+/** The GPUs that communicators use, each as the domain, bus and device of its PCI address. */
+struct nccl_gpus {
+	uint64_t slots[GPU_DEVICES_MAX];
+	uint32_t count;
+};
 
 /**
- * Add the communicators to @state, and a device with only its address for each GPU they use.
+ * Add the communicators to @state, and their GPUs to @gpus.
  *
- * Return: 0, -E2BIG if some were left out, or as target_read().
+ * Return: 0, -E2BIG if some communicators were left out, or as target_read().
  */
 int nccl_read(struct target *target, const struct nccl_layout *layout, struct arena *arena,
-	      struct gpu_state *state);
+	      struct gpu_state *state, struct nccl_gpus *gpus);

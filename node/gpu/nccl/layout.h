@@ -11,6 +11,13 @@
 #define NCCL_VERSION(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
 #define NCCL_COPIES_MAX 4
 #define NCCL_LIST_SLOTS_MAX 4096
+#define NCCL_IN_PROGRESS 7
+
+/** @result, an ncclResult_t, if it is an error; or 0. */
+static inline uint32_t nccl_error_of(uint64_t result)
+{
+	return result == NCCL_IN_PROGRESS ? 0 : result;
+}
 
 enum nccl_member {
 #define MEMBER(constant, ...) NCCL_##constant,

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "node/gpu/nccl/communicators.h"
 
 #define NAME_BYTES_MAX 64
 #define CHANNELS_MAX 256

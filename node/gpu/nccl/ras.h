@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "base/pending_read.h"
 #include "node/evidence/evidence.h"
 #include "node/gpu/nccl/communicators.h"
 #include "node/gpu/nccl/ras_report.h"
-#include "node/gpu/pending_read.h"
 
 /* The first release that answers in JSON. In some earlier ones, a question can crash the job. */
 #define RAS_VERSION_MIN NCCL_VERSION(2, 28, 7)

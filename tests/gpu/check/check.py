@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: MIT
 """Check hangdx on a real GPU. Run it as root, with a Python that has PyTorch.
 
-It starts jobs of its own, hangs them, and ends them: first of one rank, then of four, and then those
-of the NCCL corpus. It takes under 10 minutes. The exit code is 0 only if nothing fails.
+It starts jobs of its own, hangs them, and ends them: first of one rank, then of four, and then
+those of the NCCL corpus. It takes under 10 minutes. The exit code is 0 only if nothing fails.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "node/gpu/pending_read.h"
+#include "base/pending_read.h"
 
 #include "base/array.h"
 #include "base/error.h"
