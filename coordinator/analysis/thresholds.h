@@ -88,7 +88,7 @@
 /* Fewer collectives than this are an accident, however many other GPUs were seen inside them. */
 #define LATE_STARTS_MIN 3
 /* A slow GPU does get inside in the end, and may be caught there. */
-#define LATE_STARTS_PER_TIMELY 4
+#define LATE_STARTS_PER_TIMELY 3
 /* Against so many late starts by chance, in the whole job. Three against three sound GPUs pass. */
 #define LATE_STARTS_ODDS 8
 /* A collective that two samples of the default schedule share may hide a late GPU. */

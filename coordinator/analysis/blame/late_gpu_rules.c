@@ -143,9 +143,10 @@ static const struct visit *judge_rank(const struct wait_graph *waits, const stru
 		late_samples += visit->sample_count;
 		expected *= 1 - (double)turnout->inside_count / turnout->count;
 	}
-	if (!late_count || late_count < LATE_STARTS_PER_TIMELY * inside_count)
+	if (late_count <= inside_count)
 		return visit;
-	if (late_count >= LATE_STARTS_MIN && expected * LATE_STARTS_ODDS <= 1 &&
+	if (late_count >= MAX(LATE_STARTS_MIN, LATE_STARTS_PER_TIMELY * inside_count) &&
+	    expected * LATE_STARTS_ODDS <= 1 &&
 	    100 * late_samples >= STRAGGLER_WAITING_PERCENT * (entry->last - entry->first + 1))
 		arena_push(waits->table->arena, visits->late_ranks, visits->late_count,
 			   first->rank);
