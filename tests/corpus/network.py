@@ -98,7 +98,7 @@ BREAKS = {"CUT": Network.cut, "RESET": Network.reset}
 
 @dataclass
 class NetworkRunner(Runner):
-    """With the setting CUT=A>B or RESET=A>B, it breaks that link once every rank is at FAULT_STEP."""
+    """With CUT=A>B or RESET=A>B, it breaks that link once every rank is at FAULT_STEP."""
 
     @contextlib.contextmanager
     def start(self, case, env=None):

@@ -26,15 +26,15 @@ struct turnout {
 };
 
 /* The samples of one rank at one collective. */
-struct visit {
+struct attendance {
 	struct turnout *turnout;
 	uint32_t rank;
 	uint32_t sample_count;
 	bool is_inside;
 };
 
-struct visits {
-	struct visit *items;
+struct attendances {
+	struct attendance *items;
 	uint32_t count;
 	struct index turnouts;
 	uint32_t *late_ranks;
@@ -87,8 +87,8 @@ static struct sighting sight_in_links(const struct sample *sample)
 	return count == 1 ? found : (struct sighting){ 0 };
 }
 
-static void add_visits(const struct rank_table *table, uint32_t rank, sight_function *sight,
-		       struct visits *visits)
+static void add_attendances(const struct rank_table *table, uint32_t rank, sight_function *sight,
+			    struct attendances *attendances)
 {
 	const struct rank_entry *entry = &table->ranks[rank];
 	uint64_t previous = 0;
@@ -102,57 +102,62 @@ static void add_visits(const struct rank_table *table, uint32_t rank, sight_func
 		    (!now.collective && now.start != GPU_HAS_BEGUN))
 			continue;
 		if (!now.collective || now.collective != previous) {
-			struct turnout *turnout = index_item(&visits->turnouts, table->arena,
+			struct turnout *turnout = index_item(&attendances->turnouts, table->arena,
 							     now.collective, sizeof(*turnout));
 
-			if (!turnout || !arena_append(table->arena, visits->items, visits->count))
+			if (!turnout ||
+			    !arena_append(table->arena, attendances->items, attendances->count))
 				return;
-			visits->items[visits->count - 1] =
-				(struct visit){ turnout, rank, 0, false };
+			attendances->items[attendances->count - 1] =
+				(struct attendance){ turnout, rank, 0, false };
 			turnout->count++;
 			previous = now.collective;
 			since_ns = sample->time_ns;
 		}
 
-		struct visit *visit = &visits->items[visits->count - 1];
+		struct attendance *attendance = &attendances->items[attendances->count - 1];
 
-		visit->turnout->inside_count += !visit->is_inside && now.start == GPU_HAS_BEGUN;
-		visit->is_inside |= now.start == GPU_HAS_BEGUN;
-		visit->sample_count++;
-		visits->has_long_one |= sample->time_ns - since_ns >= LONG_COLLECTIVE_NS;
+		attendance->turnout->inside_count +=
+			!attendance->is_inside && now.start == GPU_HAS_BEGUN;
+		attendance->is_inside |= now.start == GPU_HAS_BEGUN;
+		attendance->sample_count++;
+		attendances->has_long_one |= sample->time_ns - since_ns >= LONG_COLLECTIVE_NS;
 	}
 }
 
-/* Judge the rank of the visits from @first on. Return: the first visit of the next rank. */
-static const struct visit *judge_rank(const struct wait_graph *waits, const struct visit *first,
-				      struct visits *visits, struct suspects *ret)
+/* Judge the rank of the attendances from @first on. Return: the first attendance of the next rank.
+ */
+static const struct attendance *judge_rank(const struct wait_graph *waits,
+					   const struct attendance *first,
+					   struct attendances *attendances, struct suspects *ret)
 {
-	const struct visit *end = visits->items + visits->count;
+	const struct attendance *end = attendances->items + attendances->count;
 	const struct rank_entry *entry = &waits->table->ranks[first->rank];
 	uint32_t late_count = 0, inside_count = 0, late_samples = 0;
 	double expected = waits->table->rank_count; /* ranks that would look so by chance */
-	const struct visit *visit;
+	const struct attendance *attendance;
 
-	for (visit = first; visit < end && visit->rank == first->rank; visit++) {
-		const struct turnout *turnout = visit->turnout;
+	for (attendance = first; attendance < end && attendance->rank == first->rank;
+	     attendance++) {
+		const struct turnout *turnout = attendance->turnout;
 
-		inside_count += visit->is_inside;
-		if (visit->is_inside || 2 * turnout->inside_count < turnout->count)
+		inside_count += attendance->is_inside;
+		if (attendance->is_inside || 2 * turnout->inside_count < turnout->count)
 			continue;
 		late_count++;
-		late_samples += visit->sample_count;
+		late_samples += attendance->sample_count;
 		expected *= 1 - (double)turnout->inside_count / turnout->count;
 	}
 	if (late_count <= inside_count)
-		return visit;
+		return attendance;
 	if (late_count >= MAX(LATE_STARTS_MIN, LATE_STARTS_PER_TIMELY * inside_count) &&
 	    expected * LATE_STARTS_ODDS <= 1 &&
 	    100 * late_samples >= STRAGGLER_WAITING_PERCENT * (entry->last - entry->first + 1))
-		arena_push(waits->table->arena, visits->late_ranks, visits->late_count,
+		arena_push(waits->table->arena, attendances->late_ranks, attendances->late_count,
 			   first->rank);
 	else
 		ret->doubtful_count++;
-	return visit;
+	return attendance;
 }
 
 static uint32_t *count_of_host(const struct rank_table *table, struct index *counts, uint32_t rank)
@@ -162,19 +167,19 @@ static uint32_t *count_of_host(const struct rank_table *table, struct index *cou
 }
 
 /* GPUs that wait for a slow one over NVLink come to the network just as late as it does. */
-static void name_late_ranks(const struct rank_table *table, const struct visits *visits,
+static void name_late_ranks(const struct rank_table *table, const struct attendances *attendances,
 			    bool sees_only_network, struct suspects *ret)
 {
 	struct index counts = { 0 };
 
-	for_each_item(rank, visits->late_ranks, visits->late_count) {
+	for_each_item(rank, attendances->late_ranks, attendances->late_count) {
 		uint32_t *count = count_of_host(table, &counts, *rank);
 
 		if (!count)
 			return;
 		++*count;
 	}
-	for_each_item(rank, visits->late_ranks, visits->late_count) {
+	for_each_item(rank, attendances->late_ranks, attendances->late_count) {
 		const uint32_t *count = count_of_host(table, &counts, *rank);
 		bool may_wait = sees_only_network && count && *count > 1;
 
@@ -191,19 +196,21 @@ void blame_late_gpus(const struct wait_graph *waits, struct suspects *ret)
 	const struct rank_table *table = waits->table;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sights) && !ret->count; i++) {
-		struct visits visits = { 0 };
+		struct attendances attendances = { 0 };
 		int64_t window_ns = 0;
 
 		for (uint32_t rank = 0; rank < table->rank_count; rank++) {
 			window_ns = MAX(window_ns, waits->states[rank].observed_ns);
 			if (table->ranks[rank].has_gpu)
-				add_visits(table, rank, sights[i], &visits);
+				add_attendances(table, rank, sights[i], &attendances);
 		}
-		if (table->arena->failed || !visits.count)
+		if (table->arena->failed || !attendances.count)
 			continue;
-		ret->doubtful_count += visits.has_long_one && window_ns < STEADY_LONG_WINDOW_NS;
-		for (const struct visit *visit = visits.items; visit < visits.items + visits.count;)
-			visit = judge_rank(waits, visit, &visits, ret);
-		name_late_ranks(table, &visits, sights[i] == sight_in_links, ret);
+		ret->doubtful_count +=
+			attendances.has_long_one && window_ns < STEADY_LONG_WINDOW_NS;
+		for (const struct attendance *attendance = attendances.items;
+		     attendance < attendances.items + attendances.count;)
+			attendance = judge_rank(waits, attendance, &attendances, ret);
+		name_late_ranks(table, &attendances, sights[i] == sight_in_links, ret);
 	}
 }

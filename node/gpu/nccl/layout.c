@@ -14,7 +14,7 @@
 #define COMMUNICATOR_MAGIC 0x0280028002800280 /* at both ends of each */
 #define LIST_GROWTH 32			      /* RAS adds so many slots at a time */
 
-static const struct member {
+static const struct member_row {
 	enum nccl_part part;
 	uint32_t size;
 	const char *paths[2];
@@ -109,7 +109,7 @@ static uint32_t find_whole_parts(const struct nccl_place *places)
 }
 
 static struct nccl_place find_place(const struct loaded_module *library,
-				    const struct member *member)
+				    const struct member_row *member)
 {
 	struct extent found;
 
