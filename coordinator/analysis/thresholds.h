@@ -61,6 +61,14 @@
 #define CLEAR_MAJORITY 3
 /* A guess at how long a host goes on issuing work after its GPU has failed. */
 #define FAULT_LEAD_NS (60 * NS_PER_S)
+/* PyTorch's default timeout for NCCL. A job that stopped before that would have ended. */
+#define UNDATED_STALL_NS (600 * NS_PER_S)
+/* A guess. Errors that rose since a reading so long before the job stopped may be older. */
+#define PORT_READING_AGE_NS (300 * NS_PER_S)
+/* A guess, above the few errors that a port counts as it comes up. */
+#define PORT_ERRORS_MIN 10
+/* A guess at how many times the errors of three ports in four are too many. */
+#define PORT_ERRORS_FACTOR 10
 /* A guess, below the 100 that NVML documents for a GPU that always has a kernel running. */
 #define GPU_BUSY_PERCENT 90
 
@@ -77,6 +85,14 @@
 #define LATENESS_MIN_NS (50 * NS_PER_MS)
 /* Once is an accident. */
 #define LATE_ARRIVALS_MIN 2
+/* Fewer collectives than this are an accident, however many other GPUs were seen inside them. */
+#define LATE_STARTS_MIN 3
+/* A slow GPU does get inside in the end, and may be caught there. */
+#define LATE_STARTS_PER_TIMELY 3
+/* Against so many late starts by chance, in the whole job. Three against three sound GPUs pass. */
+#define LATE_STARTS_ODDS 8
+/* A collective that two samples of the default schedule share may hide a late GPU. */
+#define LONG_COLLECTIVE_NS (400 * NS_PER_MS)
 /* A guess at how far, in `hangdx gpu`, a rank's kernel time may exceed the median rank's. */
 #define STRAGGLER_KERNEL_PERCENT 125
 

@@ -14,6 +14,7 @@ CORPUS = Path(__file__).resolve().parent
 CASES = CORPUS / "cases"
 CAPTURES = CORPUS / "captures"
 FRAMEWORKS = CORPUS.parent / "frameworks"  # a second table of cases, whose captures are here too
+REAL_NCCL = CORPUS / "real_nccl.tsv"  # a third, of the cases on NCCL's real host code
 USUAL_RANKS = 4
 EXIT_CODES = {"healthy": 0, "slow": 0, "hung": 3, "stalled": 4, "unknown": 4}
 RIGHT, MISS, WRONG = "right", "miss", "WRONG"
@@ -27,11 +28,10 @@ UNFOUNDED = ["is inside", "are inside"]
 
 # What hangdx misses, by a pattern of the capture's name, with why. WRONG can never be excused.
 KNOWN_MISSES = {
-    "nccl_ddp_slow_gpu.*-2.1[5-9].*": "the host of a slow GPU issues its operations on time",
     "nccl_graph_endless_kernel.*": "a stuck replay looks like a long queue of healthy ones",
     # The culprit is right, and the cause is not.
-    "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce takes its place, with another size",
-    "nccl_fsdp_skipped_block.*-2.14.*": "the next block's all_gather takes its place, with another size",
+    "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce replaces it, with another size",
+    "nccl_fsdp_skipped_block.*-2.14.*": "the next all_gather replaces it, with another size",
     "store_key_never_set.*": "a wait in the store is compared with a collective as if it were one",
     # The culprit and the cause are right, and the verdict is less sure than it could be.
     "nccl_prefetch_loader_blocked.*": "its posted receive may be what it waits for",
@@ -175,7 +175,9 @@ def mentions(report, wordings):
 
 
 def read_cases(suite=CORPUS):
-    with (suite / "truth.tsv").open() as table:
+    """`suite` is a table of cases, or a folder that has one as truth.tsv."""
+    path = suite / "truth.tsv" if suite.is_dir() else suite
+    with path.open() as table:
         return {
             row["case"]: Case(
                 name=row["case"],
@@ -192,7 +194,7 @@ def read_cases(suite=CORPUS):
                 settings=dict(pair.split("=") for pair in row["settings"].split()),
                 launcher=row["launcher"],
                 program=row.get("program", ""),
-                folder=suite / "cases",
+                folder=path.parent / "cases",
             )
             for row in csv.DictReader(table, delimiter="\t", restval="")
         }
@@ -202,7 +204,7 @@ def case_of(capture):
     """The case that a capture was recorded from, with the parameters in its file name."""
     pattern = r"(\w+)\.(\d+)-of-(\d+)(?:\.torch-(.+))?\.hdx"
     name, faulty, ranks, release = re.fullmatch(pattern, capture.name).groups()
-    cases = read_cases() | read_cases(FRAMEWORKS)
+    cases = read_cases() | read_cases(FRAMEWORKS) | read_cases(REAL_NCCL)
     return cases[name].varied(int(faulty), int(ranks)).on_release(release)
 
 
