@@ -11,7 +11,7 @@ ARCH ?= $(shell uname -m)
 BPF_ARCH := $(if $(filter aarch64 arm64,$(ARCH)),arm64,x86)
 
 PACKAGES := libbpf libdw libelf libuv libzmq jansson libzstd libxxhash liblzma zlib sqlite3 \
-	libevent_core libevent_extra
+	libarchive libevent_core libevent_extra
 # msgpack-c renamed its pkg-config file in release 6.
 MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \

@@ -35,6 +35,7 @@ const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_ENUM(4, capture_info, source, CAPTURE_LOG),
 	CODEC_INT(10, capture_info, timeout_ns),
 	CODEC_STRUCT(11, capture_info, patience, patience_codec),
+	CODEC_ENUM(14, capture_info, end, END_UNKNOWN),
 	CODEC_ENUM(12, capture_info, death, DEATH_CUDA_ERROR),
 	CODEC_STRUCT(13, capture_info, death_ranks, rankset_codec),
 	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
@@ -49,6 +50,15 @@ const struct codec_type host_codec = CODEC_TYPE(host,
 	CODEC_ARRAY(7, host, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
 	CODEC_STRUCT(8, host, gpus, host_gpus_codec));
 
+static const struct codec_type logged_end_codec = CODEC_TYPE(logged_end,
+	CODEC_TEXT(1, logged_end, reporter),
+	CODEC_TEXT(2, logged_end, missing_from),
+	CODEC_POINTER(3, logged_end, xid, xid_codec),
+	CODEC_UINT(4, logged_end, signal),
+	CODEC_BOOL(5, logged_end, has_failed_first),
+	CODEC_BOOL(6, logged_end, is_report_sure),
+	CODEC_BOOL(7, logged_end, is_silence_proof));
+
 const struct codec_type process_codec = CODEC_TYPE(process,
 	CODEC_UINT(1, process, host),
 	CODEC_UINT(2, process, pid),
@@ -59,7 +69,8 @@ const struct codec_type process_codec = CODEC_TYPE(process,
 	CODEC_UINT(7, process, rank),
 	CODEC_TEXT(8, process, name),
 	CODEC_TEXT(9, process, program),
-	CODEC_TEXT(10, process, pod));
+	CODEC_TEXT(10, process, pod),
+	CODEC_POINTER(11, process, logged, logged_end_codec));
 /* clang-format on */
 
 bool job_answers_to(const struct job *job, const char *text)

@@ -44,6 +44,14 @@ enum capture_origin {
 	CAPTURE_LOG = 2,   /* the same, from the lines that ranks logged at a timeout */
 };
 
+/** What a job's logs show to have happened to it. */
+enum job_end {
+	END_TIMEOUT = 0,
+	END_FAILURE = 1,      /* a rank failed, and no operation timed out */
+	END_STALL_REPORT = 2, /* a library or a tool says that some rank is late */
+	END_UNKNOWN = 3,      /* there are only stacks */
+};
+
 /** What tells a stall from a hang, besides the samples. It is saved, so that `show` agrees. */
 struct patience {
 	int64_t base_ns;	      /* as --patience gives it; 0 for the default */
@@ -62,6 +70,7 @@ struct capture_info {
 	struct gap *gaps;    /* those that belong to no host or process */
 	uint32_t gap_count;
 	uint8_t source; /* enum capture_origin */
+	uint8_t end;	/* enum job_end, for CAPTURE_LOG */
 	uint8_t death;	/* enum watchdog_death. For a watch, @timeout_ns is the time of that. */
 	struct rankset death_ranks; /* whose watchdogs ended so, as far as a log says */
 };
@@ -92,6 +101,17 @@ enum process_role {
 	PROCESS_HELPER = 5, /* another process of the job, such as an actor or a driver's worker */
 };
 
+/** What a job's logs say of one rank, besides its operations and its stacks. */
+struct logged_end {
+	const char *reporter;	  /* that calls it missing, as "Horovod"; or "" */
+	const char *missing_from; /* an operation; "" if it does not answer at all */
+	struct xid *xid;	  /* that its GPU met before anything timed out, or NULL */
+	uint32_t signal;	  /* that ended it, if it failed first; or 0 */
+	bool has_failed_first;	  /* or in the same way as the rank that did */
+	bool is_report_sure;
+	bool is_silence_proof; /* that it had no operation unfinished */
+};
+
 /** A process is known by its host, its ID and its start time. Its rank is an attribute. */
 struct process {
 	const char *name;     /* the kernel's */
@@ -104,8 +124,9 @@ struct process {
 	uint32_t pid;
 	uint32_t parent_pid;
 	uint32_t uid;
-	uint32_t rank; /* its own or its owner's; see process_has_rank() */
-	uint8_t role;  /* enum process_role */
+	uint32_t rank;		   /* its own or its owner's; see process_has_rank() */
+	uint8_t role;		   /* enum process_role */
+	struct logged_end *logged; /* NULL unless it is from a log */
 };
 
 struct capture {

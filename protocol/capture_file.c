@@ -11,6 +11,7 @@
 
 #define MAGIC "\x89HDX\r\n\x1a\n"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)
+#define MAGIC_HEAD_SIZE 4 /* that even a transfer as text leaves as it is */
 #define CHUNK_SIZE (64 << 10)
 #define SCRATCH_BYTES_MAX (256 << 20)
 /* Decoded bytes for each byte of a file: a small file may not unpack into all of memory. */
@@ -298,21 +299,15 @@ int capture_file_save(const struct capture *capture, const char *path, struct er
 	return capture_file_write(&bytes, path, err);
 }
 
+bool capture_file_has_magic(const void *bytes, size_t size)
+{
+	return size >= MAGIC_SIZE && memcmp(bytes, MAGIC, MAGIC_HEAD_SIZE) == 0;
+}
+
 int capture_file_load(const char *path, struct error *err, struct capture **ret)
 {
 	_cleanup_(freep) char *bytes = NULL;
-	char start[MAGIC_SIZE + 1];
-	struct stat status = { 0 };
 	size_t size;
-
-	if (stat(path, &status) == 0 && S_ISCHR(status.st_mode))
-		return error_say(err, -EINVAL, "%s is a device, not a file", path);
-	/* The file may be a log of any size. A pipe cannot be read twice. */
-	if (S_ISREG(status.st_mode) &&
-	    file_read_start(AT_FDCWD, path, start, sizeof(start)) == MAGIC_SIZE &&
-	    memcmp(start, MAGIC, MAGIC_SIZE))
-		return capture_file_decode(start, MAGIC_SIZE, path, err, ret);
-
 	int result = file_read(AT_FDCWD, path, CAPTURE_FILE_BYTES_MAX, &bytes, &size);
 
 	if (result == -EFBIG)

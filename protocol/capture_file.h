@@ -22,3 +22,6 @@ int capture_file_save(const struct capture *capture, const char *path, struct er
 int capture_file_write(const msgpack_sbuffer *bytes, const char *path, struct error *err);
 
 int capture_file_load(const char *path, struct error *err, struct capture **ret);
+
+/** True if a file that starts with these bytes is a capture. */
+bool capture_file_has_magic(const void *bytes, size_t size);

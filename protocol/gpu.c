@@ -36,7 +36,7 @@ const struct codec_type communicator_codec = CODEC_TYPE(communicator,
 	CODEC_BOOL(15, communicator, is_running),
 	CODEC_UINT(16, communicator, finished));
 
-static const struct codec_type xid_codec = CODEC_TYPE(xid,
+const struct codec_type xid_codec = CODEC_TYPE(xid,
 	CODEC_UINT(1, xid, code),
 	CODEC_TEXT(2, xid, text),
 	CODEC_INT(3, xid, time_ns),

@@ -137,6 +137,7 @@ struct gpu_state {
 	uint8_t driver;	  /* enum driver_status */
 };
 
+extern const struct codec_type xid_codec;
 extern const struct codec_type communicator_codec;
 extern const struct codec_type gpu_state_codec;
 extern const struct codec_type host_gpus_codec;

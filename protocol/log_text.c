@@ -169,7 +169,7 @@ static struct frame read_frame(const char *text, struct arena *arena)
 }
 
 /* As "KeyError: 'label'", "queue.Empty" or "socket.timeout: timed out", but not "INFO: saved". */
-static bool names_error(const char *text)
+bool log_text_names_error(const char *text)
 {
 	size_t length = strspn(text, NAME_CHARACTERS);
 	const char *dot = memrchr(text, '.', length), *class = dot ? dot + 1 : text;
@@ -250,7 +250,7 @@ static const struct log_line *read_traceback(const struct log_line *start,
 
 		if (find_frame(text) == text) {
 			frames[count++ % LOG_TRACEBACK_FRAMES_MAX] = text;
-		} else if (names_error(text)) {
+		} else if (log_text_names_error(text)) {
 			ret->error =
 				(struct log_line){ masked(arena, text), first->tag ?: start->tag };
 			for (size_t left = MIN(count, LOG_TRACEBACK_FRAMES_MAX); left--;)

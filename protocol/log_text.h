@@ -15,3 +15,6 @@
  */
 void log_text_excerpt(char *text, size_t size, uint32_t tag, struct arena *arena,
 		      struct log_excerpt *ret);
+
+/** True for the line that ends a traceback, as "KeyError: 1" or "queue.Empty". */
+bool log_text_names_error(const char *text);

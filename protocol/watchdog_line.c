@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/watchdog_line.h"
 
+#include <sys/param.h>
+
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -18,6 +20,26 @@ static const struct wording {
 #include "protocol/libraries/all.inc"
 };
 
+/* What follows the first @key in @line and the spaces after it; or NULL. Spaces do not count. */
+static const char *after(const char *line, const char *key)
+{
+	for (; (line = strchr(line, *key)); line++) {
+		const char *at = line, *wanted = key;
+
+		for (;; at++, wanted++) {
+			while (*at == ' ')
+				at++;
+			while (*wanted == ' ')
+				wanted++;
+			if (!*wanted)
+				return at;
+			if (*at != *wanted)
+				break;
+		}
+	}
+	return NULL;
+}
+
 static int64_t number_at(const char *at)
 {
 	size_t digits = strspn(at, "0123456789");
@@ -29,10 +51,10 @@ static int64_t number_at(const char *at)
 static int64_t number_after(const char *line, const char *const *keys)
 {
 	for (; *keys; keys++) {
-		const char *found = strstr(line, *keys);
+		const char *found = after(line, *keys);
 
-		if (found && number_at(found + strlen(*keys)) >= 0)
-			return number_at(found + strlen(*keys));
+		if (found && number_at(found) >= 0)
+			return number_at(found);
 	}
 	return -1;
 }
@@ -41,18 +63,23 @@ static int64_t number_after(const char *line, const char *const *keys)
 
 static void copy_word_after(const char *line, const char *key, char ret[WATCHDOG_WORD_MAX])
 {
-	const char *found = strstr(line, key), *word = found ? found + strlen(key) : "";
+	const char *word = after(line, key) ?: "", *next = strstr(word, "Rank");
+	size_t length = strspn(word, WORD_LETTERS);
 
-	snprintf(ret, WATCHDOG_WORD_MAX, "%.*s", (int)strspn(word, WORD_LETTERS), word);
+	snprintf(ret, WATCHDOG_WORD_MAX, "%.*s",
+		 (int)(next ? MIN(length, (size_t)(next - word)) : length), word);
 }
 
 /* "Rank N" counts within a group, so it is the global rank only in the default group. */
 static void read_names(const char *line, struct watchdog_line *ret)
 {
-	bool is_default = strstr(line, "(default_pg)") || strstr(line, "[PG 0 Rank ");
+	const char *group = after(line, "[PG");
 
-	copy_word_after(line, "PG GUID ", ret->group);
-	if (is_default)
+	ret->group_id = NUMBER_AFTER(line, "[PG ID", "[PG");
+	ret->group_rank =
+		group ? NUMBER_AFTER(group, "Rank") : NUMBER_AFTER(line, "[Rank", "[rank=");
+	copy_word_after(line, after(line, "[TC]") ? "[name=" : "PG GUID", ret->group);
+	if (after(line, "(default_pg)") || after(line, "[PG 0 Rank"))
 		snprintf(ret->group, sizeof(ret->group), "0");
 	/* PyTorch's own prefix is the last: torchrun's --tee puts a local rank before it. */
 	for (const char *at = line; (at = strstr(at, "[rank")); at++) {
@@ -62,29 +89,35 @@ static void read_names(const char *line, struct watchdog_line *ret)
 		    text_starts_with(digits + strspn(digits, "0123456789"), "]:"))
 			ret->rank = number_at(digits);
 	}
-	if (ret->rank < 0 && is_default)
-		ret->rank = NUMBER_AFTER(line, "(default_pg) Rank ", "[PG 0 Rank ");
+	if (ret->rank < 0 && text_equal(ret->group, "0"))
+		ret->rank = ret->group_rank;
 }
 
-static bool parse(const char *line, struct watchdog_line *ret)
+bool watchdog_line_parse(const char *line, struct watchdog_line *ret)
 {
 	if (text_starts_with(line, JOB_TEXT_MARGIN))
 		return false;
 	for_each_item(wording, &wordings[0], ARRAY_SIZE(wordings)) {
-		if (!strstr(line, wording->text) || !strstr(line, wording->also))
+		if (!after(line, wording->text) || (*wording->also && !after(line, wording->also)))
 			continue;
+
+		const char *count =
+			after(line, "completed NCCL work:") ?: after(line, "completed work:");
+
 		*ret = (struct watchdog_line){
 			.kind = wording->kind,
 			.backend = wording->backend,
 			.rank = -1,
-			.group_rank = NUMBER_AFTER(line, "[Rank ", "[rank="),
-			.sequence = NUMBER_AFTER(line, "SeqNum=", "at work sequence id: ",
-						 "at work: ", "Timeout at NCCL work: "),
-			.enqueued = NUMBER_AFTER(line, "enqueued NCCL work: ", "enqueued work: "),
-			.completed =
-				NUMBER_AFTER(line, "completed NCCL work: ", "completed work: "),
-			.timeout_ms = NUMBER_AFTER(line, "Timeout(ms)=", "Timed out waiting ",
-						   "timed out after "),
+			.sequence = NUMBER_AFTER(line, "SeqNum=", "at work sequence id:",
+						 "at work:", "Timeout at NCCL work:"),
+			.enqueued = NUMBER_AFTER(line, "enqueued NCCL work:", "enqueued work:"),
+			.completed = count ? number_at(count) : -1,
+			.timeout_ms = NUMBER_AFTER(line, "Timeout(ms)=", "Timed out waiting",
+						   "timed out after"),
+			.waited_ms = NUMBER_AFTER(line, "ran for", "timed out after"),
+			.input_count = NUMBER_AFTER(line, "NumelIn="),
+			.output_count = NUMBER_AFTER(line, "NumelOut="),
+			.has_counts = count && *count,
 		};
 		copy_word_after(line, "OpType=", ret->operation);
 		read_names(line, ret);
@@ -122,7 +155,7 @@ void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, siz
 		if (*byte == '\n' || *byte == '\r') {
 			make_plain(reader->line, reader->length);
 			reader->length = 0;
-			if (parse(reader->line, &line))
+			if (watchdog_line_parse(reader->line, &line))
 				callback(context, &line);
 			continue;
 		}

@@ -40,6 +40,11 @@ struct watchdog_line {
 	int64_t enqueued;
 	int64_t completed;
 	int64_t timeout_ms;
+	int64_t waited_ms;
+	int64_t input_count; /* of elements */
+	int64_t output_count;
+	int64_t group_id; /* that this rank alone gives the group */
+	bool has_counts;  /* so @enqueued and @completed are -1 only before the first */
 	char operation[WATCHDOG_WORD_MAX]; /* as PyTorch names it: "ALLREDUCE" */
 	char group[WATCHDOG_WORD_MAX];	   /* the name that all its members share */
 };
@@ -50,6 +55,13 @@ static inline enum watchdog_death watchdog_line_death(const struct watchdog_line
 		return DEATH_CUDA_ERROR;
 	return line->kind == WATCHDOG_STUCK ? DEATH_STUCK : DEATH_NONE;
 }
+
+/**
+ * Read @text, in which any space may be missing, as in a line that was wrapped and joined again.
+ *
+ * Return: false if it is no such line.
+ */
+bool watchdog_line_parse(const char *text, struct watchdog_line *ret);
 
 /** Start with zeros. */
 struct watchdog_reader {

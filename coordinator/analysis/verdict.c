@@ -34,7 +34,7 @@ void evidence_add_quote(struct evidence_line *line, const char *quote)
 
 enum exit_code verdict_exit_code(const struct verdict *verdict)
 {
-	if (verdict->status == VERDICT_HUNG)
+	if (verdict->status == VERDICT_HUNG || verdict->status == VERDICT_FAILED)
 		return EXIT_CODE_HUNG;
 	return verdict->status == VERDICT_UNKNOWN || verdict->status == VERDICT_STALLED
 		       ? EXIT_CODE_UNKNOWN
@@ -46,7 +46,7 @@ const char *verdict_status_name(enum verdict_status status)
 	static const char *const names[] = {
 		[VERDICT_UNKNOWN] = "unknown", [VERDICT_HEALTHY] = "healthy",
 		[VERDICT_SLOW] = "slow",       [VERDICT_STALLED] = "stalled",
-		[VERDICT_HUNG] = "hung",
+		[VERDICT_HUNG] = "hung",       [VERDICT_FAILED] = "failed",
 	};
 
 	return names[status];

@@ -19,6 +19,7 @@ enum verdict_status {
 	VERDICT_SLOW,
 	VERDICT_STALLED,
 	VERDICT_HUNG,
+	VERDICT_FAILED, /* a dead job's files show that a rank failed, and no hang */
 };
 
 enum confidence {

@@ -5,10 +5,8 @@
 
 #include "base/text.h"
 #include "coordinator/cli/options.h"
-#include "coordinator/dumps/dumps.h"
-#include "coordinator/dumps/job_log.h"
 #include "coordinator/history/history.h"
-#include "protocol/capture_file.h"
+#include "coordinator/job_files/job_files.h"
 
 char *capture_source_default_folder(void)
 {
@@ -73,27 +71,13 @@ int capture_source_load_entry(struct capture_source *source, uint64_t id, struct
 	return 0;
 }
 
-int capture_source_load(struct capture_source *source, const char *name, struct error *err,
-			struct capture **ret)
+int capture_source_load(struct capture_source *source, const char *const *names, size_t count,
+			struct error *err, struct capture **ret)
 {
 	struct stat status;
-	struct error other_err = { 0 };
-	bool exists = stat(name, &status) == 0;
 	uint64_t id;
 
-	if (!exists && !text_to_number(name, INT64_MAX, &id))
+	if (count == 1 && stat(*names, &status) && !text_to_number(*names, INT64_MAX, &id))
 		return capture_source_load_entry(source, id, err, ret);
-	if (exists && S_ISDIR(status.st_mode))
-		return dumps_load(name, err, ret);
-
-	int failure = capture_file_load(name, err, ret);
-
-	if (failure != -ENOMSG)
-		return failure;
-	failure = dumps_load(name, &other_err, ret);
-	if (failure == -ENOMSG)
-		failure = job_log_load(name, &other_err, ret);
-	if (failure)
-		*err = other_err;
-	return failure;
+	return job_files_load(names, count, err, ret);
 }

@@ -29,6 +29,6 @@ int capture_source_list(struct capture_source *source, const struct history_filt
 int capture_source_load_entry(struct capture_source *source, uint64_t id, struct error *err,
 			      struct capture **ret);
 
-/** Load a capture file, Flight Recorder dumps, a log, or the history's entry with the ID @name. */
-int capture_source_load(struct capture_source *source, const char *name, struct error *err,
-			struct capture **ret);
+/** Load a capture file, the history's entry with an ID, or the files that a job has left behind. */
+int capture_source_load(struct capture_source *source, const char *const *names, size_t count,
+			struct error *err, struct capture **ret);

@@ -109,8 +109,8 @@ int diff_command(int argc, char **argv)
 	};
 	char **names = argv + flags_parse(&usage, argc, argv);
 
-	if (capture_source_load(&source, names[0], &err, &a) ||
-	    capture_source_load(&source, names[1], &err, &b))
+	if (capture_source_load(&source, (const char *[]){ names[0] }, 1, &err, &a) ||
+	    capture_source_load(&source, (const char *[]){ names[1] }, 1, &err, &b))
 		return error_print(&err);
 	if (a->info.source == CAPTURE_LIVE && b->info.source == CAPTURE_LIVE &&
 	    !text_equal(a->info.job.id, b->info.job.id)) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/show.h"
 
+#include <limits.h>
+
 #include "base/file.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/capture_source.h"
@@ -30,19 +32,22 @@ int show_command(int argc, char **argv)
 		  flag_switch, &asking.has_job_text, NULL },
 	};
 	const struct usage usage = {
-		.summary = "Report on a saved capture, an entry of `hangdx history`, a folder "
-			   "of Flight Recorder dumps, or the log of a job that timed out.",
+		.summary = "Report on a saved capture, an entry of `hangdx history`, or whatever a "
+			   "dead job has left: logs, Flight Recorder dumps and saved stacks, as "
+			   "files, folders or pipes. - is standard input.",
 		.examples = "  hangdx show hangdx-81234-20261225T031502.hdx\n"
 			    "  hangdx show --rank 137 hangdx-81234-20261225T031502.hdx\n"
 			    "  hangdx show -f html -o hang.html hangdx-81234-20261225T031502.hdx\n"
-			    "  hangdx show /logs/flight-recorder/",
-		.operands = "PATH|ID",
+			    "  hangdx show slurm-81234.out /logs/flight-recorder/\n"
+			    "  kubectl logs --prefix --tail=-1 -l job-name=llm | hangdx show -",
+		.operands = "PATH...|ID",
 		.operands_min = 1,
-		.operands_max = 1,
+		.operands_max = INT_MAX,
 		.flags = flags,
 		.flag_count = ARRAY_SIZE(flags),
 	};
-	const char *command = argv[0], *path = argv[flags_parse(&usage, argc, argv)];
+	int first = flags_parse(&usage, argc, argv);
+	const char *command = argv[0], *const *paths = (const char *const *)argv + first;
 	_cleanup_(capture_destroyp) struct capture *capture = NULL;
 	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
 	struct error err = { 0 };
@@ -56,13 +61,14 @@ int show_command(int argc, char **argv)
 		return flags_refuse(command, "give --rank or --tree, not both");
 	if (summarize_check_usage(command, &asking, report.format))
 		return EXIT_CODE_USAGE;
-	if (report.output && file_is_same(report.output, path))
-		return flags_refuse(command, "-o names the capture itself, which would be lost");
-
-	if (capture_source_load(&source, path, &err, &capture))
+	for_each_item(path, paths, argc - first)
+		if (report.output && file_is_same(report.output, *path))
+			return flags_refuse(command, "-o names %s itself, which would be lost",
+					    argc - first == 1 ? "the capture" : "an input");
+	if (capture_source_load(&source, paths, argc - first, &err, &capture))
 		return error_print(&err);
 	if (analysis_judge(capture, &verdict)) {
-		error_set(&err, -ENOMEM, "cannot analyse %s", path);
+		error_set(&err, -ENOMEM, "cannot analyse %s", *paths);
 		return error_print(&err);
 	}
 	return summarize_and_report(capture, verdict, report, &asking, verdict_exit_code(verdict));

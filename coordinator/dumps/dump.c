@@ -278,7 +278,8 @@ static void infer_history(struct flight_log *log)
 	log->pending_only = !any_finished && log->issued > log->entry_count;
 }
 
-int dump_read(const char *path, struct capture *capture, struct error *err, struct dump *ret)
+int dump_read(const char *bytes, size_t size, struct capture *capture, struct error *err,
+	      struct dump *ret)
 {
 	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
 	struct dump_parser parser = {
@@ -289,9 +290,8 @@ int dump_read(const char *path, struct capture *capture, struct error *err, stru
 			 .find_origin = find_origin,
 			 .context = &parser },
 	};
-	_cleanup_(freep) char *bytes = NULL;
 	struct value *root;
-	int result = dump_file_parse(path, &scratch, err, &bytes, &root);
+	int result = dump_file_parse(bytes, size, &scratch, err, &root);
 
 	if (result)
 		return result;

@@ -12,9 +12,11 @@ struct dump {
 };
 
 /**
- * Read the file at @path. @ret points into @capture's arena and dictionary.
+ * Read the @size bytes of a file, which have a NUL after them. @ret points into @capture's arena
+ * and dictionary.
  *
  * @err says what is wrong without naming the file.
- * Return: as dump_file_parse().
+ * Return: 0, -ENOMSG if it is no dump after all, or another negative errno.
  */
-int dump_read(const char *path, struct capture *capture, struct error *err, struct dump *ret);
+int dump_read(const char *bytes, size_t size, struct capture *capture, struct error *err,
+	      struct dump *ret);

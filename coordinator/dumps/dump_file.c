@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/dumps/dump_file.h"
 
-#include <fcntl.h>
+#include <sys/param.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/text_file.h"
 #include "coordinator/dumps/pickle.h"
@@ -48,35 +47,26 @@ static bool opens_an_object(const char *text)
 	return false;
 }
 
-static int refuse_reading(int result, struct error *err)
-{
-	if (result == -EFBIG)
-		return error_say(err, result, "it is larger than %lu MiB", DUMP_BYTES_MAX >> 20);
-	if (result == -EILSEQ)
-		return error_say(err, result, "it is not UTF-8 text; save it as UTF-8");
-	return error_say(err, -EIO, "it cannot be read: %s", strerror(-result));
-}
-
-int dump_file_parse(const char *path, struct arena *arena, struct error *err, char **ret_bytes,
-		    struct value **ret)
+bool dump_file_is_dump(const char *bytes, size_t size)
 {
 	char start[SNIFF_BYTES + 1];
-	ssize_t length = file_read_start(AT_FDCWD, path, start, sizeof(start));
-	size_t size;
-	int result;
+	size_t length = MIN(size, SNIFF_BYTES);
 
-	if (length < 0)
-		return refuse_reading((int)length, err);
-	if (pickle_has_magic(start, length) && has_key_of_dump(start, length)) {
-		result = file_read(AT_FDCWD, path, DUMP_BYTES_MAX, ret_bytes, &size);
-		return result ? refuse_reading(result, err)
-			      : pickle_parse(*ret_bytes, size, arena, err, ret);
-	}
+	if (pickle_has_magic(bytes, length))
+		return has_key_of_dump(bytes, length);
+	memcpy(start, bytes, length);
 	keep_ascii(start, length);
-	if (opens_an_object(start) && has_key_of_dump(start, strlen(start))) {
-		result = text_file_read(path, DUMP_BYTES_MAX, err, ret_bytes);
-		return result ? refuse_reading(result, err)
-			      : value_from_json(*ret_bytes, arena, err, ret);
-	}
-	return error_say(err, -ENOMSG, "it is %s", length ? "not a Flight Recorder dump" : "empty");
+	return opens_an_object(start) && has_key_of_dump(start, strlen(start));
+}
+
+int dump_file_parse(const char *bytes, size_t size, struct arena *arena, struct error *err,
+		    struct value **ret)
+{
+	if (pickle_has_magic(bytes, size))
+		return pickle_parse(bytes, size, arena, err, ret);
+	if (strlen(bytes) != size)
+		return error_say(err, -EILSEQ, "it is not UTF-8 text; save it as UTF-8");
+	if (text_starts_with(bytes, TEXT_FILE_BYTE_ORDER_MARK))
+		bytes += strlen(TEXT_FILE_BYTE_ORDER_MARK);
+	return value_from_json(bytes, arena, err, ret);
 }

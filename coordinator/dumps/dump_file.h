@@ -6,13 +6,13 @@
 
 #define DUMP_BYTES_MAX (256UL << 20)
 
+/** True if a file that starts with these bytes looks like a dump. */
+bool dump_file_is_dump(const char *bytes, size_t size);
+
 /**
- * Parse the file at @path into @arena. Of a file that is no dump, only the start is read.
+ * Parse the @size bytes of a file, which have a NUL after them. The values point into those.
  *
- * The values point into *@ret_bytes, which the caller frees, also after a failure. @err says what
- * is wrong without naming the file.
- * Return: 0; -ENOMSG for a file that is no dump; -EIO for one that cannot be read, and so may be
- * anything; or, for a dump that cannot be used, another negative errno.
+ * @err says what is wrong without naming the file.
  */
-int dump_file_parse(const char *path, struct arena *arena, struct error *err, char **ret_bytes,
+int dump_file_parse(const char *bytes, size_t size, struct arena *arena, struct error *err,
 		    struct value **ret);

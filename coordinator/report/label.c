@@ -46,7 +46,7 @@ const char *label_status(enum verdict_status status)
 	static const char *const words[] = {
 		[VERDICT_UNKNOWN] = "CANNOT TELL", [VERDICT_HEALTHY] = "HEALTHY",
 		[VERDICT_SLOW] = "SLOW",	   [VERDICT_STALLED] = "STALLED",
-		[VERDICT_HUNG] = "HUNG",
+		[VERDICT_HUNG] = "HUNG",	   [VERDICT_FAILED] = "FAILED",
 	};
 
 	return words[status];
@@ -269,8 +269,8 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 	const char *ranks = wording_count(arena, verdict->world_size, "rank");
 
 	if (capture->info.source == CAPTURE_LOG)
-		return arena_printf(arena, "the log tells of %s",
-				    wording_count(arena, verdict->seen_count, "rank"));
+		return arena_printf(arena, "the files say where %u of %s were", verdict->seen_count,
+				    ranks);
 	if (capture->info.source == CAPTURE_DUMPS)
 		return arena_printf(arena, "Flight Recorder dumps of %u of %s", verdict->seen_count,
 				    ranks);

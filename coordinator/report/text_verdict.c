@@ -37,7 +37,7 @@ static void write_heading(const struct report *report)
 	static const enum ink inks[] = {
 		[VERDICT_UNKNOWN] = INK_YELLOW, [VERDICT_HEALTHY] = INK_GREEN,
 		[VERDICT_SLOW] = INK_YELLOW,	[VERDICT_STALLED] = INK_YELLOW,
-		[VERDICT_HUNG] = INK_RED,
+		[VERDICT_HUNG] = INK_RED,	[VERDICT_FAILED] = INK_RED,
 	};
 	const struct verdict *verdict = report->verdict;
 	unsigned int indent = strlen(label_status(verdict->status)) + 2;

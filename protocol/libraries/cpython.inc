@@ -24,3 +24,7 @@ NAMES(NAME_PYTHON_OBJECT, "python* libpython*")
 NAMES(NAME_GIL_FUNCTION, "take_gil PyEval_RestoreThread PyEval_AcquireThread")
 NAMES(NAME_PLUMBING_OBJECT, "python* libpython* libffi* _ctypes.*")
 NAMES(NAME_PLUMBING_FUNCTION, "pybind11::*")
+NAMES(NAME_SIGNAL_EXCEPTION, "KeyboardInterrupt")
+NAMES(NAME_OPTIONAL_EXCEPTION, "ImportError ModuleNotFoundError")
+NAMES(NAME_STANDARD_MODULE, "threading queue multiprocessing concurrent asyncio selectors socket ssl "
+			    "subprocess runpy contextlib pathlib shutil http urllib logging")

@@ -57,6 +57,20 @@ bool library_name_is(enum name_role role, const char *name)
 	return false;
 }
 
+bool library_text_has(enum name_role role, const char *text)
+{
+	size_t size = strlen(text);
+
+	for_each_item(row, &name_rows[0], ARRAY_SIZE(name_rows))
+		for (const char *part = row->value == role ? row->names : "", *end; *part;
+		     part = end + (*end == '|')) {
+			end = strchrnul(part, '|');
+			if (memmem(text, size, part, end - part))
+				return true;
+		}
+	return false;
+}
+
 bool library_backend_is(const char *backend, enum backend_trait trait)
 {
 	for_each_item(row, &backend_rows[0], ARRAY_SIZE(backend_rows))

@@ -104,6 +104,15 @@ enum name_role {
 	NAME_TIMEOUT_EXCEPTION,	 /* it only tells that other ranks have not answered */
 	NAME_NATIVE_EXCEPTION,	 /* native code gives it for any failure, of a wait too */
 	NAME_FAILED_WAIT_MESSAGE,
+	NAME_SIGNAL_EXCEPTION,	 /* a signal has raised it, wherever the program was */
+	NAME_LAUNCHER_EXCEPTION, /* a launcher raises it, once a rank has failed */
+	NAME_OPTIONAL_EXCEPTION, /* programs often print it, and go on */
+	/* Parts of messages, with | between them, for library_text_has() */
+	NAME_PEER_ERROR_TEXT,
+	NAME_SIGNAL_ERROR_TEXT,
+	/* The first part of a path that py-spy has shortened */
+	NAME_KNOWN_PACKAGE,
+	NAME_STANDARD_MODULE,
 
 	/* Threads */
 	NAME_BACKWARD_THREAD,
@@ -152,6 +161,7 @@ unsigned int library_find_marks(const char *file, const char *function);
 
 bool library_name_is(enum name_role role, const char *name);
 
+bool library_text_has(enum name_role role, const char *text);
 bool library_backend_is(const char *backend, enum backend_trait trait);
 
 static inline bool call_is_transfer(enum call_kind kind)

@@ -5,7 +5,7 @@
  * only its libraries known, and again after that. Then print those for loading a folder of dumps.
  */
 #include "base/clock.h"
-#include "coordinator/dumps/dumps.h"
+#include "coordinator/job_files/job_files.h"
 #include "node/collectives/collectives.h"
 #include "node/symbols/module.h"
 
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
 	collectives_source.forget(NULL, memo);
 
 	double start_s = cpu_s();
-	if (dumps_load(argv[2], &err, &capture))
+	if (job_files_load((const char *const *)argv + 2, 1, &err, &capture))
 		return error_print(&err);
 	printf("%g\n", cpu_s() - start_s);
 	return 0;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A job's log, through to a report. Where the reads end must not change what is found. */
-#include "coordinator/dumps/job_log.h"
+#include "coordinator/job_files/job_files.h"
 #include "protocol/watchdog_line.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -25,9 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	_cleanup_(capture_destroyp) struct capture *capture = NULL;
 	struct error err = { 0 };
+	const char *path = fuzz_file("log", bytes, size);
 
 	fuzz_claim(read_in_two(bytes, size, 0) == read_in_two(bytes, size, size / 3));
-	if (!job_log_load(fuzz_file("log", bytes, size), &err, &capture))
+	if (!job_files_load(&path, 1, &err, &capture))
 		fuzz_report(capture, bytes, size);
 	return 0;
 }

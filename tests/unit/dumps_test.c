@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "coordinator/dumps/dumps.h"
+#include "coordinator/job_files/job_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -60,10 +60,15 @@ static void put_dump(const char *name)
 	put_dump_of(name, 100, FOUR_RANKS);
 }
 
+static int load(const char *path)
+{
+	return job_files_load(&path, 1, &err, &capture);
+}
+
 /* @ranks has one digit for each. */
 static void assert_loads(const char *ranks, uint32_t gap_count)
 {
-	assert_int_equal(dumps_load(folder, &err, &capture), 0);
+	assert_int_equal(load(folder), 0);
 	assert_int_equal(capture->process_count, strlen(ranks));
 	for (uint32_t i = 0; i < capture->process_count; i++)
 		assert_int_equal(capture->processes[i].rank, ranks[i] - '0');
@@ -138,11 +143,11 @@ TEST(test_a_comment_in_json_is_named)
 
 	for_each_item(text, &texts[0], ARRAY_SIZE(texts)) {
 		put("t0", *text);
-		assert_int_equal(dumps_load(folder, &err, &capture), -EBADMSG);
+		assert_int_equal(load(folder), -EBADMSG);
 		assert_contains(err.message, "t0: line 2 has a comment");
 	}
 	put("t0", "# a log\nthat has {\"entries\"");
-	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+	assert_int_equal(load(folder), -ENOMSG);
 }
 
 TEST(test_dumps_that_may_not_be_read_are_not_called_absent)
@@ -154,7 +159,7 @@ TEST(test_dumps_that_may_not_be_read_are_not_called_absent)
 	if (!own && seteuid(NOBODY))
 		skip_because("root reads every file, and cannot become another user here");
 
-	int result = dumps_load(folder, &err, &capture);
+	int result = load(folder);
 
 	assert_int_equal(seteuid(own), 0);
 	assert_int_equal(result, -EBADMSG);
@@ -193,21 +198,21 @@ TEST(test_one_file_is_read_alone)
 	put_dump("t1");
 	put_dump("t2");
 	snprintf(path, sizeof(path), "%s/t2", folder);
-	assert_int_equal(dumps_load(path, &err, &capture), 0);
+	assert_int_equal(load(path), 0);
 	assert_int_equal(capture->process_count, 1);
 	assert_int_equal(capture->processes->rank, 2);
 }
 
 TEST(test_folder_with_nothing_usable_says_why)
 {
-	assert_int_equal(dumps_load("/nonexistent", &err, &capture), -ENOENT);
+	assert_int_equal(load("/nonexistent"), -ENOENT);
 	put("notes", "nothing");
-	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+	assert_int_equal(load(folder), -ENOMSG);
 	put("t0", "");
-	assert_int_equal(dumps_load(folder, &err, &capture), -ENOMSG);
+	assert_int_equal(load(folder), -ENOMSG);
 	assert_contains(err.message, "t0 is empty");
 	put_dump("trace");
-	assert_int_equal(dumps_load(folder, &err, &capture), -EBADMSG);
+	assert_int_equal(load(folder), -EBADMSG);
 	assert_contains(err.message, "trace: its name does not end with a rank");
 }
 

@@ -29,7 +29,9 @@ const char *coverage_describe(const struct rank_table *table, enum rank_visibili
 	};
 
 	if (visibility == VISIBILITY_NO_HOST && table->capture->info.source == CAPTURE_LOG)
-		return "the log does not say where it was";
+		return "logged nothing";
+	if (visibility == VISIBILITY_FAILED && table->capture->info.source == CAPTURE_LOG)
+		return "logged nothing that says where it was";
 	if (visibility == VISIBILITY_NO_HOST && table->capture->info.source == CAPTURE_DUMPS)
 		return "no dump";
 	return reasons[visibility];

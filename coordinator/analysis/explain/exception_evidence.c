@@ -84,12 +84,14 @@ void exception_evidence_explain_raised(const struct rank_table *table, uint32_t 
 	if (!raised.exception)
 		return;
 
+	bool has_ended = state->activity == ACTIVITY_EXITED;
 	bool is_exiting = raised.link->info->marks & MARK_AT_EXIT;
 
 	add_with_first(
 		&writer,
 		arena_printf(arena,
-			     is_exiting
+			     has_ended ? "it ended with %s"
+			     : is_exiting
 				     ? "it is exiting after an uncaught %s"
 				     : "it has raised %s, and is still in the `except`, `finally` "
 				       "or `with` that took it",
@@ -97,7 +99,9 @@ void exception_evidence_explain_raised(const struct rank_table *table, uint32_t 
 		raised.link->thread->activity, raised.exception);
 	if (finding->cause == CAUSE_EXCEPTION)
 		finding->next_step = arena_printf(
-			arena, "fix %s; after an error, a rank should exit without waiting",
+			arena,
+			has_ended ? "fix %s"
+				  : "fix %s; after an error, a rank should exit without waiting",
 			name_exception(&writer, raised.exception));
 }
 

@@ -11,6 +11,7 @@
 #include "coordinator/analysis/explain/hardware_evidence.h"
 #include "coordinator/analysis/explain/host_faults.h"
 #include "coordinator/analysis/explain/link_evidence.h"
+#include "coordinator/analysis/explain/logged_evidence.h"
 #include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/reasons.h"
 #include "coordinator/analysis/explain/thread_evidence.h"
@@ -89,6 +90,11 @@ static void add_whereabouts(const struct finding_writer *writer, struct finding 
 	const struct process *orphan = rank_table_next_child(table, rank, NULL);
 	struct arena *arena = writer->arena;
 
+	if (writer->suspects[rank].rule <= RULE_REPORTED &&
+	    (state->activity == ACTIVITY_EXITED || state->activity == ACTIVITY_UNSEEN)) {
+		exception_evidence_explain_raised(table, rank, state, arena, finding);
+		return;
+	}
 	if (state->activity == ACTIVITY_EXITED || state->activity == ACTIVITY_UNSEEN)
 		finding_add_evidence(finding, arena,
 				     coverage_describe(table, table->ranks[rank].visibility));
@@ -190,6 +196,7 @@ static void complete(const struct finding_writer *writer, struct finding *findin
 	if (works && writer->status->status == VERDICT_STALLED && finding->cause != CAUSE_BUSY)
 		finding->next_step = "it is still at work: wait, and look again";
 	hardware_explain(waits, finding, arena);
+	logged_evidence_advise(waits, finding, arena);
 	host_faults_mention(&writer->faults, finding, arena);
 	if (find_host_fault(writer, rank))
 		finding->next_step = cause_advice(CAUSE_GPU_FAULT);

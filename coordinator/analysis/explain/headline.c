@@ -3,6 +3,7 @@
 
 #include "coordinator/analysis/explain/hardware_evidence.h"
 #include "coordinator/analysis/explain/host_faults.h"
+#include "coordinator/analysis/explain/logged_evidence.h"
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/analysis/status/confidence.h"
 
@@ -31,6 +32,11 @@ static const struct headline {
 	[STATUS_TIMED_OUT_UNCLEAR] = { .text = "an operation timed out, but no capture shows for certain "
 		"who waited in it" },
 	[STATUS_DUMPS_FINISHED] = { .text = "no dump holds an unfinished operation" },
+	[STATUS_RANK_FAILED] = { .text = "a rank has failed, and no operation timed out" },
+	[STATUS_STALL_REPORTED] = { .text = "its own report says that ranks are waiting" },
+	[STATUS_STACKS_ONLY] = { .text = "by one look at each rank, which cannot show for how long" },
+	[STATUS_STACKS_UNCLEAR] = { .text = "no rank stands out in these stacks",
+		"run `hangdx snapshot` on the live job, which also reads its collectives" },
 	[STATUS_DENIED] = { .text = "no rank could be read: permission was denied" },
 	[STATUS_NONE_SURVIVED] = { .text = "an operation timed out, and no rank lived to be read",
 		"run `hangdx show` on the job's log" },
@@ -230,6 +236,8 @@ void headline_explain(const struct job_status *status, struct verdict *verdict)
 	if (info->death && (!*verdict->next_step ||
 			    (info->source == CAPTURE_LOG && !verdict->culprits.range_count)))
 		verdict->next_step = advise_on_death(info->death);
+	if (info->source == CAPTURE_LOG && !*verdict->next_step)
+		verdict->next_step = logged_evidence_next_time();
 	if (status->reason == STATUS_FORMING) {
 		verdict->cause = CAUSE_AWAITING_NODES;
 		verdict->next_step = cause_advice(verdict->cause);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "coordinator/analysis/explain/hardware_evidence.h"
 #include "coordinator/analysis/explain/local_cause.h"
+#include "coordinator/analysis/explain/logged_evidence.h"
 #include "coordinator/analysis/explain/operation_evidence.h"
 #include "coordinator/analysis/explain/wording.h"
 #include "coordinator/analysis/ranks/driver.h"
@@ -312,6 +313,8 @@ uint64_t reason_key(const struct wait_graph *waits, uint32_t rank, enum blame_ru
 	if (blame_rule_is_stuck_operation(rule))
 		return hash_text(hash_number(cause, is_known_inside(waits, rank)),
 				 rank_state_operation_name(state));
+	if (rule == RULE_REPORTED)
+		return hash_text(key, rank_table_logged(waits->table, rank)->missing_from);
 	switch (cause) {
 	case CAUSE_DRIVER_STUCK:
 		return key;
@@ -341,7 +344,10 @@ const char *reason_describe(const struct wait_graph *waits, uint32_t rank, enum 
 		return describe_tags_or_roots(waits, rank, arena);
 
 	const char *wait = describe_wait(waits, rank, arena);
+	const char *logged = logged_evidence_describe(waits, rank, rule, arena);
 
+	if (logged)
+		return logged;
 	switch (rule) {
 	case RULE_GPU_FAULT:
 		return hardware_describe_fault(waits, rank, arena);

@@ -150,7 +150,9 @@ const char *wording_activity(struct arena *arena, const struct thread *thread)
 		break;
 	}
 	if (wait->kind == WAIT_NONE)
-		return thread->state == THREAD_RUNNING ? "is running" : "is asleep";
+		return thread->state == THREAD_RUNNING	 ? "is running"
+		       : thread->state == THREAD_UNKNOWN ? "is here"
+							 : "is asleep";
 	if (wait->kind == WAIT_SLEEP)
 		return "sleeps";
 	return arena_printf(arena, "%s %s", is_io ? "is blocked" : "waits",

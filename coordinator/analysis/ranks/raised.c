@@ -59,6 +59,7 @@ static bool is_echo(const struct rank_table *table, const struct activity *activ
 static bool is_exiting(const struct chain_link *link)
 {
 	return link->info->marks & MARK_AT_EXIT ||
+	       (link->process->logged && link->process->logged->has_failed_first) ||
 	       (!link->info->has_python && library_name_is(NAME_FINAL_CALL, link->info->call.name));
 }
 
@@ -105,7 +106,9 @@ struct raised raised_find(const struct rank_table *table, uint32_t rank,
 
 		if (exception)
 			return (struct raised){ link, exception, NULL, is_exiting(link),
-						is_echo(table, link->thread->activity, exception) };
+						!rank_table_logged(table, rank)->has_failed_first &&
+							is_echo(table, link->thread->activity,
+								exception) };
 	}
 
 	const struct log_traceback *printed = chain->count && is_exiting(chain->links)

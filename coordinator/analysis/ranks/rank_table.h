@@ -96,3 +96,13 @@ const struct sample *process_best_sample(const struct process *process);
 
 /** The threads of @process as they were at @round: its latest sample with any by then; or NULL. */
 const struct sample *process_sample_at(const struct process *process, uint32_t round);
+
+/** What a log says of @rank. Never NULL. */
+static inline const struct logged_end *rank_table_logged(const struct rank_table *table,
+							 uint32_t rank)
+{
+	static const struct logged_end nothing = { .reporter = "", .missing_from = "" };
+	const struct process *process = table->ranks[rank].process;
+
+	return process && process->logged ? process->logged : &nothing;
+}

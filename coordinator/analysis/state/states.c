@@ -131,6 +131,8 @@ static struct rank_progress read_rank(const struct rank_table *table, uint32_t r
 	while (count > 1 && series[count - 1].activity == ACTIVITY_UNSEEN)
 		count--;
 	read_threads(state, &series[count - 1], polling);
+	if (rank_table_logged(table, rank)->has_failed_first)
+		state->activity = ACTIVITY_EXITED;
 	read_operation(table, rank, state);
 	if (state->is_on_gpu && !state->operation && state->activity == ACTIVITY_WAITING &&
 	    is_in_other_work(state->operations))

@@ -76,26 +76,59 @@ static bool is_unclear(struct job_status *status)
 	const struct pause *pause = &status->pause;
 	bool is_crash = info->death == DEATH_CUDA_ERROR;
 
-	if (info->source == CAPTURE_LOG)
-		return is_crash && !pause->waiter_count;
 	return !pause->waiter_count ||
 	       (pause->has_clock ? pause->silence_ns < TIMEOUT_PAUSE_MIN_NS : is_crash) ||
 	       !weigh_late_samples(status->waits, status->suspects);
 }
 
-void timed_out_decide(struct job_status *status)
+/*
+ * Each rank writes its file or its lines at a moment of its own, and a log has only some of a
+ * rank's operations. So a rank that has rivals, or a cycle that a wait leads out of, is only a
+ * suspect.
+ */
+static bool doubt_files(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
-	enum capture_origin source = table->capture->info.source;
-	const struct pause *pause = &status->pause;
+	bool has_blamed = false, has_suspect = false;
 
-	/* Each rank writes its file or its lines at a moment of its own. */
-	for_each_item(suspect, status->suspects, source == CAPTURE_LIVE ? 0 : table->rank_count)
-		suspect->doubts |= DOUBT_AFTER_TIMEOUT;
-	if (source == CAPTURE_DUMPS && pause->waiter_count)
-		job_status_conclude(status, VERDICT_HUNG, STATUS_DUMPS_UNFINISHED);
-	else if (source == CAPTURE_DUMPS)
-		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_DUMPS_FINISHED);
+	for_each_item(suspect, status->suspects, table->rank_count)
+		has_blamed |= suspect->is_blamed && suspect->rule <= RULE_REPORTED;
+	for_each_item(suspect, status->suspects, table->rank_count) {
+		suspect->doubts |= suspect->rule <= RULE_FIRST_FAILURE ? 0 : DOUBT_AFTER_TIMEOUT;
+		if (has_blamed && suspect->rule > RULE_REPORTED)
+			*suspect = (struct suspect){ 0 };
+		if (table->capture->info.source == CAPTURE_LOG &&
+		    suspect->doubts & (DOUBT_OTHER_CANDIDATES | DOUBT_OPEN_CYCLE))
+			suspect->is_blamed = false;
+		has_suspect |= suspect->rule && !blame_rule_is_standstill(suspect->rule) &&
+			       !blame_rule_is_stuck_operation(suspect->rule);
+	}
+	return has_suspect;
+}
+
+static void decide_from_files(struct job_status *status)
+{
+	const struct capture_info *info = &status->waits->table->capture->info;
+	bool has_suspect = doubt_files(status), has_waiter = status->pause.waiter_count;
+
+	if (info->source == CAPTURE_DUMPS)
+		job_status_conclude(status, has_waiter ? VERDICT_HUNG : VERDICT_UNKNOWN,
+				    has_waiter ? STATUS_DUMPS_UNFINISHED : STATUS_DUMPS_FINISHED);
+	else if (info->end == END_TIMEOUT)
+		job_status_conclude(status, VERDICT_HUNG, STATUS_TIMED_OUT);
+	else if (info->end == END_FAILURE)
+		job_status_conclude(status, VERDICT_FAILED, STATUS_RANK_FAILED);
+	else if (info->end == END_STALL_REPORT)
+		job_status_conclude(status, VERDICT_STALLED, STATUS_STALL_REPORTED);
+	else
+		job_status_conclude(status, has_suspect ? VERDICT_STALLED : VERDICT_UNKNOWN,
+				    has_suspect ? STATUS_STACKS_ONLY : STATUS_STACKS_UNCLEAR);
+}
+
+void timed_out_decide(struct job_status *status)
+{
+	if (status->waits->table->capture->info.source != CAPTURE_LIVE)
+		decide_from_files(status);
 	else if (is_unclear(status))
 		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_TIMED_OUT_UNCLEAR);
 	else

@@ -9,7 +9,7 @@
 #include <jansson.h>
 
 #include "base/clock.h"
-#include "coordinator/dumps/dumps.h"
+#include "coordinator/job_files/job_files.h"
 #include "node/agent/workers/sampler.h"
 #include "node/process/target.h"
 
@@ -97,7 +97,7 @@ static int print_dumps(const char *path)
 	_cleanup_(capture_destroyp) struct capture *capture = NULL;
 	struct error err;
 
-	if (dumps_load(path, &err, &capture))
+	if (job_files_load(&path, 1, &err, &capture))
 		return error_print(&err);
 	for_each_item(process, capture->processes, capture->process_count)
 		print_sample(process->samples, &capture->dictionary);

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Logs keep the lines of earlier runs, and of the attempts before a restart. Those must not be
+ * compared with the last: a rank would seem to be far behind, or to have crashed.
+ */
+#pragma once
+
+#include "coordinator/logs/logged_ranks.h"
+
+#define RANK_EVENTS_MAX 64 /* over all files; the latest are kept */
+
+struct attempt {
+	uint32_t left_out_count; /* of events */
+	int64_t earlier_ns;	 /* the latest time of those, or 0 */
+	int64_t latest_ns;	 /* of the events that are kept, or 0 */
+	bool is_restarted;	 /* after those, with no trouble since */
+};
+
+/** Keep in @ranks only the events of the last attempt that has any, each timeout once. */
+struct attempt attempt_keep_last(struct logged_ranks *ranks);
