@@ -9,3 +9,10 @@ bench-growth: all $(BUILD)/enlarge test-python ## compare each kind of input wit
 	@scripts/install-packages growth
 	@HANGDX=$(abspath $(BUILD)/hangdx) PYTHONPATH=tests/system $(TEST_PYTHON) tests/bench/growth.py \
 		$(BUILD)/enlarge $(INPUT)
+
+.PHONY: bench-logs
+bench: bench-logs
+
+bench-logs: all ## time reading a 2 GB log, beside grep
+	@scripts/install-packages growth
+	@HANGDX=$(abspath $(BUILD)/hangdx) python3 tests/bench/dead_job.py

@@ -15,6 +15,7 @@
 #define CAPTURE_BYTES_MAX (16ULL << 30)
 #define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
 #define CAPTURE_GAPS_MAX 256
+#define CAPTURE_REMARKS_MAX 4
 #define PROCESS_SAMPLES_MAX 1024
 #define JOB_ALIASES_MAX 8
 
@@ -50,6 +51,7 @@ enum job_end {
 	END_FAILURE = 1,      /* a rank failed, and no operation timed out */
 	END_STALL_REPORT = 2, /* a library or a tool says that some rank is late */
 	END_UNKNOWN = 3,      /* there are only stacks */
+	END_CANCELLED = 4, /* by its scheduler, before anything had failed */
 };
 
 /** What tells a stall from a hang, besides the samples. It is saved, so that `show` agrees. */
@@ -73,6 +75,8 @@ struct capture_info {
 	uint8_t end;	/* enum job_end, for CAPTURE_LOG */
 	uint8_t death;	/* enum watchdog_death. For a watch, @timeout_ns is the time of that. */
 	struct rankset death_ranks; /* whose watchdogs ended so, as far as a log says */
+	struct log_line *remarks; /* of a log, which no rule can use */
+	uint32_t remark_count;
 };
 
 enum host_status {

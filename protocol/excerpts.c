@@ -7,18 +7,18 @@ static const struct codec_type source_codec = CODEC_TYPE(source_line,
 	CODEC_UINT(2, source_line, line),
 	CODEC_TEXT(3, source_line, text));
 
-static const struct codec_type line_codec = CODEC_TYPE(log_line,
+const struct codec_type log_line_codec = CODEC_TYPE(log_line,
 	CODEC_TEXT(1, log_line, text),
 	CODEC_UINT(2, log_line, tag));
 
 static const struct codec_type traceback_codec = CODEC_TYPE(log_traceback,
-	CODEC_STRUCT(1, log_traceback, error, line_codec),
+	CODEC_STRUCT(1, log_traceback, error, log_line_codec),
 	CODEC_ARRAY(2, log_traceback, frames, frame_count, frame_codec, LOG_TRACEBACK_FRAMES_MAX),
 	CODEC_UINT(3, log_traceback, lines_after));
 
 static const struct codec_type log_codec = CODEC_TYPE(log_excerpt,
 	CODEC_TEXT(1, log_excerpt, path),
-	CODEC_ARRAY(2, log_excerpt, lines, line_count, line_codec, 2 * LOG_LINES_MAX),
+	CODEC_ARRAY(2, log_excerpt, lines, line_count, log_line_codec, 2 * LOG_LINES_MAX),
 	CODEC_POINTER(3, log_excerpt, traceback, traceback_codec),
 	CODEC_UINT(4, log_excerpt, file_id),
 	CODEC_INT(5, log_excerpt, written_ns),

@@ -55,4 +55,5 @@ struct excerpts {
 	uint32_t log_count;
 };
 
+extern const struct codec_type log_line_codec;
 extern const struct codec_type excerpts_codec;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "coordinator/logs/prefix.h"
 
 /* A launcher's stamp is no more exact, and hosts' clocks differ. */
 #define TIME_SLACK_NS (30 * NS_PER_S)
@@ -12,6 +13,10 @@
 #define CRASH_LEAD_NS (3600 * NS_PER_S)
 /* A guess at how many operations a host queues behind one that is stuck, if it does not say. */
 #define QUEUED_MAX 64
+/* Between the last writes to two files of one attempt, which a rank's silence can part. */
+#define SAME_ATTEMPT_FILES_NS (12 * 3600 * NS_PER_S)
+/* That may follow a job's last trouble as it ends. */
+#define CLOSING_LINES_MAX 40
 
 /* The events that show where the last attempt begins. */
 struct boundary {
@@ -114,7 +119,7 @@ static void compare_own_events(const struct logged_rank *rank, struct boundary *
 
 static bool is_trouble(const struct log_event *event)
 {
-	return event->kind != EVENT_RESTART && (event->kind != EVENT_TRACEBACK || is_ending(event));
+	return event->kind != EVENT_RESTART && event->kind != EVENT_REMARK && (event->kind != EVENT_TRACEBACK || is_ending(event));
 }
 
 static const struct log_event *find_last_trouble(const struct logged_ranks *ranks)
@@ -196,7 +201,70 @@ static void filter(struct logged_rank *rank, const struct boundary *boundary, st
 	rank->event_count = count;
 }
 
-struct attempt attempt_keep_last(struct logged_ranks *ranks)
+/* A tool repeats its warning while the stall lasts, and a job that is stalled writes nothing. */
+static void drop_ended_stall(struct logged_ranks *ranks)
+{
+	const struct log_event *last = find_last_trouble(ranks);
+	bool goes_on = false;
+
+	if (!last || last->kind != EVENT_MISSING || last->missing.is_timeout)
+		return;
+	for_each_item(rank, ranks->ranks, ranks->count) {
+		for_each_event(event, rank)
+			if (is_trouble(*event) && (*event)->kind != EVENT_MISSING)
+				return;
+		goes_on |= rank->rank < RANKS_MAX && rank->writer &&
+			   rank->writer->file == last->moment.file &&
+			   rank->writer->last_line > last->moment.line + CLOSING_LINES_MAX;
+	}
+	for_each_item(rank, ranks->ranks, goes_on ? ranks->count : 0)
+		rank->event_count = 0;
+}
+
+static int64_t find_slurm_job(const struct log_file *file)
+{
+	const char *name = text_basename(file->path);
+
+	return text_starts_with(name, "slurm-") ? prefix_number_after(name, "slurm-") : NO_NUMBER;
+}
+
+static bool has_trouble(const struct log_writer *writer)
+{
+	for_each_item(event, writer->events, writer->event_count)
+		if (is_trouble(event))
+			return true;
+	return false;
+}
+
+bool attempt_drop_other_jobs(struct log_events *events)
+{
+	int64_t job = NO_NUMBER, newest_ns = 0;
+	uint32_t count = 0;
+	bool has_dropped = false;
+
+	for_each_writer(item, events) {
+		const struct log_file *file = &events->files[(*item)->file];
+
+		if (has_trouble(*item)) {
+			job = MAX(job, find_slurm_job(file));
+			newest_ns = MAX(newest_ns, file->modified_ns);
+		}
+	}
+	for_each_writer(item, events) {
+		const struct log_file *file = &events->files[(*item)->file];
+		int64_t own = find_slurm_job(file);
+
+		if ((own >= 0 && job >= 0 && own != job) ||
+		    file->modified_ns < newest_ns - SAME_ATTEMPT_FILES_NS)
+			has_dropped |= has_trouble(*item);
+		else
+			events->writers[count++] = *item;
+	}
+	events->writer_count = count;
+	return has_dropped;
+}
+
+struct attempt attempt_keep_last(const struct log_events *events, struct logged_ranks *ranks)
 {
 	struct attempt attempt = { 0 };
 
@@ -215,5 +283,11 @@ struct attempt attempt_keep_last(struct logged_ranks *ranks)
 
 	for_each_item(rank, ranks->ranks, ranks->count)
 		filter(rank, &boundary, &attempt);
+	drop_ended_stall(ranks);
+
+	const struct log_event *last = find_last_trouble(ranks);
+
+	attempt.goes_on = last && last->kind == EVENT_EXIT && last->exit.is_first &&
+			  events->files[last->moment.file].last_line > last->moment.line + CLOSING_LINES_MAX;
 	return attempt;
 }

@@ -13,8 +13,12 @@ struct attempt {
 	uint32_t left_out_count; /* of events */
 	int64_t earlier_ns;	 /* the latest time of those, or 0 */
 	int64_t latest_ns;	 /* of the events that are kept, or 0 */
+	bool goes_on;		 /* the log does, after the launcher's last word */
 	bool is_restarted;	 /* after those, with no trouble since */
 };
 
+/** Drop the files of other Slurm jobs, and much older ones. Return: true if one had trouble. */
+bool attempt_drop_other_jobs(struct log_events *events);
+
 /** Keep in @ranks only the events of the last attempt that has any, each timeout once. */
-struct attempt attempt_keep_last(struct logged_ranks *ranks);
+struct attempt attempt_keep_last(const struct log_events *events, struct logged_ranks *ranks);

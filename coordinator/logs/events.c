@@ -63,6 +63,8 @@ static bool replaces(const struct log_event *event, const struct log_event *olde
 		return false;
 	if (event->kind == EVENT_TRACEBACK)
 		return !older->traceback.is_uncaught && !older->traceback.last.is_echo;
+	if (event->kind == EVENT_REMARK)
+		return event->remark.kind == older->remark.kind;
 	if (event->kind == EVENT_XID)
 		return event->xid.code == older->xid.code;
 	return event->kind == EVENT_STACKS || event->kind == EVENT_MISSING;

@@ -21,6 +21,7 @@ struct log_moment {
 	int64_t time_ns; /* the latest that its writer had given by then; or 0 */
 	uint32_t file;
 	uint32_t attempt;
+	bool is_exact;	    /* @time_ns is its own line's, or its launcher's */
 	bool is_of_attempt; /* the path of its file gives @attempt, which is otherwise 0 */
 };
 
@@ -32,6 +33,16 @@ enum log_event_kind {
 	EVENT_MISSING, /* another rank, or a tool, says that it is what the others wait for */
 	EVENT_STACKS,  /* from py-spy or faulthandler */
 	EVENT_RESTART, /* of the whole job; no rank's */
+	EVENT_REMARK,
+};
+
+/** A line that is only quoted. The first kinds say most. */
+enum remark_kind {
+	REMARK_CANCELLED, /* the scheduler has ended the job */
+	REMARK_NETWORK,	  /* an error of NCCL's */
+	REMARK_MEMORY,	  /* the kernel has killed some process */
+	REMARK_ENDED,	  /* a launcher says that some process has failed */
+	REMARK_KIND_COUNT,
 };
 
 struct logged_exception {
@@ -69,6 +80,7 @@ struct log_event {
 		} watchdog;
 		struct {
 			struct logged_exception first, last; /* the same, unless it is a chain */
+			const char *prefix; /* of its last line */
 			bool is_uncaught; /* by its frames. A handler in the outermost may have
 					     printed it. */
 			bool is_tagged;	  /* by PyTorch, which does that only for one that ends the
@@ -80,6 +92,10 @@ struct log_event {
 			int code;      /* negative for a signal */
 			bool is_first; /* the launcher takes it for the root cause */
 		} exit;
+		struct {
+			const char *text;
+			enum remark_kind kind;
+		} remark;
 		struct xid xid;
 		struct logged_absence missing;
 		struct {
@@ -99,6 +115,7 @@ struct log_origin {
 	uint32_t group_rank_count; /* of its writers that are known by one */
 	bool is_one_process;	   /* by its prefix or its path */
 	bool has_several_tags;
+	bool has_launcher; /* torchrun writes there, so it has several processes after all */
 	bool is_local; /* its hint counts within a host */
 };
 
@@ -131,6 +148,7 @@ struct log_writer {
 struct log_file {
 	const char *path;
 	int64_t modified_ns;
+	uint64_t last_line;
 	bool is_of_job; /* it has an event, or a line that names its rank */
 };
 
@@ -145,8 +163,12 @@ struct log_events {
 	uint32_t file_count;
 	uint32_t source_count;
 	uint32_t world_size;   /* that some line gives; or 0 */
+	bool has_tags;	       /* of PyTorch's */
 	bool has_folded_lines; /* Ray has left out those that repeat */
 };
+
+#define for_each_writer(writer, events) \
+	for_each_item(writer, (events)->writers, (events)->writer_count)
 
 /** Add @event to @writer. One that only repeats or completes an earlier one is merged with it. */
 struct log_event *log_writer_add(struct log_writer *writer, struct arena *arena,

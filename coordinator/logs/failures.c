@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "protocol/libraries/libraries.h"
+#include "coordinator/logs/remarks.h"
 
 /* A rank that ends writes a few warnings more. One that has caught the exception goes on. */
 #define LINES_AFTER_CRASH_MAX 40
@@ -42,37 +43,48 @@ static bool is_earlier(const struct log_event *a, const struct log_event *b)
 	return a->moment.line < b->moment.line;
 }
 
-static bool is_own_signal(const struct log_event *event)
+static bool is_own_signal(const struct failures *failures, const struct log_event *event)
 {
+	const struct log_event *cancellation = failures->cancellation;
 	int signal = -event->exit.code;
 
+	/* A scheduler kills what has not ended soon after it has cancelled the job. */
+	if (cancellation && signal == SIGKILL && cancellation->moment.line < event->moment.line)
+		return false;
 	return event->exit.is_first && (signal == SIGKILL || signal == SIGSEGV ||
 					signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
 }
 
-/* Only PyTorch's tag, or a launcher, tells an exception that was caught at the top from another. */
-static bool has_ended_rank(const struct log_event *traceback, const struct log_event *exit)
-{
-	if (exit)
-		return exit->exit.code != -SIGTERM || traceback->traceback.is_tagged;
-	return traceback->traceback.is_tagged ||
-	       (traceback->traceback.lines_after <= LINES_AFTER_CRASH_MAX &&
-		!library_name_is(NAME_OPTIONAL_EXCEPTION, traceback->traceback.last.type));
-}
-
-/* The first thing that went wrong in @rank, unless that was a wait for others; or NULL. */
-static const struct log_event *find_own(const struct logged_rank *rank)
+/*
+ * Only PyTorch's tag, or a launcher, tells an exception that was caught at the top from another.
+ * Where a release has no tags, the end of the rank's lines has to do.
+ */
+static bool has_ended_rank(const struct failures *failures, const struct logged_rank *rank,
+			   const struct log_event *traceback)
 {
 	const struct log_event *exit = logged_rank_find(rank, EVENT_EXIT);
 
+	if (traceback->traceback.is_tagged)
+		return true;
+	if (has_waited(rank) || traceback->traceback.lines_after > LINES_AFTER_CRASH_MAX)
+		return false;
+	if (exit)
+		return exit->exit.code > 0;
+	return !failures->ranks->has_tags &&
+	       !library_name_is(NAME_OPTIONAL_EXCEPTION, traceback->traceback.last.type);
+}
+
+/* The first thing that went wrong in @rank, unless that was a wait for others; or NULL. */
+static const struct log_event *find_own(const struct failures *failures, const struct logged_rank *rank)
+{
 	for_each_event(item, rank)
 	{
 		const struct log_event *event = *item;
 
 		if (log_event_is_timeout(event) || event == failures_find_wait(rank))
 			return NULL;
-		if ((log_event_is_crash(event) && has_ended_rank(event, exit)) ||
-		    (event->kind == EVENT_EXIT && is_own_signal(event) && !has_waited(rank)) ||
+		if ((log_event_is_crash(event) && has_ended_rank(failures, rank, event)) ||
+		    (event->kind == EVENT_EXIT && is_own_signal(failures, event) && !has_waited(rank)) ||
 		    (log_event_is_watchdog(event, WATCHDOG_CUDA_ERROR) &&
 		     !library_text_has(NAME_PEER_ERROR_TEXT, event->watchdog.text)))
 			return event;
@@ -80,17 +92,20 @@ static const struct log_event *find_own(const struct logged_rank *rank)
 	return NULL;
 }
 
-/* Files that were joined end to end are not in the order of time, so a place alone proves little.
- */
-static bool is_after_timeouts(const struct failures *failures, const struct log_event *event)
+/* Files may have been joined end to end, so a place alone proves little. */
+static bool is_after_timeouts(const struct failures *failures, const struct logged_rank *rank,
+			      const struct log_event *event)
 {
 	const struct log_event *timeout = failures->first_timeout;
+	const struct log_event *exit = logged_rank_find(rank, EVENT_EXIT);
 
 	if (!timeout)
 		return false;
 	if (event->moment.time_ns && timeout->moment.time_ns &&
-	    (event->kind != EVENT_TRACEBACK || event->moment.time_ns > timeout->moment.time_ns))
+	    (event->moment.is_exact || event->moment.time_ns > timeout->moment.time_ns))
 		return event->moment.time_ns > timeout->moment.time_ns;
+	if (exit && exit->moment.time_ns && exit->moment.time_ns < timeout->moment.time_ns)
+		return false;
 	return event->moment.file == timeout->moment.file &&
 	       event->moment.line > timeout->moment.line &&
 	       failures->waiter_count + 1 < failures->ranks->world_size;
@@ -99,9 +114,9 @@ static bool is_after_timeouts(const struct failures *failures, const struct log_
 static const struct log_event *find_early(const struct failures *failures,
 					  const struct logged_rank *rank)
 {
-	const struct log_event *own = rank->rank < RANKS_MAX ? find_own(rank) : NULL;
+	const struct log_event *own = rank->rank < RANKS_MAX ? find_own(failures, rank) : NULL;
 
-	return own && !is_after_timeouts(failures, own) ? own : NULL;
+	return own && !is_after_timeouts(failures, rank, own) ? own : NULL;
 }
 
 const struct log_event *failures_of_rank(const struct failures *failures,
@@ -144,8 +159,10 @@ static void place_untagged(struct logged_ranks *ranks, struct arena *arena)
 			return;
 		crash = *event;
 	}
-	if (crash && arena_push(arena, root->events, root->event_count, *root->events))
+	if (crash && arena_push(arena, root->events, root->event_count, *root->events)) {
 		root->events[0] = crash;
+		crash->traceback.lines_after = 0; /* those were other ranks' */
+	}
 }
 
 static bool tells_of_timeout(const struct log_event *event)
@@ -163,7 +180,7 @@ void failures_find(struct logged_ranks *ranks, struct arena *arena, struct failu
 {
 	const struct log_event *root = NULL;
 
-	*ret = (struct failures){ .ranks = ranks };
+	*ret = (struct failures){ .ranks = ranks, .cancellation = remarks_find(ranks, REMARK_CANCELLED) };
 	place_untagged(ranks, arena);
 	for_each_item(rank, ranks->ranks, ranks->count) {
 		ret->waiter_count += rank->rank < RANKS_MAX && has_waited(rank);

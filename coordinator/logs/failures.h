@@ -11,6 +11,7 @@ struct failures {
 	const struct logged_ranks *ranks;
 	const struct log_event *first_timeout; /* of any rank, or NULL */
 	const struct log_event *first;	       /* the first failure, or NULL */
+	const struct log_event *cancellation; /* by the scheduler, or NULL */
 	uint32_t waiter_count;		       /* ranks that timed out or lost a peer */
 	bool has_timeout;		       /* of any kind */
 };

@@ -8,8 +8,31 @@
 
 #define FAILURE_LINES_MAX 400 /* of one entry, which may quote a traceback */
 
+void launcher_lines_read_torchrun(struct log_reading *reading)
+{
+	struct log_writer *writer = reading_writer(reading, &reading->line, true);
+
+	reading_note_time(reading, NULL);
+	if (writer)
+		writer->origin->has_launcher = true;
+}
+
+/* These give no rank, or only one within a host. */
+void launcher_lines_read_ending(struct log_reading *reading)
+{
+	reading_add_remark(reading, REMARK_ENDED);
+}
+
+/* srun also cancels a step because a task of it has failed. */
+void launcher_lines_read_cancellation(struct log_reading *reading)
+{
+	if (strstr(reading->line.text, "*** JOB ") || strstr(reading->line.text, " DUE TO "))
+		reading_add_remark(reading, REMARK_CANCELLED);
+}
+
 void launcher_lines_begin_failures(struct log_reading *reading)
 {
+	launcher_lines_read_torchrun(reading);
 	reading->failure = (struct torchrun_failure){
 		.rank = NO_NUMBER,
 		.until = reading->moment.line + FAILURE_LINES_MAX,
@@ -82,11 +105,13 @@ void launcher_lines_read_srun(struct log_reading *reading)
 	const char *text = reading->line.text, *host = text_after(text, "srun: error: ");
 	int64_t task = prefix_number_after(text, ": task");
 
-	for_each_item(ending, &endings[0], ARRAY_SIZE(endings))
-		if (strstr(text, ending->text))
-			add_exit(reading, reading_writer_of(reading, WRITER_HINT, task),
-				 reading_keep(reading, host, strcspn(host, ":")), -ending->signal,
-				 true);
+	for_each_item(ending, &endings[0], ARRAY_SIZE(endings)) {
+		if (!strstr(text, ending->text))
+			continue;
+		reading_add_remark(reading, REMARK_ENDED);
+		add_exit(reading, reading_writer_of(reading, WRITER_HINT, task),
+			 reading_keep(reading, host, strcspn(host, ":")), -ending->signal, true);
+	}
 }
 
 /* "mpirun noticed that process rank 2 with PID 0 on node gpu-7 exited on signal 9 (Killed)." */

@@ -13,3 +13,6 @@ void launcher_lines_continue_failures(struct log_reading *reading);
 void launcher_lines_read_restart(struct log_reading *reading);
 void launcher_lines_read_srun(struct log_reading *reading);
 void launcher_lines_read_mpirun(struct log_reading *reading);
+void launcher_lines_read_torchrun(struct log_reading *reading);
+void launcher_lines_read_ending(struct log_reading *reading);
+void launcher_lines_read_cancellation(struct log_reading *reading);

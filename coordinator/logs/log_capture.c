@@ -12,6 +12,7 @@
 #include "coordinator/logs/logged_groups.h"
 #include "protocol/libraries/libraries.h"
 #include "protocol/secrets.h"
+#include "coordinator/logs/remarks.h"
 
 #define SCRATCH_BYTES_MAX (4ULL << 30)
 /* A rank that waited too would have logged its own timeout within this time of the others'. */
@@ -37,17 +38,20 @@ static bool is_evidence(const struct logged_rank *rank, const struct log_event *
 			event->traceback.is_tagged);
 	if (event->kind == EVENT_WATCHDOG)
 		return event->watchdog.line.kind != WATCHDOG_FAILURE;
+	if (event->kind == EVENT_REMARK)
+		return event->remark.kind == REMARK_ENDED || event->remark.kind == REMARK_MEMORY;
 	return event->kind == EVENT_MISSING ||
 	       (event->kind != EVENT_RESTART && rank->rank < RANKS_MAX);
 }
 
 bool log_capture_prepare(struct log_events *events, struct logged_job *ret)
 {
-	bool has_evidence = false;
+	bool has_evidence = false, has_other_jobs = attempt_drop_other_jobs(events);
 
 	*ret = (struct logged_job){ .events = events };
 	logged_ranks_find(events, &ret->ranks);
-	ret->attempt = attempt_keep_last(&ret->ranks);
+	ret->attempt = attempt_keep_last(events, &ret->ranks);
+	ret->attempt.left_out_count += has_other_jobs;
 	for_each_item(rank, ret->ranks.ranks, ret->ranks.count) {
 		for_each_event(event, rank) has_evidence |= is_evidence(rank, *event);
 		if (rank->rank < RANKS_MAX)
@@ -136,7 +140,7 @@ static void add_failure(struct filling *filling, const struct log_event *failure
 	struct activity *activity = add_thread(filling, sample, process->pid, last->stack->id);
 
 	add_exception(filling, activity, last, EXCEPTION_UNCAUGHT);
-	if (failure->traceback.first.stack != last->stack)
+	if (failure->traceback.first.text != last->text)
 		add_exception(filling, activity, &failure->traceback.first, EXCEPTION_EARLIER);
 }
 
@@ -150,7 +154,7 @@ static void add_wait(struct filling *filling, const struct log_event *wait, uint
 		filling, sample, pid,
 		shown->is_echo ? add_wait_stack(filling, shown->stack) : shown->stack->id);
 
-	if (shown != first && first->stack != last->stack)
+	if (shown != first && first->text != last->text)
 		add_exception(filling, activity, first, EXCEPTION_HANDLED);
 }
 
@@ -385,13 +389,16 @@ static void note_deaths(const struct logged_job *job, struct capture *capture)
 
 static enum job_end find_end(const struct filling *filling)
 {
-	bool has_failed = filling->failures.first || filling->failures.waiter_count ||
+	const struct logged_ranks *ranks = &filling->job->ranks;
+	bool has_failed = remarks_find(ranks, REMARK_ENDED) || remarks_find(ranks, REMARK_MEMORY) || filling->failures.first || filling->failures.waiter_count ||
 			  filling->capture->info.death == DEATH_CUDA_ERROR;
 	bool has_stall = false;
 
 	if (filling->failures.has_timeout || filling->capture->info.death == DEATH_STUCK)
 		return END_TIMEOUT;
-	for_each_item(rank, filling->job->ranks.ranks, filling->job->ranks.count) {
+	if (filling->failures.cancellation && !filling->failures.first)
+		return END_CANCELLED;
+	for_each_item(rank, ranks->ranks, ranks->count) {
 		const struct log_event *exit = logged_rank_find(rank, EVENT_EXIT);
 
 		has_failed |= logged_rank_find(rank, EVENT_XID) ||
@@ -407,12 +414,14 @@ static void add_gaps(const struct logged_job *job, struct capture *capture)
 	if (job->attempt.left_out_count)
 		capture_add_gap(
 			capture,
-			"earlier attempts of the job: only the last one with trouble is judged",
+			"earlier attempts or jobs: only the last one with trouble is judged",
 			"to judge an earlier one, give only its lines");
 	if (job->attempt.is_restarted)
 		capture_add_gap(
 			capture,
 			"what came after: the job was restarted, and logged no more trouble", NULL);
+	else if (job->attempt.goes_on)
+		capture_add_gap(capture, "what came after: the log goes on, with no more trouble", NULL);
 	if (job->ranks.has_group_ranks)
 		capture_add_gap(capture, "global ranks: some lines count ranks within a group",
 				NULL);
@@ -458,5 +467,6 @@ int log_capture_fill(struct logged_job *job, struct capture *capture)
 					  is_dumped ? &capture->processes[next_dumped] : NULL);
 	}
 	add_gaps(job, capture);
+	remarks_fill(&job->ranks, capture);
 	return result ?: scratch.failed || job->events->arena.failed ? -ENOMEM : 0;
 }

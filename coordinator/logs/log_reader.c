@@ -47,9 +47,21 @@ static void read_folding(struct log_reading *reading)
 	reading->events->has_folded_lines = true;
 }
 
-static void read_time(struct log_reading *reading)
+static void read_network_error(struct log_reading *reading)
 {
-	reading_note_time(reading, NULL);
+	if (!strstr(reading->line.text, "No device") && !strstr(reading->line.text, "Unable to open"))
+		reading_add_remark(reading, REMARK_NETWORK);
+}
+
+static void read_memory_kill(struct log_reading *reading)
+{
+	reading_add_remark(reading, REMARK_MEMORY);
+}
+
+/* "in store based barrier on rank: 5, for key: K (world_size=8, worker_count=7, timeout=T)" */
+static void read_barrier_size(struct log_reading *reading)
+{
+	note_size(reading, prefix_number_after(reading->line.text, "(world_size="));
 }
 
 static const struct phrase {
@@ -72,14 +84,26 @@ static const struct phrase {
 	{ "NVRM: Xid (", report_lines_read_xid },
 	{ "Missing ranks:", report_lines_begin_horovod },
 	{ "Stalled ranks:", report_lines_begin_horovod },
+	{ "[missing ranks: ", report_lines_read_old_horovod },
+	{ "CheckpointException ranks", report_lines_read_checkpoint },
 	{ "Job summary", report_lines_begin_ras },
 	{ "Root Cause (first", launcher_lines_begin_failures },
 	{ "ChildFailedError", launcher_lines_begin_failures },
 	{ "will restart worker", launcher_lines_read_restart },
 	{ "srun: error:", launcher_lines_read_srun },
 	{ "noticed that process rank", launcher_lines_read_mpirun },
-	{ "closing signal", read_time },
-	{ "failed (exitcode", read_time },
+	{ "exits with return code", launcher_lines_read_ending },
+	{ "terminated with the following", launcher_lines_read_ending },
+	{ "ProcessExitedException: ", launcher_lines_read_ending },
+	{ "] Child process with PID", launcher_lines_read_ending },
+	{ " CANCELLED AT ", launcher_lines_read_cancellation },
+	{ "closing signal", launcher_lines_read_torchrun },
+	{ "failed (exitcode", launcher_lines_read_torchrun },
+	{ "NCCL WARN NET/", read_network_error },
+	{ "out-of-memory handler", read_memory_kill },
+	{ "have been OOM Killed", read_memory_kill },
+	{ "Out of memory: Killed", read_memory_kill },
+	{ "store based barrier", read_barrier_size },
 	{ "Init COMPLETE", read_nccl_size },
 	{ "clients joined", read_store_size },
 	{ "x across cluster]", read_folding },
@@ -175,13 +199,11 @@ static void read_phrases(struct log_reading *reading, uint64_t found, bool is_co
 	}
 }
 
-static void read_line(void *context, char *text, size_t length)
+static void read_message(struct log_reader *reader, const char *text, size_t length, uint64_t found)
 {
-	struct log_reader *reader = context;
 	struct log_reading *reading = &reader->reading;
 	struct log_line_parts *line = &reading->line;
 	uint64_t number = reading->moment.line = ++reader->line_count;
-	uint64_t found = phrases_find(&reader->phrases, text, length);
 
 	prefix_read(text, length, line);
 	if (found || number <= reading->close_until) {
@@ -213,6 +235,32 @@ static void read_line(void *context, char *text, size_t length)
 	read_phrases(reading, found, is_continued);
 }
 
+/* A message and its line's end are two writes, so another rank's message can come between. */
+static void read_line(void *context, char *text, size_t length)
+{
+	struct log_reader *reader = context;
+	uint64_t found = phrases_find(&reader->phrases, text, length);
+	char *end = text + length;
+
+	if (!found) {
+		read_message(reader, text, length, 0);
+		return;
+	}
+	if (text_starts_with(text, JOB_TEXT_MARGIN))
+		return;
+	for (char *at = text, *next; (next = prefix_next_tag(at + 1)); at = next) {
+		uint64_t own = phrases_find(&reader->phrases, at, next - at);
+
+		*next = '\0';
+		if (own) {
+			read_message(reader, text, next - text, own);
+			text = next;
+		}
+		*next = '[';
+	}
+	read_message(reader, text, end - text, phrases_find(&reader->phrases, text, end - text));
+}
+
 static int begin_file(struct log_reader *reader, const char *path, int64_t modified_ns)
 {
 	struct log_events *events = &reader->events;
@@ -223,8 +271,8 @@ static int begin_file(struct log_reader *reader, const char *path, int64_t modif
 
 	if (!origin ||
 	    !arena_push(&events->arena, events->files, events->file_count,
-			(struct log_file){ arena_text(&events->arena, path, strlen(path)),
-					   modified_ns, false }))
+			(struct log_file){ .path = arena_text(&events->arena, path, strlen(path)),
+					   .modified_ns = modified_ns }))
 		return -ENOMEM;
 	if (!origin->is_one_process)
 		*origin = (struct log_origin){ .hint = numbers.rank,
@@ -260,6 +308,7 @@ int log_reader_add(struct log_reader *reader, const char *path, int64_t modified
 	prefix_read("", 0, &reading->line);
 	watchdog_lines_end(reading);
 	end_stacks(reader);
+	reader->events.files[reading->moment.file].last_line = reader->line_count;
 	if (result == -ENOMEM || reader->events.arena.failed)
 		return error_say(err, -ENOMEM, "there is not enough memory");
 	if (reading->is_full)

@@ -72,13 +72,26 @@ static const char *name_unnamed(struct logged_groups *groups, const struct watch
 	return arena_printf(groups->scratch, "?%" PRId64 "+%" PRId64, sequence, offset);
 }
 
-/* Up to PyTorch 2.4, a group has only a number that each rank counts for itself, or not even that.
- */
+/* Where a rank's line with the group is lost, a peer's may name it. */
+static const char **find_peers_name(struct logged_groups *groups, const struct watchdog_line *line,
+				    uint32_t rank)
+{
+	return index_item(&groups->names, groups->scratch,
+			  hash_number(hash_number(0, line->sequence), rank - line->group_rank),
+			  sizeof(const char *));
+}
+
+/* Up to PyTorch 2.4, a group has only a number that each rank counts for itself, if that. */
 static const char *name_group(struct logged_groups *groups, const struct watchdog_line *line,
 			      uint32_t rank)
 {
 	if (*line->group)
 		return line->group;
+
+	const char **named = find_peers_name(groups, line, rank);
+
+	if (named && *named)
+		return *named;
 	if (line->group_id >= 0 && groups->are_all_ranks_global)
 		return arena_printf(groups->scratch, "%" PRId64, line->group_id);
 	return name_unnamed(groups, line, rank);
@@ -149,6 +162,16 @@ static void add_dumped_groups(struct logged_groups *groups)
 	}
 }
 
+static void note_timeout(struct logged_groups *groups, const struct watchdog_line *line,
+			 uint32_t rank)
+{
+	const char **named = *line->group ? find_peers_name(groups, line, rank) : NULL;
+
+	groups->are_all_ranks_global &= line->group_rank < 0 || line->group_rank == rank;
+	if (named)
+		*named = line->group;
+}
+
 void logged_groups_init(struct logged_groups *groups, const struct logged_ranks *ranks,
 			struct capture *capture, struct arena *scratch)
 {
@@ -159,10 +182,7 @@ void logged_groups_init(struct logged_groups *groups, const struct logged_ranks 
 					  .are_all_ranks_global = true,
 					  .are_all_in_world = true };
 	for_each_item(rank, ranks->ranks, ranks->count)
-		for_each_event(event, rank) if (log_event_is_timeout(*event) &&
-						(*event)->watchdog.line.group_rank >= 0)
-			groups->are_all_ranks_global &=
-			(*event)->watchdog.line.group_rank == rank->rank;
+		for_each_event(event, rank) if (log_event_is_timeout(*event)) note_timeout(groups, &(*event)->watchdog.line, rank->rank);
 	for_each_item(rank, ranks->ranks, ranks->count)
 		for_each_event(event,
 			       rank) if (log_event_is_timeout(*event) && rank->rank < RANKS_MAX)

@@ -12,6 +12,7 @@ struct logged_groups {
 	struct arena *scratch;
 	const struct logged_ranks *ranks;
 	struct index index;
+	struct index names; /* by sequence number, and by how far a rank is from its place there */
 	int64_t *sequences; /* that stand for the groups which old releases do not name */
 	uint32_t sequence_count;
 	uint32_t world_size;

@@ -8,9 +8,6 @@
 #include "base/text.h"
 #include "coordinator/logs/path_numbers.h"
 
-#define for_each_writer(writer, events) \
-	for_each_item(writer, (events)->writers, (events)->writer_count)
-
 const struct log_event *logged_rank_find(const struct logged_rank *rank, enum log_event_kind kind)
 {
 	for (uint32_t i = rank->event_count; i-- > 0;)
@@ -48,7 +45,7 @@ static bool are_hints_ranks(struct log_events *events)
 
 		if (origin->hint < 0)
 			continue;
-		if (origin->has_several_tags || (origin->tag >= 0 && origin->tag != origin->hint))
+		if (origin->has_several_tags || origin->has_launcher || (origin->tag >= 0 && origin->tag != origin->hint))
 			return false;
 
 		const struct log_origin **owner =
@@ -65,11 +62,21 @@ static bool are_hints_ranks(struct log_events *events)
 	return true;
 }
 
-static uint32_t find_rank(const struct log_writer *writer, bool trusts_hints)
+/* A task of srun is a rank or a whole host, and only a line with both numbers says which. */
+static bool are_tasks_ranks(const struct log_events *events)
+{
+	for_each_writer(item, events)
+		if ((*item)->origin->hint > 0 && !(*item)->origin->is_local &&
+		    (*item)->origin->tag == (*item)->origin->hint)
+			return true;
+	return false;
+}
+
+static uint32_t find_rank(const struct log_writer *writer, bool trusts_hints, bool trusts_tasks)
 {
 	const struct log_origin *origin = writer->origin;
 
-	if (writer->identity == WRITER_RANK || (writer->identity == WRITER_HINT && trusts_hints))
+	if (writer->identity == WRITER_RANK || (writer->identity == WRITER_HINT && trusts_tasks))
 		return writer->number;
 	if (writer->identity == WRITER_HINT)
 		return RANKS_MAX;
@@ -193,13 +200,14 @@ static void add_writer(struct logged_rank *rank, struct log_writer *writer, stru
 void logged_ranks_find(struct log_events *events, struct logged_ranks *ret)
 {
 	bool trusts_hints = are_hints_ranks(events), has_others = false;
+	bool trusts_tasks = trusts_hints && are_tasks_ranks(events);
 
-	*ret = (struct logged_ranks){ .world_size = events->world_size };
+	*ret = (struct logged_ranks){ .world_size = events->world_size, .has_tags = events->has_tags };
 	for_each_writer(item, events)
 	{
 		struct log_writer *writer = *item;
 
-		writer->rank = find_rank(writer, trusts_hints);
+		writer->rank = find_rank(writer, trusts_hints, trusts_tasks);
 		ret->has_group_ranks |= writer->identity == WRITER_GROUP_RANK &&
 					writer->origin->tag < 0 && writer->origin->hint < 0;
 		has_others |= writer->rank < RANKS_MAX && writer->event_count;

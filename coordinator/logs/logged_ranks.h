@@ -17,6 +17,7 @@ struct logged_ranks {
 	struct logged_rank *ranks; /* ascending */
 	uint32_t count;
 	uint32_t world_size; /* as far as the logs show it */
+	bool has_tags; /* of PyTorch's */
 	bool has_unranked_stacks;
 	bool has_group_ranks;	 /* some are known only by their rank within a group */
 	bool are_stacks_counted; /* nothing gave their ranks, so they are numbered in order */

@@ -185,19 +185,27 @@ void prefix_read(const char *line, size_t length, struct log_line_parts *ret)
 	ret->length = line + length - ret->text;
 }
 
+char *prefix_next_tag(char *text)
+{
+	for (char *at = text; (at = strstr(at, "[rank")); at++) {
+		struct log_line_parts found = { .tag = NO_NUMBER };
+
+		if (read_role(at, &found) && found.tag >= 0)
+			return at;
+	}
+	return NULL;
+}
+
 void prefix_find_tag(struct log_line_parts *parts)
 {
 	const char *end = parts->text + parts->length;
 
-	for (const char *at = parts->text; (at = strstr(at, "[rank")); at++) {
+	for (const char *at; (at = prefix_next_tag((char *)parts->text));) {
 		struct log_line_parts found = { .tag = NO_NUMBER };
-		const char *rest = read_role(at, &found);
 
-		if (!rest || found.tag < 0)
-			continue;
+		parts->text = read_role(at, &found);
 		parts->tag = found.tag;
-		parts->text = rest;
-		parts->length = end - rest;
+		parts->length = end - parts->text;
 	}
 }
 

@@ -22,6 +22,9 @@ struct log_line_parts {
 
 void prefix_read(const char *line, size_t length, struct log_line_parts *ret);
 
+/** The first of PyTorch's tags in @text, or NULL. */
+char *prefix_next_tag(char *text);
+
 /** Look for PyTorch's tag further on: after a progress bar, or after a prefix that is not known. */
 void prefix_find_tag(struct log_line_parts *parts);
 

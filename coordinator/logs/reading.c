@@ -76,6 +76,7 @@ static struct log_writer *add_writer(struct log_reading *reading, uint64_t key,
 		events->files[writer->file].is_of_job = true;
 		origin->has_several_tags |= origin->tag >= 0 && origin->tag != parts->tag;
 		origin->tag = parts->tag;
+		events->has_tags = true;
 	}
 	return writer;
 }
@@ -130,7 +131,7 @@ struct log_writer *reading_writer_of(struct log_reading *reading, enum writer_id
 	return find_writer(reading, &parts, identity, number, true);
 }
 
-void reading_note_time(struct log_reading *reading, struct log_writer *writer)
+int64_t reading_note_time(struct log_reading *reading, struct log_writer *writer)
 {
 	int64_t time_ns = prefix_read_time(
 		&reading->line, reading->events->files[reading->moment.file].modified_ns);
@@ -138,6 +139,7 @@ void reading_note_time(struct log_reading *reading, struct log_writer *writer)
 	reading->time_ns = time_ns ?: reading->time_ns;
 	if (writer && time_ns)
 		writer->time_ns = time_ns;
+	return time_ns;
 }
 
 struct log_event *reading_add(struct log_reading *reading, struct log_writer *writer,
@@ -145,12 +147,22 @@ struct log_event *reading_add(struct log_reading *reading, struct log_writer *wr
 {
 	if (!writer)
 		return NULL;
-	reading_note_time(reading, writer);
 
+	bool is_exact = reading_note_time(reading, writer) || event.moment.time_ns;
 	int64_t time_ns = event.moment.time_ns ?: writer->time_ns;
 
 	event.moment = reading->moment;
 	event.moment.time_ns = time_ns;
+	event.moment.is_exact = is_exact;
 	reading->events->files[reading->moment.file].is_of_job = true;
 	return log_writer_add(writer, &reading->events->arena, &event);
+}
+
+void reading_add_remark(struct log_reading *reading, enum remark_kind kind)
+{
+	reading_add(reading, reading_writer(reading, &reading->line, true),
+		    (struct log_event){
+			    .kind = EVENT_REMARK,
+			    .moment.time_ns = reading->time_ns,
+			    .remark = { reading_keep_masked(reading, reading->line.whole), kind } });
 }

@@ -79,8 +79,11 @@ struct log_writer *reading_writer_of(struct log_reading *reading, enum writer_id
 struct log_event *reading_add(struct log_reading *reading, struct log_writer *writer,
 			      struct log_event event);
 
-/** Note the time that the current line gives, if any. */
-void reading_note_time(struct log_reading *reading, struct log_writer *writer);
+/** Add the current line itself. */
+void reading_add_remark(struct log_reading *reading, enum remark_kind kind);
+
+/** Note the time that the current line gives. Return: that, or 0. */
+int64_t reading_note_time(struct log_reading *reading, struct log_writer *writer);
 
 /** A copy of @length bytes of a log, which equal text shares. */
 const char *reading_keep(struct log_reading *reading, const char *text, size_t length);

@@ -99,6 +99,21 @@ void report_lines_read_xid(struct log_reading *reading)
 				     .names_process = true } });
 }
 
+/* "CheckpointException ranks:dict_keys([5])", which every rank raises. */
+void report_lines_read_checkpoint(struct log_reading *reading)
+{
+	add_all_missing(reading, text_after(reading->line.text, "dict_keys(["),
+			(struct logged_absence){ .reporter = "the other ranks",
+						 .operation = "the checkpoint" });
+}
+
+/* "Stalled ops:allreduce.a [missing ranks: 1, 2]", up to Horovod 0.18. */
+void report_lines_read_old_horovod(struct log_reading *reading)
+{
+	add_all_missing(reading, text_after(reading->line.text, "[missing ranks: "),
+			(struct logged_absence){ "Horovod", "an operation", .is_sure = true });
+}
+
 void report_lines_begin_horovod(struct log_reading *reading)
 {
 	reading->report = REPORT_HOROVOD;

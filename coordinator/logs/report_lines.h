@@ -14,3 +14,5 @@ void report_lines_begin_ras(struct log_reading *reading);
 
 /** Any line while one of the last two is being read. */
 void report_lines_continue(struct log_reading *reading);
+void report_lines_read_old_horovod(struct log_reading *reading);
+void report_lines_read_checkpoint(struct log_reading *reading);

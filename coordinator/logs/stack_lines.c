@@ -10,8 +10,8 @@
 #include "protocol/libraries/libraries.h"
 #include "protocol/log_text.h"
 
-#define CLOSE_READING_LINES 8192 /* after a line of a stack, which other ranks' lines may follow \
-				  */
+/* After a line of a stack, which other ranks' lines may follow. */
+#define CLOSE_READING_LINES 8192
 #define STRANGE_LINES_MAX 100	 /* of its writer, between two frames */
 #define CHAIN_GAP_LINES_MAX 40	 /* between two tracebacks of a chain: the rest of a message */
 #define SOURCES_MAX 65536
@@ -37,6 +37,8 @@ struct open_stack {
 	size_t column; /* at which its lines begin, after a logger's prefix */
 	bool is_chained;
 	bool is_tagged; /* by PyTorch, which does that only for an exception that ends the rank */
+	bool is_quoted; /* by the exception before it */
+	bool quotes_itself;
 	bool is_outermost;
 	bool wants_source;
 };
@@ -90,11 +92,17 @@ void stack_lines_begin_traceback(struct log_reading *reading)
 	struct log_writer *writer = reading_writer(reading, &reading->line, true);
 	bool is_chained = writer && writer->open && writer->open->form == FORM_AFTER_TRACEBACK &&
 			  writer->open->is_chained;
+	/* A checkpoint's error quotes that of each rank at fault, as "(RANK 5)". */
+	int64_t quoted = prefix_number_after(reading->line.text, "): (RANK");
+	bool is_quoted = quoted >= 0 && writer && writer->open &&
+			 writer->open->form == FORM_AFTER_TRACEBACK;
 	struct open_stack *open = begin(reading, writer, FORM_TRACEBACK);
 
 	if (!open)
 		return;
-	open->is_chained = is_chained;
+	open->is_chained = is_chained || is_quoted;
+	open->is_quoted = is_quoted;
+	open->quotes_itself = is_quoted && quoted == reading->line.tag;
 	open->is_tagged =
 		reading->line.tag >= 0 && text_starts_with(reading->line.text, "Traceback");
 	open->wants_source = false;
@@ -166,15 +174,23 @@ static void end_traceback(struct log_reading *reading, struct log_writer *writer
 		writer->event_count ? &writer->events[writer->event_count - 1] : NULL;
 	struct log_event event = {
 		.kind = EVENT_TRACEBACK,
-		.traceback = { exception, exception, .is_uncaught = open->is_outermost,
+		.traceback = { exception, exception,
+			       reading_keep(reading, reading->line.whole,
+					    reading->line.text - reading->line.whole),
+			       .is_uncaught = open->is_outermost,
 			       .is_tagged = open->is_tagged, .lines_before = writer->line_count }
 	};
 
 	if (open->is_chained && last && last->kind == EVENT_TRACEBACK) {
-		event.traceback.first = last->traceback.first;
+		event.traceback.first = open->quotes_itself ? exception : last->traceback.first;
 		last->traceback = event.traceback;
 	} else {
-		reading_add(reading, writer, event);
+		/* Before a process group exists, only the error's own words give its rank. */
+		struct log_writer *named = reading_writer_of(
+			reading, WRITER_RANK, prefix_number_after(error, "based barrier on rank:"));
+
+		event.traceback.lines_before = named ? named->line_count : writer->line_count;
+		reading_add(reading, named ?: writer, event);
 	}
 	open->form = FORM_AFTER_TRACEBACK;
 	open->is_chained = false;
@@ -189,7 +205,7 @@ static void continue_traceback(struct log_reading *reading, struct log_writer *w
 	const char *own = text + MIN(open->column, reading->line.length);
 
 	if (mark && read_python_frame(reading, mark + strlen("  "), frame)) {
-		if (!open->frame_count++)
+		if (!open->frame_count++ && !open->is_quoted)
 			open->is_outermost =
 				library_name_is(NAME_OUTERMOST_FUNCTION, frame->function) &&
 				!strstr(frame->file, "/threading.py");

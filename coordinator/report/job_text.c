@@ -39,6 +39,13 @@ const char *job_text_message(const struct report *report, const struct exception
 	return report->options->has_job_text ? exception->message : "";
 }
 
+uint32_t job_text_remark_count(const struct report *report)
+{
+	return report->options->has_job_text && !report->verdict->culprits.range_count
+		       ? report->capture->info.remark_count
+		       : 0;
+}
+
 struct excerpts job_text_logs(const struct report *report, const struct process *process)
 {
 	return process_logs(report->options->has_job_text ? process : NULL);

@@ -22,5 +22,8 @@ const char *job_text_message(const struct report *report, const struct exception
 /** The logs of @process, or none. */
 struct excerpts job_text_logs(const struct report *report, const struct process *process);
 
+/** How many of the capture's remarks to show. Beside a culprit, they would only distract. */
+uint32_t job_text_remark_count(const struct report *report);
+
 /** Make what job_text_source() needs, in @report's arena. */
 void job_text_prepare(struct report *report);

@@ -107,12 +107,14 @@ static json_t *json_of_finding(const struct report *report, const struct finding
 static json_t *json_of_verdict(const struct report *report)
 {
 	const struct verdict *verdict = report->verdict;
-	json_t *findings = json_array();
+	json_t *findings = json_array(), *logged = NULL;
 
+	for_each_item(line, report->capture->info.remarks, job_text_remark_count(report))
+		logged = json_with_item(logged ?: json_array(), json_string(line->text));
 	for_each_item(finding, verdict->findings, verdict->finding_count)
 		findings = json_with_item(findings, json_of_finding(report, finding));
 	/* clang-format off */
-	return json_pack("{ss ss ss ss so ss sI so so so so so}",
+	return json_pack("{ss ss ss ss so ss sI so so so so so* so}",
 		"status", verdict_status_name(verdict->status),
 		"cause", cause_name(verdict->cause),
 		"confidence", confidence_name(verdict->confidence),
@@ -124,6 +126,7 @@ static json_t *json_of_verdict(const struct report *report)
 		"patience_s", verdict->patience_ns ? json_of_seconds(verdict->patience_ns) : json_null(),
 		"longest_earlier_pause_s", json_of_seconds(verdict->longest_gap_ns),
 		"findings", findings,
+		"logged", logged,
 		"waiting", json_of_rows(report, verdict->rows, verdict->row_count));
 	/* clang-format on */
 }

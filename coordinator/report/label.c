@@ -58,7 +58,7 @@ const char *label_role(const struct verdict *verdict, const struct finding *find
 		return finding->link_count == 1 ? "STOPPED LINK" : "STOPPED LINKS";
 	if (finding->is_blamed)
 		return verdict->status == VERDICT_SLOW ? "STRAGGLER" : "CULPRIT";
-	if (cause_has(finding->cause, TRAIT_BLAMES_NO_RANK))
+	if (cause_has(finding->cause, TRAIT_BLAMES_NO_RANK) && finding->cause != CAUSE_RANKS_UNSEEN)
 		return "NOT BLAMED";
 	return "SUSPECT";
 }
@@ -268,8 +268,10 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 {
 	const char *ranks = wording_count(arena, verdict->world_size, "rank");
 
+	if (capture->info.source == CAPTURE_LOG && !verdict->world_size)
+		return "the files name no rank";
 	if (capture->info.source == CAPTURE_LOG)
-		return arena_printf(arena, "the files say where %u of %s were", verdict->seen_count,
+		return arena_printf(arena, "the files say where %u of at least %s were", verdict->seen_count,
 				    ranks);
 	if (capture->info.source == CAPTURE_DUMPS)
 		return arena_printf(arena, "Flight Recorder dumps of %u of %s", verdict->seen_count,

@@ -319,6 +319,14 @@ void text_write_verdict(const struct report *report)
 		fputc('\n', report->out);
 		write_table(report, verdict->rows, verdict->row_count, SHOWN_ROWS_MAX, false);
 	}
+	for_each_item(line, report->capture->info.remarks, job_text_remark_count(report)) {
+		if (line == report->capture->info.remarks) {
+			fputc('\n', report->out);
+			terminal_put(report, INK_BOLD, "LOGGED", 0);
+			fputc('\n', report->out);
+		}
+		terminal_job_text(report, line->text);
+	}
 	if (step_count || verdict->absence_count || verdict->gap_count || report->options->saved_as)
 		fputc('\n', report->out);
 	for (uint32_t i = 0; i < step_count; i++)

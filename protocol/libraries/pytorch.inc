@@ -53,10 +53,12 @@ NAMES(NAME_NATIVE_EXCEPTION, "RuntimeError*")
 NAMES(NAME_FAILED_WAIT_MESSAGE, "*/gloo/* *NCCL*")
 NAMES(NAME_TIMEOUT_EXCEPTION, "*DistBackendError* *DistNetworkError* *DistStoreError*")
 NAMES(NAME_TIMEOUT_EXCEPTION, "*DistError* *RendezvousTimeoutError* *RendezvousConnectionError*")
+NAMES(NAME_TIMEOUT_EXCEPTION, "*CheckpointException* *HorovodInternalError*")
 NAMES(NAME_SIGNAL_EXCEPTION, "*SignalException*")
 NAMES(NAME_LAUNCHER_EXCEPTION, "*ChildFailedError* *ProcessRaisedException* *ProcessExitedException*")
 NAMES(NAME_PEER_ERROR_TEXT, "gloo|Gloo|NCCL|nccl|Timed out|timed out|Socket Timeout|by peer|"
-			    "Broken pipe|monitoredBarrier|Application timeout|peer GPU|NVLink error")
+			    "Broken pipe|monitoredBarrier|Application timeout|peer GPU|NVLink error|"
+			    "Detected mismatch between collectives")
 NAMES(NAME_SIGNAL_ERROR_TEXT, "killed by signal: Terminated|killed by signal: Aborted|"
 			      "killed by signal: Interrupt")
 NAMES(NAME_KNOWN_PACKAGE, "torch torchvision transformers accelerate lightning pytorch_lightning "

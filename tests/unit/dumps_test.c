@@ -84,7 +84,8 @@ TEST(test_missing_ranks_and_unrelated_files_are_no_obstacle)
 	put("checkpoint_2", "\x80\x02\x63torch\nTensor\n.");
 	assert_int_equal(mkfifoat(folder_fd, "trace_0.pipe", 0600), 0);
 	assert_int_equal(symlinkat("nowhere", folder_fd, "trace_2"), 0);
-	assert_loads("13", 0);
+	assert_loads("13", 1);
+	assert_contains(capture->info.gaps->what, "3 other files were ignored");
 	assert_int_equal(capture->info.job.world_size, 4);
 	assert_int_equal(capture->info.source, CAPTURE_DUMPS);
 
@@ -110,7 +111,7 @@ TEST(test_damaged_dumps_are_named_and_skipped)
 	assert_contains(capture->info.gaps[1].what, "t2: bad JSON");
 	assert_contains(capture->info.gaps[2].what, "t3: entry 0 has no usable record_id");
 	assert_contains(capture->info.gaps[3].what, "t4: group \"0\" has no usable list of ranks");
-	assert_contains(capture->info.gaps[4].what, "t5: its name ends with 5, but its job has 4");
+	assert_contains(capture->info.gaps[4].what, "t5: its name gives rank 5, but its job has 4");
 }
 
 TEST(test_members_may_be_a_list_and_json_may_start_with_a_byte_order_mark)
@@ -213,7 +214,7 @@ TEST(test_folder_with_nothing_usable_says_why)
 	assert_contains(err.message, "t0 is empty");
 	put_dump("trace");
 	assert_int_equal(load(folder), -EBADMSG);
-	assert_contains(err.message, "trace: its name does not end with a rank");
+	assert_contains(err.message, "trace: its name gives no rank");
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -30,18 +30,23 @@ static bool is_reported(const struct wait_graph *waits, uint32_t rank)
 	       !rank_state_waits(&waits->states[rank]);
 }
 
-/* Ranks that are missing from different operations may only be waiting for each other. */
+/*
+ * Ranks that are missing from different operations may only be waiting for each other. If most are
+ * missing, the few that are there may be the ones at fault.
+ */
 void blame_reported(const struct wait_graph *waits, struct suspects *ret)
 {
 	const char *operation = NULL;
 	bool differs = false;
+	uint32_t count = 0;
 
 	for_each_rank(rank, waits) {
 		const char *own = rank_table_logged(waits->table, rank)->missing_from;
 
 		if (!is_reported(waits, rank))
 			continue;
-		differs |= operation && strcmp(operation, own) != 0;
+		differs |= (operation && strcmp(operation, own) != 0) ||
+ 2 * ++count > waits->table->rank_count;
 		operation = own;
 	}
 	for_each_rank(rank, waits) {

@@ -33,6 +33,7 @@ static const struct headline {
 		"who waited in it" },
 	[STATUS_DUMPS_FINISHED] = { .text = "no dump holds an unfinished operation" },
 	[STATUS_RANK_FAILED] = { .text = "a rank has failed, and no operation timed out" },
+	[STATUS_CANCELLED] = { .text = "its scheduler ended it, and nothing had failed or timed out", .next_step = "if it had hung, set a timeout that is shorter than the time limit, or start it with `hangdx run --watch`" },
 	[STATUS_STALL_REPORTED] = { .text = "its own report says that ranks are waiting" },
 	[STATUS_STACKS_ONLY] = { .text = "by one look at each rank, which cannot show for how long" },
 	[STATUS_STACKS_UNCLEAR] = { .text = "no rank stands out in these stacks",

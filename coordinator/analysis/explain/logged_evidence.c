@@ -51,6 +51,22 @@ const char *logged_evidence_next_time(void)
 	       "`hangdx run --watch`, which reads every rank before it dies";
 }
 
+/* The suspect that the most ranks wait for. */
+static uint32_t find_lead(const struct wait_graph *waits, const struct finding *finding)
+{
+	uint32_t lead = finding_first_rank(finding), most = 0;
+
+	for_each_item(range, finding->ranks.ranges, finding->ranks.range_count) {
+		for (uint32_t rank = range->first; rank <= range->last; rank++) {
+			if (waits->awaited_in[rank] && waits->awaited_in[rank]->waiter_count > most) {
+				most = waits->awaited_in[rank]->waiter_count;
+				lead = rank;
+			}
+		}
+	}
+	return lead;
+}
+
 void logged_evidence_advise(const struct wait_graph *waits, struct finding *finding,
 			    struct arena *arena)
 {
@@ -70,5 +86,5 @@ void logged_evidence_advise(const struct wait_graph *waits, struct finding *find
 	else if (!finding->is_blamed)
 		finding->next_step =
 			arena_printf(arena, "start with the end of the log of rank %u. But %s",
-				     finding_first_rank(finding), logged_evidence_next_time());
+				     find_lead(waits, finding), logged_evidence_next_time());
 }

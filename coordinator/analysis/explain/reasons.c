@@ -101,6 +101,8 @@ static const char *describe_missing(const struct wait_graph *waits, uint32_t ran
 				    name_transfer_with(waiter, rank));
 	if (!waiter->operation && waiter->is_on_gpu && state->activity != ACTIVITY_UNSEEN)
 		return "is held up while the others wait for their GPUs, most likely for it";
+	if (text_equal(what, "wait"))
+		what = "the operation that the others wait for";
 	if (state->activity == ACTIVITY_UNSEEN || wait->is_guess ||
 	    !(state->operations->knows & KNOWS_GROUPS))
 		return arena_printf(arena, "%s %s",

@@ -89,13 +89,15 @@ static bool is_unclear(struct job_status *status)
 static bool doubt_files(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
-	bool has_blamed = false, has_suspect = false;
+	bool has_blamed = false, has_named = false, has_suspect = false;
 
-	for_each_item(suspect, status->suspects, table->rank_count)
+	for_each_item(suspect, status->suspects, table->rank_count) {
 		has_blamed |= suspect->is_blamed && suspect->rule <= RULE_REPORTED;
+		has_named |= suspect->rule == RULE_REPORTED;
+	}
 	for_each_item(suspect, status->suspects, table->rank_count) {
 		suspect->doubts |= suspect->rule <= RULE_FIRST_FAILURE ? 0 : DOUBT_AFTER_TIMEOUT;
-		if (has_blamed && suspect->rule > RULE_REPORTED)
+		if ((has_blamed && suspect->rule > RULE_REPORTED) || (has_named && suspect->rule == RULE_UNSEEN))
 			*suspect = (struct suspect){ 0 };
 		if (table->capture->info.source == CAPTURE_LOG &&
 		    suspect->doubts & (DOUBT_OTHER_CANDIDATES | DOUBT_OPEN_CYCLE))
@@ -118,6 +120,8 @@ static void decide_from_files(struct job_status *status)
 		job_status_conclude(status, VERDICT_HUNG, STATUS_TIMED_OUT);
 	else if (info->end == END_FAILURE)
 		job_status_conclude(status, VERDICT_FAILED, STATUS_RANK_FAILED);
+	else if (info->end == END_CANCELLED && !has_waiter)
+		job_status_conclude(status, VERDICT_UNKNOWN, STATUS_CANCELLED);
 	else if (info->end == END_STALL_REPORT)
 		job_status_conclude(status, VERDICT_STALLED, STATUS_STALL_REPORTED);
 	else

@@ -201,6 +201,11 @@ static void write_verdict(const struct report *report)
 	write_line(report->out, "\n**Seen:** ", label_coverage(arena, report->capture, verdict));
 	for (uint32_t i = 0; i < step_count; i++)
 		write_line(report->out, "\n**Next:** ", steps[i]);
+	for_each_item(line, report->capture->info.remarks, job_text_remark_count(report)) {
+		fputs("\n**Logged:** ", report->out);
+		put_code(report->out, line->text);
+		fputc('\n', report->out);
+	}
 	for_each_item(finding, verdict->findings, MIN(verdict->finding_count, SHOWN_FINDINGS_MAX))
 		write_finding(report, finding);
 	if (verdict->finding_count > SHOWN_FINDINGS_MAX)

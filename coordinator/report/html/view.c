@@ -82,6 +82,8 @@ static json_t *view_verdict(struct view *view)
 
 	for (uint32_t i = 0; i < step_count; i++)
 		next = json_with_item(next, json_string(steps[i]));
+	for_each_item(line, view->report->capture->info.remarks, job_text_remark_count(view->report))
+		next = json_with_item(next, json_string(arena_printf(view->arena, "the log also says: %s", line->text)));
 	for_each_item(finding, verdict->findings, verdict->finding_count)
 		findings = json_with_item(findings, view_finding(view, finding));
 	for_each_item(absence, verdict->absences, verdict->absence_count)
