@@ -82,17 +82,18 @@ static void find_ranks(struct dump_set *set)
 		names[i] = &set->files[i].name;
 	if (names)
 		path_numbers_find_ranks(names, set->file_count, set->arena);
-	for_each_file(file, set) file->problem = file->problem ?: file->name.problem;
+	for_each_file(file, set)
+		file->problem = file->problem ?: file->name.problem;
 }
 
 static const struct dump_entry *find_newest(const struct dump_set *set)
 {
 	const struct dump_entry *newest = NULL;
 
-	for_each_file(file, set) if (!file->problem &&
-				     (!newest || file->dump.recorder.last_issue_ns >
-							 newest->dump.recorder.last_issue_ns))
-		newest = file;
+	for_each_file(file, set)
+		if (!file->problem && (!newest || file->dump.recorder.last_issue_ns >
+							  newest->dump.recorder.last_issue_ns))
+			newest = file;
 	return newest;
 }
 
@@ -118,8 +119,7 @@ static void drop_other_runs(struct dump_set *set)
 	set->newest_ns = newest->dump.recorder.last_issue_ns;
 	for_each_item(view, newest->dump.recorder.groups, newest->dump.recorder.group_count)
 		timeout_ms = MAX(timeout_ms, view->pending_count ? view->pending->timeout_ms : 0);
-	for_each_file(file, set)
-	{
+	for_each_file(file, set) {
 		int64_t own_ns = file->dump.recorder.last_issue_ns;
 		int64_t latest_ns = written_ns(file, own_ns) ?: INT64_MAX;
 
@@ -176,8 +176,7 @@ static bool ranks_repeat(const struct dump_set *set)
 {
 	const struct dump_entry *previous = NULL;
 
-	for_each_file(file, set)
-	{
+	for_each_file(file, set) {
 		if (!is_usable(file))
 			continue;
 		if (previous && previous->name.rank == file->name.rank)
@@ -192,8 +191,7 @@ static void keep_one_set(struct dump_set *set, const char *pattern, struct captu
 {
 	const struct dump_entry *other = NULL, *previous = NULL;
 
-	for_each_file(file, set)
-	{
+	for_each_file(file, set) {
 		if (file->is_chosen && !text_equal(file->name.pattern, pattern)) {
 			file->is_chosen = false;
 			other = file;
@@ -215,8 +213,7 @@ static void report_skipped(struct dump_set *set, struct capture *capture)
 {
 	uint32_t skipped = 0;
 
-	for_each_file(file, set)
-	{
+	for_each_file(file, set) {
 		set->usable_count += is_usable(file);
 		if (!file->is_chosen || !file->problem)
 			continue;
@@ -276,7 +273,8 @@ int dump_set_fill(const struct dump_set *set, struct capture *capture)
 {
 	int result = 0;
 
-	for_each_file(file, set) if (!result && is_usable(file)) result =
-		add_rank(capture, file, set->newest_ns);
+	for_each_file(file, set)
+		if (!result && is_usable(file))
+			result = add_rank(capture, file, set->newest_ns);
 	return result;
 }

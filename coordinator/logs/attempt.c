@@ -112,14 +112,16 @@ static void note_restart(struct boundary *boundary, const struct log_event *old,
 
 static void compare_own_events(const struct logged_rank *rank, struct boundary *boundary)
 {
-	for_each_event(one, rank) for_each_event(other, rank) if (is_before(*one, *other) &&
-								  is_other_attempt(*one, *other))
-		note_restart(boundary, *one, *other);
+	for_each_event(one, rank)
+		for_each_event(other, rank)
+			if (is_before(*one, *other) && is_other_attempt(*one, *other))
+				note_restart(boundary, *one, *other);
 }
 
 static bool is_trouble(const struct log_event *event)
 {
-	return event->kind != EVENT_RESTART && event->kind != EVENT_REMARK && (event->kind != EVENT_TRACEBACK || is_ending(event));
+	return event->kind != EVENT_RESTART && event->kind != EVENT_REMARK &&
+	       (event->kind != EVENT_TRACEBACK || is_ending(event));
 }
 
 static const struct log_event *find_last_trouble(const struct logged_ranks *ranks)
@@ -127,8 +129,9 @@ static const struct log_event *find_last_trouble(const struct logged_ranks *rank
 	const struct log_event *last = NULL;
 
 	for_each_item(rank, ranks->ranks, ranks->count)
-		for_each_event(event, rank) if (is_trouble(*event) &&
-						(!last || is_before(last, *event))) last = *event;
+		for_each_event(event, rank)
+			if (is_trouble(*event) && (!last || is_before(last, *event)))
+				last = *event;
 	return last;
 }
 
@@ -140,8 +143,7 @@ static struct boundary find_boundary(const struct logged_ranks *ranks, struct at
 	for_each_item(rank, ranks->ranks, last ? ranks->count : 0) {
 		if (rank->rank < RANKS_MAX)
 			compare_own_events(rank, &boundary);
-		for_each_event(item, rank)
-		{
+		for_each_event(item, rank) {
 			const struct log_event *event = *item;
 
 			if (event->kind == EVENT_RESTART && is_before(event, last))
@@ -183,8 +185,7 @@ static void filter(struct logged_rank *rank, const struct boundary *boundary, st
 {
 	uint32_t count = 0;
 
-	for_each_event(item, rank)
-	{
+	for_each_event(item, rank) {
 		struct log_event *event = *item;
 		bool is_kept = !is_earlier(event, boundary);
 		int64_t *latest_ns = is_kept ? &ret->latest_ns : &ret->earlier_ns;
@@ -213,7 +214,8 @@ static void drop_ended_stall(struct logged_ranks *ranks)
 		for_each_event(event, rank)
 			if (is_trouble(*event) && (*event)->kind != EVENT_MISSING)
 				return;
-		goes_on |= rank->rank < RANKS_MAX && rank->writer &&
+		goes_on |= rank->writer &&
+			   (rank->rank < RANKS_MAX || rank->writer->origin->is_one_process) &&
 			   rank->writer->file == last->moment.file &&
 			   rank->writer->last_line > last->moment.line + CLOSING_LINES_MAX;
 	}
@@ -287,7 +289,8 @@ struct attempt attempt_keep_last(const struct log_events *events, struct logged_
 
 	const struct log_event *last = find_last_trouble(ranks);
 
-	attempt.goes_on = last && last->kind == EVENT_EXIT && last->exit.is_first &&
-			  events->files[last->moment.file].last_line > last->moment.line + CLOSING_LINES_MAX;
+	attempt.goes_on =
+		last && last->kind == EVENT_EXIT && last->exit.is_first &&
+		events->files[last->moment.file].last_line > last->moment.line + CLOSING_LINES_MAX;
 	return attempt;
 }

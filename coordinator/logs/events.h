@@ -80,7 +80,7 @@ struct log_event {
 		} watchdog;
 		struct {
 			struct logged_exception first, last; /* the same, unless it is a chain */
-			const char *prefix; /* of its last line */
+			const char *prefix;		     /* of its last line */
 			bool is_uncaught; /* by its frames. A handler in the outermost may have
 					     printed it. */
 			bool is_tagged;	  /* by PyTorch, which does that only for one that ends the
@@ -116,7 +116,8 @@ struct log_origin {
 	bool is_one_process;	   /* by its prefix or its path */
 	bool has_several_tags;
 	bool has_launcher; /* torchrun writes there, so it has several processes after all */
-	bool is_local; /* its hint counts within a host */
+	bool is_in_name;   /* its hint is from its path */
+	bool is_local;	   /* its hint counts within a host */
 };
 
 enum writer_identity {

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "protocol/libraries/libraries.h"
 #include "coordinator/logs/remarks.h"
+#include "protocol/libraries/libraries.h"
 
 /* A rank that ends writes a few warnings more. One that has caught the exception goes on. */
 #define LINES_AFTER_CRASH_MAX 40
@@ -75,16 +75,17 @@ static bool has_ended_rank(const struct failures *failures, const struct logged_
 }
 
 /* The first thing that went wrong in @rank, unless that was a wait for others; or NULL. */
-static const struct log_event *find_own(const struct failures *failures, const struct logged_rank *rank)
+static const struct log_event *find_own(const struct failures *failures,
+					const struct logged_rank *rank)
 {
-	for_each_event(item, rank)
-	{
+	for_each_event(item, rank) {
 		const struct log_event *event = *item;
 
 		if (log_event_is_timeout(event) || event == failures_find_wait(rank))
 			return NULL;
 		if ((log_event_is_crash(event) && has_ended_rank(failures, rank, event)) ||
-		    (event->kind == EVENT_EXIT && is_own_signal(failures, event) && !has_waited(rank)) ||
+		    (event->kind == EVENT_EXIT && is_own_signal(failures, event) &&
+		     !has_waited(rank)) ||
 		    (log_event_is_watchdog(event, WATCHDOG_CUDA_ERROR) &&
 		     !library_text_has(NAME_PEER_ERROR_TEXT, event->watchdog.text)))
 			return event;
@@ -150,8 +151,7 @@ static void place_untagged(struct logged_ranks *ranks, struct arena *arena)
 	if (!root || unknown->rank < RANKS_MAX || root->event_count != 1 ||
 	    (*root->events)->exit.code < 0)
 		return;
-	for_each_event(event, unknown)
-	{
+	for_each_event(event, unknown) {
 		if ((*event)->kind != EVENT_TRACEBACK || !(*event)->traceback.is_uncaught)
 			continue;
 		/* With an echo among them, nothing says which is whose. */
@@ -180,12 +180,12 @@ void failures_find(struct logged_ranks *ranks, struct arena *arena, struct failu
 {
 	const struct log_event *root = NULL;
 
-	*ret = (struct failures){ .ranks = ranks, .cancellation = remarks_find(ranks, REMARK_CANCELLED) };
+	*ret = (struct failures){ .ranks = ranks,
+				  .cancellation = remarks_find(ranks, REMARK_CANCELLED) };
 	place_untagged(ranks, arena);
 	for_each_item(rank, ranks->ranks, ranks->count) {
 		ret->waiter_count += rank->rank < RANKS_MAX && has_waited(rank);
-		for_each_event(event, rank)
-		{
+		for_each_event(event, rank) {
 			if (!tells_of_timeout(*event))
 				continue;
 			ret->has_timeout = true;

@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "coordinator/logs/failures.h"
 #include "coordinator/logs/logged_groups.h"
+#include "coordinator/logs/remarks.h"
 #include "protocol/libraries/libraries.h"
 #include "protocol/secrets.h"
-#include "coordinator/logs/remarks.h"
 
 #define SCRATCH_BYTES_MAX (4ULL << 30)
 /* A rank that waited too would have logged its own timeout within this time of the others'. */
@@ -53,7 +53,8 @@ bool log_capture_prepare(struct log_events *events, struct logged_job *ret)
 	ret->attempt = attempt_keep_last(events, &ret->ranks);
 	ret->attempt.left_out_count += has_other_jobs;
 	for_each_item(rank, ret->ranks.ranks, ret->ranks.count) {
-		for_each_event(event, rank) has_evidence |= is_evidence(rank, *event);
+		for_each_event(event, rank)
+			has_evidence |= is_evidence(rank, *event);
 		if (rank->rank < RANKS_MAX)
 			ret->ranks.world_size = MAX(ret->ranks.world_size, rank->rank + 1);
 	}
@@ -291,8 +292,7 @@ static void add_reports(const struct filling *filling, const struct logged_rank 
 		logged->is_report_sure = missing->missing.is_sure;
 	}
 	/* An abort leaves Xids of its own. */
-	for_each_event(item, rank)
-	{
+	for_each_event(item, rank) {
 		struct log_event *event = *item;
 
 		if (log_event_is_timeout(event))
@@ -390,7 +390,8 @@ static void note_deaths(const struct logged_job *job, struct capture *capture)
 static enum job_end find_end(const struct filling *filling)
 {
 	const struct logged_ranks *ranks = &filling->job->ranks;
-	bool has_failed = remarks_find(ranks, REMARK_ENDED) || remarks_find(ranks, REMARK_MEMORY) || filling->failures.first || filling->failures.waiter_count ||
+	bool has_failed = remarks_find(ranks, REMARK_ENDED) || remarks_find(ranks, REMARK_MEMORY) ||
+			  filling->failures.first || filling->failures.waiter_count ||
 			  filling->capture->info.death == DEATH_CUDA_ERROR;
 	bool has_stall = false;
 
@@ -421,7 +422,8 @@ static void add_gaps(const struct logged_job *job, struct capture *capture)
 			capture,
 			"what came after: the job was restarted, and logged no more trouble", NULL);
 	else if (job->attempt.goes_on)
-		capture_add_gap(capture, "what came after: the log goes on, with no more trouble", NULL);
+		capture_add_gap(capture, "what came after: the log goes on, with no more trouble",
+				NULL);
 	if (job->ranks.has_group_ranks)
 		capture_add_gap(capture, "global ranks: some lines count ranks within a group",
 				NULL);

@@ -14,6 +14,7 @@
 #include "coordinator/logs/watchdog_lines.h"
 
 #define STACKS_BYTES_MAX (1ULL << 30)
+#define FOLLOWED_LABELS_MAX 16384 /* a higher one is followed only from its first event on */
 
 struct log_reader {
 	struct log_events events;
@@ -49,7 +50,8 @@ static void read_folding(struct log_reading *reading)
 
 static void read_network_error(struct log_reading *reading)
 {
-	if (!strstr(reading->line.text, "No device") && !strstr(reading->line.text, "Unable to open"))
+	if (!strstr(reading->line.text, "No device") &&
+	    !strstr(reading->line.text, "Unable to open"))
 		reading_add_remark(reading, REMARK_NETWORK);
 }
 
@@ -199,6 +201,13 @@ static void read_phrases(struct log_reading *reading, uint64_t found, bool is_co
 	}
 }
 
+/* A job's own lines can begin as srun's labels do, with the number of a step. */
+static bool is_of_one_process(const struct log_reading *reading)
+{
+	return reading->origin->is_one_process ||
+	       (reading->line.hint >= 0 && reading->line.hint < FOLLOWED_LABELS_MAX);
+}
+
 static void read_message(struct log_reader *reader, const char *text, size_t length, uint64_t found)
 {
 	struct log_reading *reading = &reader->reading;
@@ -216,7 +225,7 @@ static void read_message(struct log_reader *reader, const char *text, size_t len
 		read_heading(reading);
 
 	bool is_continued = reading->record.length && watchdog_lines_continue(reading);
-	struct log_writer *writer = reading_writer(reading, line, reading->origin->is_one_process);
+	struct log_writer *writer = reading_writer(reading, line, is_of_one_process(reading));
 
 	if (writer)
 		keep_line(reading, writer);
@@ -279,6 +288,7 @@ static int begin_file(struct log_reader *reader, const char *path, int64_t modif
 					       .tag = NO_NUMBER,
 					       .attempt = numbers.attempt,
 					       .is_one_process = numbers.rank >= 0,
+					       .is_in_name = true,
 					       .is_local = numbers.has_attempt };
 	reader->first_writer = events->writer_count;
 	reader->reading = (struct log_reading){

@@ -182,11 +182,13 @@ void logged_groups_init(struct logged_groups *groups, const struct logged_ranks 
 					  .are_all_ranks_global = true,
 					  .are_all_in_world = true };
 	for_each_item(rank, ranks->ranks, ranks->count)
-		for_each_event(event, rank) if (log_event_is_timeout(*event)) note_timeout(groups, &(*event)->watchdog.line, rank->rank);
+		for_each_event(event, rank)
+			if (log_event_is_timeout(*event))
+				note_timeout(groups, &(*event)->watchdog.line, rank->rank);
 	for_each_item(rank, ranks->ranks, ranks->count)
-		for_each_event(event,
-			       rank) if (log_event_is_timeout(*event) && rank->rank < RANKS_MAX)
-			add_member(groups, *event, rank->rank);
+		for_each_event(event, rank)
+			if (log_event_is_timeout(*event) && rank->rank < RANKS_MAX)
+				add_member(groups, *event, rank->rank);
 	add_dumped_groups(groups);
 }
 
@@ -333,10 +335,10 @@ struct recorder *logged_groups_recorder(struct logged_groups *groups,
 
 	if (!recorder)
 		return NULL;
-	for_each_event(event, rank) if (log_event_is_timeout(*event) &&
-					library_backend_is((*event)->watchdog.line.backend,
-							   BACKEND_ON_GPU))
-		add_timeout(groups, rank->rank, *event, recorder);
+	for_each_event(event, rank)
+		if (log_event_is_timeout(*event) &&
+		    library_backend_is((*event)->watchdog.line.backend, BACKEND_ON_GPU))
+			add_timeout(groups, rank->rank, *event, recorder);
 	/* A watchdog that is dead has stopped counting. */
 	if (notice && notice->watchdog.line.has_counts && groups->has_world_timeout &&
 	    text_equal(notice->watchdog.line.group, WORLD_NAME) &&

@@ -27,7 +27,9 @@ const struct log_event *logged_rank_find_line(const struct logged_rank *rank,
 
 const struct log_event *logged_rank_timeout(const struct logged_rank *rank)
 {
-	for_each_event(event, rank) if (log_event_is_timeout(*event)) return *event;
+	for_each_event(event, rank)
+		if (log_event_is_timeout(*event))
+			return *event;
 	return NULL;
 }
 
@@ -39,13 +41,13 @@ static bool are_hints_ranks(struct log_events *events)
 {
 	struct index owners = { 0 };
 
-	for_each_writer(item, events)
-	{
+	for_each_writer(item, events) {
 		const struct log_origin *origin = (*item)->origin;
 
 		if (origin->hint < 0)
 			continue;
-		if (origin->has_several_tags || origin->has_launcher || (origin->tag >= 0 && origin->tag != origin->hint))
+		if (origin->has_several_tags || origin->has_launcher ||
+		    (origin->tag >= 0 && origin->tag != origin->hint))
 			return false;
 
 		const struct log_origin **owner =
@@ -83,7 +85,8 @@ static uint32_t find_rank(const struct log_writer *writer, bool trusts_hints, bo
 	if (origin->is_one_process && origin->tag >= 0 && !origin->has_several_tags)
 		return origin->tag;
 	if (origin->hint >= 0 && origin->hint < RANKS_MAX && trusts_hints &&
-	    origin->group_rank_count <= 1)
+	    origin->group_rank_count <= 1 &&
+	    (writer->event_count || trusts_tasks || origin->is_in_name || origin->is_local))
 		return origin->hint;
 	return writer->identity == WRITER_GROUP_RANK ? writer->number : RANKS_MAX;
 }
@@ -93,8 +96,7 @@ static void find_ranks_by_pid(struct log_events *events)
 {
 	struct index owners = { 0 };
 
-	for_each_writer(item, events)
-	{
+	for_each_writer(item, events) {
 		uint32_t pid = (*item)->pid ?: (*item)->origin->pid;
 		uint32_t *owner = pid && (*item)->rank < RANKS_MAX
 					  ? index_item(&owners, &events->arena, pid, sizeof(*owner))
@@ -104,8 +106,7 @@ static void find_ranks_by_pid(struct log_events *events)
 			*owner = !*owner || *owner == (*item)->rank + 1 ? (*item)->rank + 1
 									: RANKS_MAX + 1;
 	}
-	for_each_writer(item, events)
-	{
+	for_each_writer(item, events) {
 		const uint32_t *owner =
 			(*item)->identity == WRITER_PID && (*item)->rank == RANKS_MAX
 				? index_item(&owners, &events->arena, (*item)->number,
@@ -142,8 +143,9 @@ static void find_ranks_of_dumps(struct log_events *events, bool has_others,
 	uint32_t count = 0, sorted_count = 0;
 	struct index ranks = { 0 };
 
-	for_each_writer(item, events) if (is_unranked_dump(*item))
-		arena_push(arena, dumps, count, *item);
+	for_each_writer(item, events)
+		if (is_unranked_dump(*item))
+			arena_push(arena, dumps, count, *item);
 
 	struct ranked_path *paths = count ? arena_new(arena, struct ranked_path, count) : NULL;
 
@@ -202,9 +204,9 @@ void logged_ranks_find(struct log_events *events, struct logged_ranks *ret)
 	bool trusts_hints = are_hints_ranks(events), has_others = false;
 	bool trusts_tasks = trusts_hints && are_tasks_ranks(events);
 
-	*ret = (struct logged_ranks){ .world_size = events->world_size, .has_tags = events->has_tags };
-	for_each_writer(item, events)
-	{
+	*ret = (struct logged_ranks){ .world_size = events->world_size,
+				      .has_tags = events->has_tags };
+	for_each_writer(item, events) {
 		struct log_writer *writer = *item;
 
 		writer->rank = find_rank(writer, trusts_hints, trusts_tasks);
@@ -215,8 +217,7 @@ void logged_ranks_find(struct log_events *events, struct logged_ranks *ret)
 	find_ranks_by_pid(events);
 	find_ranks_of_dumps(events, has_others, ret);
 	array_sort(events->writers, events->writer_count, compare_writers);
-	for_each_writer(item, events)
-	{
+	for_each_writer(item, events) {
 		if ((!ret->count || ret->ranks[ret->count - 1].rank != (*item)->rank) &&
 		    !arena_push(&events->arena, ret->ranks, ret->count,
 				(struct logged_rank){ .rank = (*item)->rank }))

@@ -160,9 +160,10 @@ struct log_event *reading_add(struct log_reading *reading, struct log_writer *wr
 
 void reading_add_remark(struct log_reading *reading, enum remark_kind kind)
 {
-	reading_add(reading, reading_writer(reading, &reading->line, true),
-		    (struct log_event){
-			    .kind = EVENT_REMARK,
-			    .moment.time_ns = reading->time_ns,
-			    .remark = { reading_keep_masked(reading, reading->line.whole), kind } });
+	reading_add(
+		reading, reading_writer(reading, &reading->line, true),
+		(struct log_event){
+			.kind = EVENT_REMARK,
+			.moment.time_ns = reading->time_ns,
+			.remark = { reading_keep_masked(reading, reading->line.whole), kind } });
 }

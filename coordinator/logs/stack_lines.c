@@ -12,8 +12,8 @@
 
 /* After a line of a stack, which other ranks' lines may follow. */
 #define CLOSE_READING_LINES 8192
-#define STRANGE_LINES_MAX 100	 /* of its writer, between two frames */
-#define CHAIN_GAP_LINES_MAX 40	 /* between two tracebacks of a chain: the rest of a message */
+#define STRANGE_LINES_MAX 100  /* of its writer, between two frames */
+#define CHAIN_GAP_LINES_MAX 40 /* between two tracebacks of a chain: the rest of a message */
 #define SOURCES_MAX 65536
 #define FILE_MARK "File \""
 
@@ -94,8 +94,8 @@ void stack_lines_begin_traceback(struct log_reading *reading)
 			  writer->open->is_chained;
 	/* A checkpoint's error quotes that of each rank at fault, as "(RANK 5)". */
 	int64_t quoted = prefix_number_after(reading->line.text, "): (RANK");
-	bool is_quoted = quoted >= 0 && writer && writer->open &&
-			 writer->open->form == FORM_AFTER_TRACEBACK;
+	bool is_quoted =
+		quoted >= 0 && writer && writer->open && writer->open->form == FORM_AFTER_TRACEBACK;
 	struct open_stack *open = begin(reading, writer, FORM_TRACEBACK);
 
 	if (!open)
@@ -177,8 +177,8 @@ static void end_traceback(struct log_reading *reading, struct log_writer *writer
 		.traceback = { exception, exception,
 			       reading_keep(reading, reading->line.whole,
 					    reading->line.text - reading->line.whole),
-			       .is_uncaught = open->is_outermost,
-			       .is_tagged = open->is_tagged, .lines_before = writer->line_count }
+			       .is_uncaught = open->is_outermost, .is_tagged = open->is_tagged,
+			       .lines_before = writer->line_count }
 	};
 
 	if (open->is_chained && last && last->kind == EVENT_TRACEBACK) {

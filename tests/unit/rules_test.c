@@ -2,8 +2,11 @@
 /* Every row of rules.inc has to decide a capture: one of the corpus, or one that is sketched here.
  */
 #include <glob.h>
+#include <sys/mman.h>
 
+#include "base/file.h"
 #include "coordinator/analysis/blame/blame.h"
+#include "coordinator/job_files/job_files.h"
 #include "protocol/capture_file.h"
 #include "tests/unit/sketch.h"
 
@@ -171,6 +174,39 @@ TEST(test_the_rank_at_the_other_end_of_a_pipe_is_blamed_unless_it_works_or_await
 				"other_end");
 }
 
+static const char *judge_log(const char *text)
+{
+	_cleanup_(closep) int fd = memfd_create("log", MFD_CLOEXEC);
+	struct error err = { 0 };
+	struct capture *job;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/dev/fd/%d", fd);
+	require(file_write_all(fd, text, strlen(text)) == 0);
+	require(job_files_load(&(const char *){ path }, 1, &err, &job) == 0);
+	return judge(job);
+}
+
+#define SPIED(pid, state, frame)                                                                \
+	"Process " pid ": python\nPython v3.12.3\nThread " pid " (" state "): \"MainThread\"\n" \
+	"    " frame "\n    <module> (train.py:30)\n"
+
+TEST(test_a_dead_jobs_files_have_rules_of_their_own)
+{
+	assert_string_equal(judge_log("[rank1]: NVRM: Xid (PCI:0000:3b:00): 79, pid=7, lost\n"),
+			    "logged_xid");
+	assert_string_equal(judge_log("[rank1]: Traceback (most recent call last):\n"
+				      "[rank1]:   File \"train.py\", line 3, in <module>\n"
+				      "[rank1]: KeyError: 'label'\n"),
+			    "first_failure");
+	assert_string_equal(judge_log("Missing ranks:\n3: [allreduce.loss]\n"), "reported");
+	assert_string_equal(judge_log(SPIED("11", "active", "step (train.py:9)")
+					      SPIED("12", "idle", "load (train.py:4)") SPIED(
+						      "13", "active", "step (train.py:9)")
+						      SPIED("14", "active", "step (train.py:9)")),
+			    "odd_stack");
+}
+
 /* It runs last, and counts the sketches above. */
 TEST(test_every_rule_decides_some_capture)
 {
@@ -205,6 +241,7 @@ int main(void)
 			test_a_blocked_worker_is_blamed_while_its_driver_waits_for_results),
 		cmocka_unit_test(
 			test_the_rank_at_the_other_end_of_a_pipe_is_blamed_unless_it_works_or_awaits_input),
+		cmocka_unit_test(test_a_dead_jobs_files_have_rules_of_their_own),
 		cmocka_unit_test(test_every_rule_decides_some_capture),
 	};
 

@@ -46,7 +46,7 @@ void blame_reported(const struct wait_graph *waits, struct suspects *ret)
 		if (!is_reported(waits, rank))
 			continue;
 		differs |= (operation && strcmp(operation, own) != 0) ||
- 2 * ++count > waits->table->rank_count;
+			   2 * ++count > waits->table->rank_count;
 		operation = own;
 	}
 	for_each_rank(rank, waits) {

@@ -58,8 +58,10 @@ static uint32_t find_lead(const struct wait_graph *waits, const struct finding *
 
 	for_each_item(range, finding->ranks.ranges, finding->ranks.range_count) {
 		for (uint32_t rank = range->first; rank <= range->last; rank++) {
-			if (waits->awaited_in[rank] && waits->awaited_in[rank]->waiter_count > most) {
-				most = waits->awaited_in[rank]->waiter_count;
+			const struct wait_node *wait = wait_graph_awaiting(waits, rank);
+
+			if (wait && wait->waiter_count > most) {
+				most = wait->waiter_count;
 				lead = rank;
 			}
 		}

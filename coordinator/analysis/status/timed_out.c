@@ -97,7 +97,8 @@ static bool doubt_files(struct job_status *status)
 	}
 	for_each_item(suspect, status->suspects, table->rank_count) {
 		suspect->doubts |= suspect->rule <= RULE_FIRST_FAILURE ? 0 : DOUBT_AFTER_TIMEOUT;
-		if ((has_blamed && suspect->rule > RULE_REPORTED) || (has_named && suspect->rule == RULE_UNSEEN))
+		if ((has_blamed && suspect->rule > RULE_REPORTED) ||
+		    (has_named && suspect->rule == RULE_UNSEEN))
 			*suspect = (struct suspect){ 0 };
 		if (table->capture->info.source == CAPTURE_LOG &&
 		    suspect->doubts & (DOUBT_OTHER_CANDIDATES | DOUBT_OPEN_CYCLE))
