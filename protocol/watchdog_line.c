@@ -166,3 +166,9 @@ void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, siz
 		reader->line[reader->length++] = *byte;
 	}
 }
+
+bool watchdog_line_is_collective(const struct watchdog_line *line)
+{
+	return line->sequence >= 0 && !text_equal(line->operation, "SEND") &&
+	       !text_equal(line->operation, "RECV") && !text_equal(line->operation, "COALESCED");
+}

@@ -74,3 +74,6 @@ typedef void (*watchdog_callback)(void *context, const struct watchdog_line *lin
 /** Take more of a log. A line counts once its end has come. */
 void watchdog_reader_feed(struct watchdog_reader *reader, const char *bytes, size_t size,
 			  watchdog_callback callback, void *context);
+
+/** True if @line has the number of a collective. Sends and receives are counted apart. */
+bool watchdog_line_is_collective(const struct watchdog_line *line);

@@ -94,9 +94,10 @@ int input_read_all(struct input *input, size_t limit, char **ret, size_t *ret_si
 	size_t capacity = 0, size = 0;
 
 	for (ssize_t got = 1; got; size += got) {
-		if (size > limit)
-			return error_say(&input->err, -EFBIG, "it is larger than %zu MiB",
-					 limit >> 20);
+		if (size > limit || (!input->is_member && input->file_size > limit))
+			return error_say(&input->err, -EFBIG, "it is larger than %zu %s",
+					 limit >> (limit >> 30 ? 30 : 20),
+					 limit >> 30 ? "GiB" : "MiB");
 		if (array_reserve(bytes, capacity, size + BLOCK_BYTES + 1))
 			return error_say(&input->err, -ENOMEM, "there is not enough memory");
 		got = input_read(input, bytes + size, BLOCK_BYTES);
@@ -171,7 +172,9 @@ int input_visit(const char *path, struct input_progress *progress, input_visit_f
 		return error_say(err, -EIO, "it cannot be read: %s", strerror(errno));
 
 	_cleanup_(archive_freep) struct archive *archive = archive_read_new();
-	struct input input = { .archive = archive, .progress = progress };
+	struct input input = { .archive = archive,
+			       .progress = progress,
+			       .file_size = S_ISREG(status.st_mode) ? status.st_size : 0 };
 
 	input.modified_ns =
 		S_ISREG(status.st_mode)
@@ -181,7 +184,9 @@ int input_visit(const char *path, struct input_progress *progress, input_visit_f
 		return error_say(err, -ENOMEM, "there is not enough memory");
 	archive_read_support_filter_gzip(archive);
 	archive_read_support_filter_zstd(archive);
-	archive_read_support_format_tar(archive);
+	/* A log that was rotated by truncation begins with NULs, as an empty archive does. */
+	if (strstr(text_basename(path), ".tar") || text_ends_with(path, ".tgz"))
+		archive_read_support_format_tar(archive);
 	archive_read_support_format_empty(archive);
 	archive_read_support_format_raw(archive);
 	if (archive_read_open_fd(archive, fd, BLOCK_BYTES))

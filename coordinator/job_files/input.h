@@ -36,6 +36,7 @@ struct input {
 	struct archive *archive;
 	struct input_progress *progress;
 	size_t start_taken;
+	uint64_t file_size; /* 0 for a pipe */
 	uint64_t unpacked;
 };
 

@@ -62,14 +62,16 @@ static bool is_sign_of_life(const struct log_event *event)
 static bool are_timeouts_apart(const struct log_event *old, const struct log_event *new)
 {
 	const struct watchdog_line *before = &old->watchdog.line, *after = &new->watchdog.line;
+	bool is_comparable = watchdog_line_is_collective(before) &&
+			     watchdog_line_is_collective(after) && *before->group &&
+			     text_equal(before->group, after->group);
 
+	if (is_comparable && after->sequence < before->sequence)
+		return true;
 	if (has_times(old, new))
 		return new->moment.time_ns - old->moment.time_ns >
 		       MAX(waited_ns(new), TIME_SLACK_NS);
-	if (before->sequence < 0 || after->sequence < 0 || !*before->group ||
-	    !text_equal(before->group, after->group))
-		return false;
-	return after->sequence < before->sequence ||
+	return is_comparable &&
 	       after->sequence > (before->enqueued >= 0 ? MAX(before->enqueued, before->sequence)
 							: before->sequence + QUEUED_MAX);
 }

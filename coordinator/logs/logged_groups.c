@@ -12,8 +12,8 @@
 
 #define WORLD_NAME "0"
 #define UNKNOWN_OPERATION "an operation"
-/* Ranks of one group are at most so far apart; two groups are seldom so close. */
-#define SEQUENCE_SPREAD_MAX 64
+/* No rank of a group can finish a collective while another is further behind than this. */
+#define SEQUENCE_SPREAD_MAX 1
 #define UNNAMED_GROUPS_MAX 256
 
 /* One group, over all the ranks that have timed out in it. */
@@ -46,12 +46,6 @@ static const char *name_operation(struct arena *arena, const char *logged)
 	for (size_t i = 0; logged[i]; i++)
 		name[i] = (char)tolower((unsigned char)logged[i]);
 	return arena_printf(arena, "%s", name);
-}
-
-static bool is_collective(const struct watchdog_line *line)
-{
-	return line->sequence >= 0 && !text_equal(line->operation, "SEND") &&
-	       !text_equal(line->operation, "RECV") && !text_equal(line->operation, "COALESCED");
 }
 
 static const char *name_unnamed(struct logged_groups *groups, const struct watchdog_line *line,
@@ -287,7 +281,7 @@ static void add_timeout(struct logged_groups *groups, uint32_t rank, const struc
 		.stack_id = event->watchdog.stack ? event->watchdog.stack->id : 0,
 		.timeout_ms = MIN(MAX(line->timeout_ms, 0), UINT32_MAX),
 		.peer = -1,
-		.kind = is_collective(line) ? OPERATION_COLLECTIVE : OPERATION_BATCH,
+		.kind = watchdog_line_is_collective(line) ? OPERATION_COLLECTIVE : OPERATION_BATCH,
 	};
 	/* A line that gives only the number stands for what the others have logged. */
 	describe(groups, group,
@@ -297,10 +291,11 @@ static void add_timeout(struct logged_groups *groups, uint32_t rank, const struc
 	view.last_finished = MAX(line->sequence - 1, 0);
 	view.pending = operation;
 	view.pending_count = 1;
-	view.pending_total =
-		is_collective(line) ? MIN(view.last_issued - view.last_finished, UINT32_MAX) : 1;
+	view.pending_total = watchdog_line_is_collective(line)
+				     ? MIN(view.last_issued - view.last_finished, UINT32_MAX)
+				     : 1;
 	view.pending_total = MAX(view.pending_total, 1);
-	view.counts = is_collective(line) ? COUNTS_EXACT : COUNTS_UNKNOWN;
+	view.counts = watchdog_line_is_collective(line) ? COUNTS_EXACT : COUNTS_UNKNOWN;
 	arena_push(groups->scratch, recorder->groups, recorder->group_count, view);
 }
 

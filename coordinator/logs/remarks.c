@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/logs/remarks.h"
 
-#include "base/text.h"
-#include "coordinator/logs/failures.h"
-
 const struct log_event *remarks_find(const struct logged_ranks *ranks, enum remark_kind kind)
 {
 	const struct log_event *last = NULL;
@@ -49,13 +46,13 @@ static void add_first_echo(const struct logged_ranks *ranks, struct capture *cap
 {
 	const struct log_event *first = NULL;
 
-	for_each_item(rank, ranks->ranks, ranks->count) {
-		const struct log_event *wait = failures_find_wait(rank);
-
-		if (wait && !wait->traceback.last.is_interrupt &&
-		    (!first || wait->moment.line < first->moment.line))
-			first = wait;
-	}
+	for_each_item(rank, ranks->ranks, ranks->count)
+		for_each_event(event, rank)
+			if ((*event)->kind == EVENT_TRACEBACK &&
+			    ((*event)->traceback.first.is_echo ||
+			     (*event)->traceback.last.is_echo) &&
+			    (!first || (*event)->moment.line < first->moment.line))
+				first = *event;
 	if (first)
 		add(capture, first->traceback.prefix, first->traceback.last.text);
 }

@@ -153,6 +153,14 @@ static struct logged_exception make_exception(struct log_reading *reading,
 	};
 }
 
+static struct log_event *find_last_traceback(const struct log_writer *writer)
+{
+	for (uint32_t i = writer->event_count; i-- > 0;)
+		if (writer->events[i].kind == EVENT_TRACEBACK)
+			return &writer->events[i];
+	return NULL;
+}
+
 static void end_traceback(struct log_reading *reading, struct log_writer *writer, const char *error)
 {
 	struct open_stack *open = writer->open;
@@ -170,8 +178,7 @@ static void end_traceback(struct log_reading *reading, struct log_writer *writer
 		return;
 
 	struct logged_exception exception = make_exception(reading, stack, error);
-	struct log_event *last =
-		writer->event_count ? &writer->events[writer->event_count - 1] : NULL;
+	struct log_event *last = open->is_chained ? find_last_traceback(writer) : NULL;
 	struct log_event event = {
 		.kind = EVENT_TRACEBACK,
 		.traceback = { exception, exception,
@@ -181,7 +188,7 @@ static void end_traceback(struct log_reading *reading, struct log_writer *writer
 			       .lines_before = writer->line_count }
 	};
 
-	if (open->is_chained && last && last->kind == EVENT_TRACEBACK) {
+	if (last) {
 		event.traceback.first = open->quotes_itself ? exception : last->traceback.first;
 		last->traceback = event.traceback;
 	} else {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* A job's log, through to a report. Where the reads end must not change what is found. */
+/* A job's log or saved stacks, plain or packed, through to a report. Where the reads end must not
+ * change what is found. */
 #include "coordinator/job_files/job_files.h"
 #include "protocol/watchdog_line.h"
 #include "tests/fuzz/fuzz.h"

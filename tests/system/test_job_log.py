@@ -79,12 +79,12 @@ def test_operations_of_unnamed_groups_are_not_compared(show):
     assert show(lines([0, 1, 2], CAUGHT) + lines([3], CAUGHT, n=7))[0] == []
 
 
-def test_two_attempts_in_one_log_blame_nobody(show):
+def test_of_two_attempts_in_one_log_the_last_is_judged(show):
     attempts = lines([0, 1, 3], CAUGHT, FAILURES["2.6"]) + lines(
         [0, 2, 3], CAUGHT, FAILURES["2.6"], n=9
     )
     culprits, report = show(attempts)
-    assert culprits == [] and "a rank logged several" in report
+    assert culprits == [] and "SUSPECT  rank 1 " in report and "earlier attempts" in report
 
 
 def test_a_line_that_names_no_operation_still_shows_the_timeout(show):
@@ -111,22 +111,30 @@ def test_a_stuck_watchdog_is_no_timeout_and_blames_nobody(show):
 @pytest.mark.parametrize("line", [ENDED, "[TC][rank=0] Timeout watchdog caught exception: "])
 def test_a_cuda_error_alone_is_no_hang(tmp_path, line):
     (tmp_path / "log").write_text(lines([2], line + CUDA_ERROR))
-    verdict = hangdx_json("show", tmp_path / "log", expect=4)["verdict"]
-    assert (verdict["culprits"], verdict["summary"]) == (
-        [],
-        "NCCL's watchdog met a CUDA error on rank 2",
-    )
+    verdict = hangdx_json("show", tmp_path / "log", expect=3)["verdict"]
+    assert (verdict["status"], verdict["culprits"]) == ("failed", [2])
 
 
-def test_a_cuda_error_is_named_beside_the_timeouts_that_follow_it(show):
+def test_a_cuda_error_is_the_cause_of_the_timeouts_that_follow_it(show):
     text = lines([2], ENDED + CUDA_ERROR, NOTICE) + lines([0, 1, 3], CAUGHT, FAILURES["2.6"])
     culprits, report = show(text)
-    assert culprits == [] and "CUDA error on rank 2, and an operation timed out" in report
+    assert culprits == [2] and "illegal memory access" in report
 
 
 def test_a_watchdog_that_dies_of_its_own_timeout_changes_nothing(show):
     text = lines([0, 1, 3], CAUGHT, FAILURES["2.6"])
     assert show(text + lines([0], STUCK) + lines([1], ENDED + CAUGHT)) == show(text)
+
+
+def test_two_ranks_messages_on_one_line_are_both_read(show):
+    text = lines([0, 1, 3], CAUGHT, FAILURES["2.6"]) + lines([2], NOTICE)
+    assert show(text.replace("\n", "", 3)) == show(text)
+
+
+def test_a_rank_that_lost_the_line_with_its_group_is_in_that_of_its_peers(show):
+    text = lines([0, 1, 2], CAUGHT, FAILURES["2.6"]) + lines([3], CAUGHT)
+    culprits, report = show(text)
+    assert culprits == [] and "operation_stuck" in report and "unnamed" not in report
 
 
 def test_a_log_with_no_timeout_is_refused(tmp_path):

@@ -85,7 +85,8 @@ void logged_evidence_advise(const struct wait_graph *waits, struct finding *find
 					       "shows the line next time";
 	else if (finding->cause == CAUSE_OPERATION_STUCK)
 		finding->next_step = logged_evidence_next_time();
-	else if (!finding->is_blamed)
+	else if (!finding->is_blamed &&
+		 (finding->cause == CAUSE_RANKS_UNSEEN || finding->cause == CAUSE_NEVER_ENTERED))
 		finding->next_step =
 			arena_printf(arena, "start with the end of the log of rank %u. But %s",
 				     find_lead(waits, finding), logged_evidence_next_time());

@@ -82,6 +82,24 @@ static bool is_unclear(struct job_status *status)
 }
 
 /*
+ * Files do not say which transfers were posted early, nor always whom they are with. So a cycle
+ * with one in it tells no rank from another, and blames only if it has them all.
+ */
+static bool has_unclear_cycle(const struct job_status *status)
+{
+	bool has_transfer = false, has_innocent = false;
+
+	for (uint32_t rank = 0; rank < status->waits->table->rank_count; rank++) {
+		const struct rank_state *state = &status->waits->states[rank];
+
+		has_transfer |= state->operation ? state->operation->kind != OPERATION_COLLECTIVE
+						 : call_is_transfer(state->info->call.kind);
+		has_innocent |= !status->suspects[rank].is_blamed;
+	}
+	return has_transfer && has_innocent;
+}
+
+/*
  * Each rank writes its file or its lines at a moment of its own, and a log has only some of a
  * rank's operations. So a rank that has rivals, or a cycle that a wait leads out of, is only a
  * suspect.
@@ -90,6 +108,7 @@ static bool doubt_files(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
 	bool has_blamed = false, has_named = false, has_suspect = false;
+	bool is_cycle_unclear = has_unclear_cycle(status);
 
 	for_each_item(suspect, status->suspects, table->rank_count) {
 		has_blamed |= suspect->is_blamed && suspect->rule <= RULE_REPORTED;
@@ -100,6 +119,10 @@ static bool doubt_files(struct job_status *status)
 		if ((has_blamed && suspect->rule > RULE_REPORTED) ||
 		    (has_named && suspect->rule == RULE_UNSEEN))
 			*suspect = (struct suspect){ 0 };
+		if (is_cycle_unclear && blame_rule_is_cycle(suspect->rule)) {
+			suspect->doubts |= DOUBT_OTHER_CANDIDATES;
+			suspect->is_blamed = false;
+		}
 		if (table->capture->info.source == CAPTURE_LOG &&
 		    suspect->doubts & (DOUBT_OTHER_CANDIDATES | DOUBT_OPEN_CYCLE))
 			suspect->is_blamed = false;
