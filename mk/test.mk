@@ -7,7 +7,7 @@ UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 JOBS := -j$(shell nproc)
 # -S: with the standard library alone.
-REPLAY = HANGDX=$(abspath $(BUILD)/hangdx) python3 -S tests/corpus/replay.py
+REPLAY = HANGDX=$(abspath $(BUILD)/hangdx) python3 -S
 
 .PHONY: test test-quick test-corpus expected-reports test-unit test-sanitize test-system test-gpu \
 	test-python
@@ -20,10 +20,12 @@ test: ## install what is missing, build, and run the unit, system and GPU tests
 test-quick: test-unit test-corpus ## run the unit tests and replay the corpus; needs no root and no PyTorch
 
 test-corpus: $(BUILD)/hangdx ## score the recorded captures, and show how their reports have changed
-	@$(REPLAY)
+	@$(REPLAY) tests/corpus/replay.py
+	@$(REPLAY) tests/corpus/left.py
 
 expected-reports: $(BUILD)/hangdx ## rewrite tests/corpus/expected with what hangdx now reports
-	@$(REPLAY) --rewrite
+	@$(REPLAY) tests/corpus/replay.py --rewrite
+	@$(REPLAY) tests/corpus/left.py --rewrite
 
 test-unit: $(UNIT_TESTS) ## run the unit tests
 	@scripts/run-unit-tests $^

@@ -54,7 +54,7 @@ def difference(path, now):
     """A unified diff from the file to `now`, which is empty if they are equal."""
     before = path.read_text("utf-8") if path.exists() else ""
     lines = before.splitlines(keepends=True), now.splitlines(keepends=True)
-    return "".join(difflib.unified_diff(*lines, f"expected/{path.name}", "now"))
+    return "".join(difflib.unified_diff(*lines, f"{path.parent.name}/{path.name}", "now"))
 
 
 def replay(capture, expected, rewrite):

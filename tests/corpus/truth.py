@@ -31,8 +31,8 @@ KNOWN_MISSES = {
     "nccl_ddp_slow_gpu.*-2.1[5-9].*": "the host of a slow GPU issues its operations on time",
     "nccl_graph_endless_kernel.*": "a stuck replay looks like a long queue of healthy ones",
     # The culprit is right, and the cause is not.
-    "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce takes its place, with another size",
-    "nccl_fsdp_skipped_block.*-2.14.*": "the next block's all_gather takes its place, with another size",
+    "nccl_ddp_skipped_collective.*-2.14.*": "the next all_reduce replaces it, with another size",
+    "nccl_fsdp_skipped_block.*-2.14.*": "the next all_gather replaces it, with another size",
     "store_key_never_set.*": "a wait in the store is compared with a collective as if it were one",
     # The culprit and the cause are right, and the verdict is less sure than it could be.
     "nccl_prefetch_loader_blocked.*": "its posted receive may be what it waits for",

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Test how the captures of the corpus are scored, compared and kept neutral."""
 
+import gzip
 import json
 import re
 import shutil
 import subprocess
 import sys
 
+import left
 import neutral
 import pytest
 from replay import saved_form
@@ -69,6 +71,40 @@ def test_an_expected_report_has_what_was_found_and_not_how():
 @pytest.mark.parametrize("capture", RECORDED, ids=lambda capture: capture.stem)
 def test_a_recorded_capture_names_no_home_folder(capture):
     assert neutral.leaks(neutral.unpack(capture), ["/root/", "/home/"]) == []
+
+
+@pytest.mark.parametrize("archive", sorted(left.LEFT.rglob("*.tar.gz")), ids=lambda path: path.name)
+def test_what_a_job_left_names_no_home_folder(archive):
+    assert neutral.leaks(gzip.decompress(archive.read_bytes()), ["/root/", "/home/"]) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "culprits", "suspects", "outcome"),
+    [
+        ("dead_mount", [2], ["0-1,3"], RIGHT),
+        ("dead_mount", [1, 2], [], WRONG),
+        ("dead_mount", [], ["1-3", "0"], left.SUSPECTED),
+        ("dead_mount", [], ["0-1,3", "2"], left.UNDECIDED),
+        ("dead_mount", [], ["0-3"], left.UNDECIDED),
+        ("dead_mount", [], [], left.UNDECIDED),
+        ("two_culprits", [2], [], left.UNDECIDED),
+        ("nccl_ddp_cut_link", [], ["0-3"], RIGHT),
+        ("nccl_ddp_cut_link", [2], [], WRONG),
+    ],
+)
+def test_a_timed_out_job_is_scored_by_who_is_blamed_or_suspected(name, culprits, suspects, outcome):
+    findings = [{"ranks": ranks, "blamed": False} for ranks in suspects]
+    verdict = {"status": "hung", "culprits": culprits, "findings": findings}
+    assert left.score_verdict(read_cases()[name], verdict) == outcome
+
+
+def test_the_replay_of_timed_out_jobs_fails_until_a_changed_outcome_is_rewritten(tmp_path):
+    def replay(*flags):
+        command = [sys.executable, CORPUS / "left.py", "--left", tmp_path, *flags]
+        return subprocess.run(command, capture_output=True).returncode
+
+    shutil.copy(left.LEFT / "dead_mount.2-of-4.tar.gz", tmp_path)
+    assert [replay(), replay("--rewrite"), replay()] == [1, 0, 0]
 
 
 def test_every_case_has_a_label_and_every_label_a_case():
