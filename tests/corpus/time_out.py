@@ -34,6 +34,7 @@ ATTEMPTS = 2
 GLOO_DEATH_S, NCCL_DEATH_S = 50, 120
 SCHEDULER_GRACE_S = 45  # between SIGTERM and SIGKILL
 DUMP_PREFIX = "comm_lib_trace_rank_"  # PyTorch's own
+PICKLE_START = b"\x80"
 TIMED_OUT = re.compile(rb"timed out|caught collective operation timeout|wait timeout", re.I)
 
 
@@ -78,15 +79,19 @@ def furnish(torch_folders):
     return runner, neutral.furnish(runner, torch_folders)
 
 
+def holds(content, word):
+    """Whether a log or a dump holds a path or a host name."""
+    if word.startswith("/") or len(word) >= neutral.SHORT_NAME:
+        return word.encode() in content
+    name = re.escape(word.encode())
+    if content.startswith(PICKLE_START):  # its numbers spell short names by chance
+        return bool(re.search(rb"X%s\0\0\0%s" % (re.escape(bytes([len(word)])), name), content))
+    return bool(re.search(rb"\b%s\b" % name, content))
+
+
 def check_neutral(folder, private_words):
-    """A pickle writes a string much as text does, so one search suits dumps and logs."""
-    content = b"\n".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
-
-    def pattern(word):
-        escaped = re.escape(word.encode())
-        return escaped if word.startswith("/") else rb"\b%s\b" % escaped
-
-    leaked = [word for word in private_words if re.search(pattern(word), content)]
+    contents = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+    leaked = [word for word in private_words if any(holds(one, word) for one in contents)]
     assert not leaked, f"not recorded: what it left holds {', '.join(leaked)}"
 
 
