@@ -85,6 +85,9 @@ int lines_visit(lines_read_function read, void *source, lines_visit_function vis
 		if (got <= 0)
 			return (int)got;
 		kept = bytes + size - rest;
+		/* A hole in a file can be of any size. */
+		while (kept && !rest[kept - 1])
+			kept--;
 		memmove(bytes, rest, kept);
 	}
 }

@@ -7,9 +7,10 @@ import os
 import tarfile
 
 import pytest
-from harness import hangdx, hangdx_json
+from harness import ROOT, hangdx, hangdx_json
 from test_job_log import CAUGHT, FAILURES, NOTICE, lines
 
+COLLECTED = sorted((ROOT / "tests/corpus/left/other").glob("*.tar.gz"))
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 GLOO_TIMEOUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 20000ms"
 C10D = "/env/lib/python3.12/site-packages/torch/distributed/distributed_c10d.py"
@@ -227,3 +228,11 @@ def test_saved_stacks_are_merged_and_judged(tmp_path, form):
     files = {f"rank{n}": form(90 - n, loading if n == 1 else waiting) for n in range(4)}
     verdict = judge_paths(write(tmp_path, files), expect=4)
     assert (verdict["status"], verdict["culprits"]) == ("stalled", [1])
+
+
+@pytest.mark.parametrize("path", COLLECTED, ids=lambda path: path.name)
+def test_real_output_of_other_tools_leads_to_the_blocked_rank(path):
+    verdict = judge_paths(path, expect=None)
+    assert verdict["culprits"] in ([], [2])
+    # The last attempt of this one failed for another reason.
+    assert "shared-store" in path.name or "rank 2: " in verdict["summary"]

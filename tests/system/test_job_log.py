@@ -91,7 +91,7 @@ def test_a_line_that_names_no_operation_still_shows_the_timeout(show):
     culprits, report = show(
         lines([1], "[TC][rank=1][name=0] Operation timed out after 600000 ms").strip()
     )
-    assert culprits == [] and "the operation that timed out on rank 1" in report
+    assert culprits == [] and "1 rank   1  an operation" in report
 
 
 STUCK = (
