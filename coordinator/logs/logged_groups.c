@@ -272,6 +272,9 @@ static void add_timeout(struct logged_groups *groups, uint32_t rank, const struc
 	for_each_item(known, recorder->groups, recorder->group_count)
 		if (text_equal(known->name, name))
 			return;
+	/* With neither a group nor a global rank, a second line may be another process's. */
+	if (*name == '?' && groups->ranks->has_group_ranks && recorder->group_count)
+		return;
 	if (!operation || recorder->group_count == LOGGED_GROUPS_MAX)
 		return;
 	*operation = (struct operation){

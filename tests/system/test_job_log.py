@@ -79,6 +79,12 @@ def test_operations_of_unnamed_groups_are_not_compared(show):
     assert show(lines([0, 1, 2], CAUGHT) + lines([3], CAUGHT, n=7))[0] == []
 
 
+def test_ranks_within_unnamed_groups_are_not_taken_for_one_process(show):
+    untagged = "[E ProcessGroupNCCL.cpp:828] "
+    text = lines([0, 1, 3], CAUGHT, prefix=untagged) + lines(range(4), CAUGHT, n=7, prefix=untagged)
+    assert show(text)[0] == []
+
+
 def test_of_two_attempts_in_one_log_the_last_is_judged(show):
     attempts = lines([0, 1, 3], CAUGHT, FAILURES["2.6"]) + lines(
         [0, 2, 3], CAUGHT, FAILURES["2.6"], n=9
