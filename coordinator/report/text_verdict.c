@@ -37,7 +37,7 @@ static void write_heading(const struct report *report)
 	static const enum ink inks[] = {
 		[VERDICT_UNKNOWN] = INK_YELLOW, [VERDICT_HEALTHY] = INK_GREEN,
 		[VERDICT_SLOW] = INK_YELLOW,	[VERDICT_STALLED] = INK_YELLOW,
-		[VERDICT_HUNG] = INK_RED,
+		[VERDICT_HUNG] = INK_RED,	[VERDICT_FAILED] = INK_RED,
 	};
 	const struct verdict *verdict = report->verdict;
 	unsigned int indent = strlen(label_status(verdict->status)) + 2;
@@ -318,6 +318,14 @@ void text_write_verdict(const struct report *report)
 		terminal_put(report, INK_BOLD, label_rows(verdict), 0);
 		fputc('\n', report->out);
 		write_table(report, verdict->rows, verdict->row_count, SHOWN_ROWS_MAX, false);
+	}
+	for_each_item(line, report->capture->info.remarks, job_text_remark_count(report)) {
+		if (line == report->capture->info.remarks) {
+			fputc('\n', report->out);
+			terminal_put(report, INK_BOLD, "LOGGED", 0);
+			fputc('\n', report->out);
+		}
+		terminal_job_text(report, line->text);
 	}
 	if (step_count || verdict->absence_count || verdict->gap_count || report->options->saved_as)
 		fputc('\n', report->out);
