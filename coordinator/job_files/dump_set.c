@@ -278,3 +278,14 @@ int dump_set_fill(const struct dump_set *set, struct capture *capture)
 			result = add_rank(capture, file, set->newest_ns);
 	return result;
 }
+
+int dump_set_compare(const struct dump_set *set, dump_compare_function *compare,
+		     const void *context)
+{
+	int result = 0;
+
+	for_each_file(file, set)
+		if (!result && is_usable(file))
+			result = compare(context, file->name.rank, &file->dump.recorder);
+	return result;
+}

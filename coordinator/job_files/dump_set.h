@@ -28,3 +28,9 @@ int64_t dump_set_choose(struct dump_set *set, struct capture *capture);
 
 /** Add a process for each, in ascending order, with one sample that has only a recorder. */
 int dump_set_fill(const struct dump_set *set, struct capture *capture);
+
+typedef int dump_compare_function(const void *context, uint32_t rank, const struct recorder *dump);
+
+/** The first result of @compare that is not 0, over the chosen dumps; or 0. */
+int dump_set_compare(const struct dump_set *set, dump_compare_function *compare,
+		     const void *context);

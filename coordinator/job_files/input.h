@@ -52,7 +52,7 @@ int input_visit(const char *path, struct input_progress *progress, input_visit_f
 		void *context, struct error *err);
 
 /** As a lines_read_function, from the first byte on. */
-ssize_t input_read(void *input, char *bytes, size_t size);
+ssize_t input_read(void *context, char *bytes, size_t size);
 
 /** Read all of it, with a NUL after it. The caller frees that. Return: 0, -EFBIG or another errno.
  */

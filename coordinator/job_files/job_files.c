@@ -29,7 +29,7 @@ struct listed_file {
 	bool is_named; /* by the user, and not found in a folder */
 };
 
-struct loader {
+struct file_loader {
 	struct arena arena;
 	struct index seen; /* by device and inode */
 	struct listed_file *files;
@@ -48,7 +48,7 @@ struct loader {
 	bool is_one_path;
 };
 
-static void loader_deinit(struct loader *loader)
+static void loader_deinit(struct file_loader *loader)
 {
 	input_progress_end(&loader->progress);
 	log_reader_destroy(loader->logs);
@@ -57,7 +57,7 @@ static void loader_deinit(struct loader *loader)
 	arena_deinit(&loader->arena);
 }
 
-static void note_problem(struct loader *loader, const char *path, const char *problem)
+static void note_problem(struct file_loader *loader, const char *path, const char *problem)
 {
 	const char *text = arena_printf(&loader->arena, "%s: %s", path, problem);
 
@@ -66,7 +66,7 @@ static void note_problem(struct loader *loader, const char *path, const char *pr
 		capture_add_gap(loader->capture, text, NULL);
 }
 
-static void list_file(struct loader *loader, const char *path, const struct stat *status,
+static void list_file(struct file_loader *loader, const char *path, const struct stat *status,
 		      bool is_named)
 {
 	uint32_t count = loader->seen.count;
@@ -88,7 +88,7 @@ static void fts_closep(FTS **walk)
 }
 
 /* Anything but a regular file is passed over: opening a dump request's FIFO would block. */
-static int list_folder(struct loader *loader, const char *path)
+static int list_folder(struct file_loader *loader, const char *path)
 {
 	_cleanup_(fts_closep) FTS *walk =
 		fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
@@ -121,7 +121,7 @@ static int list_folder(struct loader *loader, const char *path)
 	return 0;
 }
 
-static int list_path(struct loader *loader, const char *path)
+static int list_path(struct file_loader *loader, const char *path)
 {
 	struct stat status;
 
@@ -160,13 +160,10 @@ static bool is_utf16(const struct input *input)
 
 static bool is_stacks_json(const struct input *input)
 {
-	const char *text = input->start + strspn(input->start, " \t\r\n\xef\xbb\xbf");
-
-	return *text == '[' && text[1 + strspn(text + 1, " \t\r\n")] == '{' &&
-	       strstr(text, "\"os_thread_id\"");
+	return strstr(input->start, "\"os_thread_id\"") && strstr(input->start, "\"thread_name\"");
 }
 
-static int read_capture(struct loader *loader, struct input *input)
+static int read_capture(struct file_loader *loader, struct input *input)
 {
 	_cleanup_(freep) char *bytes = NULL;
 	size_t size;
@@ -182,7 +179,7 @@ static int read_capture(struct loader *loader, struct input *input)
 	return capture_file_decode(bytes, size, input->path, loader->err, &loader->saved);
 }
 
-static void read_dump(struct loader *loader, struct input *input)
+static void read_dump(struct file_loader *loader, struct input *input)
 {
 	_cleanup_(freep) char *bytes = NULL;
 	struct dump dump = { 0 };
@@ -197,7 +194,7 @@ static void read_dump(struct loader *loader, struct input *input)
 			     result ? input->err.message : NULL);
 }
 
-static int read_stacks_json(struct loader *loader, struct input *input)
+static int read_stacks_json(struct file_loader *loader, struct input *input)
 {
 	_cleanup_(freep) char *bytes = NULL;
 	size_t size;
@@ -208,11 +205,12 @@ static int read_stacks_json(struct loader *loader, struct input *input)
 			 ?: log_reader_add_json(loader->logs, input->path, input->modified_ns,
 						bytes + skipped, size - skipped);
 	return result && !input->err.code
-		       ? error_say(&input->err, result, "it is not whole JSON from py-spy")
+		       ? error_say(&input->err, result,
+				   "it is not JSON as py-spy writes it, with nothing added or cut")
 		       : result;
 }
 
-static void ignore(struct loader *loader, const struct input *input)
+static void ignore(struct file_loader *loader, const struct input *input)
 {
 	loader->ignored_count++;
 	dump_set_add_other(&loader->dumps, input->path, false);
@@ -220,7 +218,7 @@ static void ignore(struct loader *loader, const struct input *input)
 
 static int read_input(void *context, struct input *input)
 {
-	struct loader *loader = context;
+	struct file_loader *loader = context;
 	int result = 0;
 
 	if (capture_file_has_magic(input->start, input->start_size))
@@ -254,7 +252,7 @@ static int compare_files(const void *a, const void *b)
 	return array_order(x->modified_s, y->modified_s) ?: strverscmp(x->path, y->path);
 }
 
-static int read_files(struct loader *loader)
+static int read_files(struct file_loader *loader)
 {
 	array_sort(loader->files, loader->file_count, compare_files);
 	for_each_item(file, loader->files, loader->file_count) {
@@ -274,7 +272,7 @@ static int read_files(struct loader *loader)
 	return 0;
 }
 
-static int refuse(const struct loader *loader, const char *name)
+static int refuse(const struct file_loader *loader, const char *name)
 {
 	const char *problem = loader->dumps.first_problem ?: loader->first_problem;
 
@@ -294,7 +292,7 @@ static int refuse(const struct loader *loader, const char *name)
 	return -ENOMSG;
 }
 
-static void add_gaps(struct loader *loader)
+static void add_gaps(struct file_loader *loader)
 {
 	const struct log_events *events = log_reader_events(loader->logs);
 	uint32_t ignored = loader->ignored_count;
@@ -315,7 +313,7 @@ static void add_gaps(struct loader *loader)
 			NULL);
 }
 
-static int merge(struct loader *loader, const char *name)
+static int merge(struct file_loader *loader, const char *name)
 {
 	struct logged_job job;
 	bool has_log = log_capture_prepare(log_reader_events(loader->logs), &job);
@@ -324,15 +322,16 @@ static int merge(struct loader *loader, const char *name)
 				 ? job.attempt.latest_ns - dumped_ns
 				 : 0;
 	bool has_dumps = loader->dumps.usable_count;
+	int order = llabs(gap_ns) > SAME_RUN_NS ? array_order(gap_ns, 0)
+		    : has_log ? dump_set_compare(&loader->dumps, log_capture_compare, &job)
+			      : 0;
 
-	if (llabs(gap_ns) > SAME_RUN_NS) {
-		capture_add_gap(
-			loader->capture,
-			gap_ns > 0
-				? "the dumps: they are from a run more than a day before the log's"
-				: "the logs: they are from a run more than a day before the dumps'",
-			NULL);
-		*(gap_ns > 0 ? &has_dumps : &has_log) = false;
+	if (order) {
+		capture_add_gap(loader->capture,
+				order > 0 ? "the dumps: they are from an earlier run than the logs"
+					  : "the logs: they are from an earlier run than the dumps",
+				NULL);
+		*(order > 0 ? &has_dumps : &has_log) = false;
 	}
 	if (!has_log && !has_dumps)
 		return refuse(loader, name);
@@ -348,7 +347,7 @@ static int merge(struct loader *loader, const char *name)
 
 int job_files_load(const char *const *paths, size_t count, struct error *err, struct capture **ret)
 {
-	_cleanup_(loader_deinit) struct loader loader = {
+	_cleanup_(loader_deinit) struct file_loader loader = {
 		.arena = ARENA_INIT(LIST_BYTES_MAX),
 		.progress.is_shown =
 			isatty(STDERR_FILENO) && !text_equal(getenv("TERM") ?: "dumb", "dumb"),

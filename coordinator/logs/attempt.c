@@ -11,8 +11,6 @@
 #define TIME_SLACK_NS (30 * NS_PER_S)
 /* A guess at how long the others can work on after a crash, before they need that rank. */
 #define CRASH_LEAD_NS (3600 * NS_PER_S)
-/* A guess at how many operations a host queues behind one that is stuck, if it does not say. */
-#define QUEUED_MAX 64
 /* Between the last writes to two files of one attempt, which a rank's silence can part. */
 #define SAME_ATTEMPT_FILES_NS (12 * 3600 * NS_PER_S)
 /* That may follow a job's last trouble as it ends. */
@@ -24,6 +22,7 @@ struct boundary {
 	const struct log_event *first_new;
 	int64_t issued_ns; /* when the newest operation that timed out was issued; or 0 */
 	int64_t waited_ns;
+	uint64_t report_line;
 	uint32_t attempt;
 };
 
@@ -137,6 +136,35 @@ static const struct log_event *find_last_trouble(const struct logged_ranks *rank
 	return last;
 }
 
+static bool is_root(const struct log_event *event)
+{
+	return event->kind == EVENT_EXIT && event->exit.is_first && event->moment.time_ns;
+}
+
+/* A launcher sums up once, and the other hosts' follow when their ranks time out. */
+static void compare_summaries(const struct logged_ranks *ranks, struct boundary *boundary)
+{
+	const struct log_event *last = NULL;
+
+	for_each_item(rank, ranks->ranks, ranks->count)
+		for_each_event(event, rank)
+			if (is_root(*event) && (!last || is_before(last, *event)))
+				last = *event;
+	for_each_item(rank, ranks->ranks, last ? ranks->count : 0) {
+		for_each_event(item, rank) {
+			const struct log_event *old = *item;
+			bool is_same_host = is_root(old) && old->exit.host && last->exit.host &&
+					    text_equal(old->exit.host, last->exit.host);
+
+			if (is_root(old) &&
+			    last->moment.time_ns - old->moment.time_ns >
+				    (is_same_host ? TIME_SLACK_NS
+						  : CRASH_LEAD_NS + boundary->waited_ns))
+				note_restart(boundary, old, old);
+		}
+	}
+}
+
 static struct boundary find_boundary(const struct logged_ranks *ranks, struct attempt *ret)
 {
 	const struct log_event *last = find_last_trouble(ranks);
@@ -158,6 +186,7 @@ static struct boundary find_boundary(const struct logged_ranks *ranks, struct at
 			}
 		}
 	}
+	compare_summaries(ranks, &boundary);
 	return boundary;
 }
 
@@ -167,6 +196,9 @@ static bool is_earlier(const struct log_event *event, const struct boundary *bou
 	bool is_answer = event->kind == EVENT_WATCHDOG || event->kind == EVENT_MISSING;
 
 	if (event->moment.attempt < boundary->attempt && event->moment.is_of_attempt)
+		return true;
+	if (event->kind == EVENT_MISSING && !event->missing.is_timeout &&
+	    event->moment.line < boundary->report_line)
 		return true;
 	/* A crash comes before the timeouts, and a traceback's time is only a lower bound. */
 	if (time_ns && event->kind != EVENT_TRACEBACK &&
@@ -189,7 +221,17 @@ static void filter(struct logged_rank *rank, const struct boundary *boundary, st
 
 	for_each_event(item, rank) {
 		struct log_event *event = *item;
+		const struct log_event *next =
+			item + 1 < rank->events + rank->event_count ? item[1] : event;
+		/* A traceback has no time, and goes with the exit that follows it. */
+		bool is_dated = is_ending(event) && next->kind == EVENT_EXIT &&
+				next->moment.file == event->moment.file;
 		bool is_kept = !is_earlier(event, boundary);
+
+		if (is_dated && boundary->last_old &&
+		    boundary->last_old->moment.file != event->moment.file)
+			is_kept = !is_earlier(next, boundary);
+
 		int64_t *latest_ns = is_kept ? &ret->latest_ns : &ret->earlier_ns;
 
 		ret->left_out_count += !is_kept && is_trouble(event);
@@ -285,6 +327,7 @@ struct attempt attempt_keep_last(const struct log_events *events, struct logged_
 
 	struct boundary boundary = find_boundary(ranks, &attempt);
 
+	boundary.report_line = events->report_line;
 	for_each_item(rank, ranks->ranks, ranks->count)
 		filter(rank, &boundary, &attempt);
 	drop_ended_stall(ranks);

@@ -8,6 +8,8 @@
 #include "coordinator/logs/logged_ranks.h"
 
 #define RANK_EVENTS_MAX 64 /* over all files; the latest are kept */
+/* A guess at how many operations a host queues behind one that is stuck, if it does not say. */
+#define QUEUED_MAX 64
 
 struct attempt {
 	uint32_t left_out_count; /* of events */

@@ -58,7 +58,8 @@ struct logged_absence {
 	const char *reporter;  /* "PyTorch's desync report" */
 	const char *operation; /* or "" if the rank does not answer at all */
 	bool is_sure;
-	bool is_timeout; /* or else it only warns of a stall */
+	bool is_in_group; /* it counts ranks within the group that has timed out */
+	bool is_timeout;  /* or else it only warns of a stall */
 };
 
 struct logged_thread {
@@ -89,8 +90,9 @@ struct log_event {
 			uint64_t lines_before; /* that its writer had written by its end */
 		} traceback;
 		struct {
-			int code;      /* negative for a signal */
-			bool is_first; /* the launcher takes it for the root cause */
+			const char *host; /* or NULL */
+			int code;	  /* negative for a signal */
+			bool is_first;	  /* the launcher takes it for the root cause */
 		} exit;
 		struct {
 			const char *text;
@@ -160,6 +162,7 @@ struct log_events {
 	struct log_writer **writers;
 	struct log_file *files;
 	struct source_line *sources; /* as tracebacks quote them */
+	uint64_t report_line;	     /* where the last report of a stall begins, or 0 */
 	uint32_t writer_count;
 	uint32_t file_count;
 	uint32_t source_count;

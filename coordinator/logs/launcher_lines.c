@@ -61,7 +61,7 @@ static void add_exit(struct log_reading *reading, struct log_writer *writer, con
 	reading_add(reading, writer,
 		    (struct log_event){ .kind = EVENT_EXIT,
 					.moment.time_ns = reading->time_ns,
-					.exit = { code, is_first } });
+					.exit = { host, code, is_first } });
 }
 
 void launcher_lines_continue_failures(struct log_reading *reading)

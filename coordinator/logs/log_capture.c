@@ -33,9 +33,8 @@ struct filling {
 static bool is_evidence(const struct logged_rank *rank, const struct log_event *event)
 {
 	if (event->kind == EVENT_TRACEBACK)
-		return event == failures_find_wait(rank) ||
-		       (log_event_is_crash(event) && rank->rank < RANKS_MAX &&
-			event->traceback.is_tagged);
+		return log_event_is_crash(event) && rank->rank < RANKS_MAX &&
+		       event->traceback.is_tagged;
 	if (event->kind == EVENT_WATCHDOG)
 		return event->watchdog.line.kind != WATCHDOG_FAILURE;
 	if (event->kind == EVENT_REMARK)
@@ -53,12 +52,41 @@ bool log_capture_prepare(struct log_events *events, struct logged_job *ret)
 	ret->attempt = attempt_keep_last(events, &ret->ranks);
 	ret->attempt.left_out_count += has_other_jobs;
 	for_each_item(rank, ret->ranks.ranks, ret->ranks.count) {
+		has_evidence |= failures_find_wait(rank) != NULL;
 		for_each_event(event, rank)
 			has_evidence |= is_evidence(rank, *event);
 		if (rank->rank < RANKS_MAX)
 			ret->ranks.world_size = MAX(ret->ranks.world_size, rank->rank + 1);
 	}
 	return has_evidence;
+}
+
+static int compare_rank(const void *rank, const void *item)
+{
+	return array_order(*(const uint32_t *)rank, ((const struct logged_rank *)item)->rank);
+}
+
+int log_capture_compare(const void *job, uint32_t rank, const struct recorder *dump)
+{
+	const struct logged_ranks *ranks = &((const struct logged_job *)job)->ranks;
+	const struct logged_rank *own = ranks->count ? bsearch(&rank, ranks->ranks, ranks->count,
+							       sizeof(*own), compare_rank)
+						     : NULL;
+	const struct log_event *timeout = own ? logged_rank_timeout(own) : NULL;
+	const struct watchdog_line *line = timeout ? &timeout->watchdog.line : NULL;
+
+	if (!line || !watchdog_line_is_collective(line))
+		return 0;
+	for_each_item(view, dump->groups, dump->group_count)
+		if (text_equal(view->name, line->group) &&
+		    library_backend_is(view->backend, BACKEND_ON_GPU) && view->last_issued)
+			return view->last_issued < (uint64_t)line->sequence ? 1
+			       : view->last_finished >
+					       (uint64_t)MAX(line->sequence, line->enqueued) +
+						       QUEUED_MAX
+				       ? -1
+				       : 0;
+	return 0;
 }
 
 static bool has_call(const struct stack *stack)
@@ -194,12 +222,14 @@ static void add_stacks(struct filling *filling, const struct logged_rank *rank, 
 				 : filling->groups.has_gpu_timeout || filling->dumped_count;
 
 	/* An operation that is on record says more than the later line where it was noticed. */
-	if (is_echo && !(sample->recorder && sample->recorder->unfinished &&
-			 !has_call(wait->traceback.last.stack)))
-		add_wait(filling, wait, pid, sample);
-	else if (dump && (!must_wait || has_call(dump->stacks.threads->stack)))
+	bool shows_wait = is_echo ? !(sample->recorder && sample->recorder->unfinished) ||
+					    has_call(wait->traceback.last.stack)
+				  : wait && (!must_wait || has_call(wait->traceback.last.stack));
+
+	if (dump && !(is_echo && shows_wait) &&
+	    (!must_wait || has_call(dump->stacks.threads->stack)))
 		add_dump(filling, dump, pid, sample);
-	else if (wait && !is_echo && (!must_wait || has_call(wait->traceback.last.stack)))
+	else if (shows_wait)
 		add_wait(filling, wait, pid, sample);
 }
 
@@ -285,11 +315,15 @@ static void add_reports(const struct filling *filling, const struct logged_rank 
 {
 	const struct log_event *missing = logged_rank_find(rank, EVENT_MISSING);
 	const struct log_event *timeout = filling->failures.first_timeout;
+	const struct logged_groups *groups = &filling->groups;
 
-	if (missing) {
+	if (missing && (groups->are_all_ranks_global || !missing->missing.is_in_group)) {
 		logged->reporter = missing->missing.reporter;
 		logged->missing_from = missing->missing.operation;
-		logged->is_report_sure = missing->missing.is_sure;
+		logged->is_report_sure =
+			missing->missing.is_sure &&
+			(!missing->missing.is_in_group || groups->are_all_in_world ||
+			 filling->failures.waiter_count > 1);
 	}
 	/* An abort leaves Xids of its own. */
 	for_each_event(item, rank) {

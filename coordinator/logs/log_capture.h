@@ -15,6 +15,12 @@ struct logged_job {
 bool log_capture_prepare(struct log_events *events, struct logged_job *ret);
 
 /**
+ * Hold the dump of @rank against its lines in @job, which is a struct logged_job.
+ * Return: 1 if the lines are of a later run, -1 if the dump is, or else 0.
+ */
+int log_capture_compare(const void *job, uint32_t rank, const struct recorder *dump);
+
+/**
  * Add @job to @capture, whose processes so far are the ranks that left dumps, in ascending order.
  * Those keep their recorders.
  *

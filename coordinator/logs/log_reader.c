@@ -252,6 +252,9 @@ static void read_line(void *context, char *text, size_t length)
 	char *end = text + length;
 
 	if (!found) {
+		/* Copies from a terminal are padded. Only a wrapped line needs its width. */
+		while (length && text[length - 1] == ' ' && !reader->reading.record.length)
+			text[--length] = '\0';
 		read_message(reader, text, length, 0);
 		return;
 	}

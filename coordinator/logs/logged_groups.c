@@ -118,10 +118,11 @@ static void add_member(struct logged_groups *groups, const struct log_event *eve
 	struct logged_group *group = find_group(groups, name);
 	int64_t place = line->group_rank;
 
-	groups->has_world_timeout |= text_equal(name, WORLD_NAME);
+	groups->has_world_timeout |= text_equal(name, WORLD_NAME) &&
+				     (line->sequence < 0 || watchdog_line_is_collective(line));
 	groups->are_all_in_world &= text_equal(name, WORLD_NAME);
 	groups->has_gpu_timeout |= library_backend_is(line->backend, BACKEND_ON_GPU);
-	if (!group->sample && *line->operation)
+	if (!group->sample && *line->operation && watchdog_line_is_collective(line))
 		group->sample = event;
 	if (place < 0 || place >= RANKS_MAX ||
 	    index_add(&group->group_ranks, groups->scratch, place) != group->count) {

@@ -54,7 +54,6 @@ struct log_reading {
 	struct ras_reading ras;
 	enum open_report report;
 	uint64_t report_until;
-	bool is_in_subgroup;   /* the last watchdog's line was of a group with ranks of its own */
 	uint64_t heading_line; /* or 0 */
 	int64_t section_rank;  /* of a heading such as "=== Rank 3", or NO_NUMBER */
 	uint32_t dumped_pid;   /* py-spy's heading, or 0 */

@@ -53,6 +53,8 @@ static void add_first_echo(const struct logged_ranks *ranks, struct capture *cap
 			     (*event)->traceback.last.is_echo) &&
 			    (!first || (*event)->moment.line < first->moment.line))
 				first = *event;
+	if (first && !first->traceback.first.is_echo)
+		add(capture, first->traceback.prefix, first->traceback.first.text);
 	if (first)
 		add(capture, first->traceback.prefix, first->traceback.last.text);
 }

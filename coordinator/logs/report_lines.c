@@ -37,15 +37,15 @@ void report_lines_read_desync(struct log_reading *reading)
 	const char *list = end ? memrchr(whole, '[', end - whole) : NULL;
 	char operation[OPERATION_BYTES_MAX];
 
-	if (!list || !strstr(end, "didn't join") || reading->is_in_subgroup)
+	if (!list || !strstr(end, "didn't join"))
 		return;
 	snprintf(operation, sizeof(operation), "collective #%lld",
 		 (long long)prefix_number_after(end, "join collective #"));
-	add_all_missing(
-		reading, list + 1,
-		(struct logged_absence){ "PyTorch's desync report",
-					 reading_keep(reading, operation, strlen(operation)),
-					 .is_sure = true, .is_timeout = true });
+	add_all_missing(reading, list + 1,
+			(struct logged_absence){
+				"PyTorch's desync report",
+				reading_keep(reading, operation, strlen(operation)),
+				.is_sure = true, .is_timeout = true, .is_in_group = true });
 }
 
 /* "[1] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d ...". */
@@ -116,6 +116,7 @@ void report_lines_read_old_horovod(struct log_reading *reading)
 
 void report_lines_begin_horovod(struct log_reading *reading)
 {
+	reading->events->report_line = reading->moment.line;
 	reading->report = REPORT_HOROVOD;
 	reading->report_until = reading->moment.line + HOROVOD_GAP_LINES_MAX;
 }
@@ -140,9 +141,10 @@ static void continue_horovod(struct log_reading *reading)
 
 void report_lines_begin_ras(struct log_reading *reading)
 {
+	reading->events->report_line = reading->moment.line;
 	reading->report = REPORT_RAS;
 	reading->report_until = reading->moment.line + RAS_GAP_LINES_MAX;
-	reading->ras = (struct ras_reading){ 0 };
+	reading->ras = (struct ras_reading){ .most = NO_NUMBER };
 }
 
 /* A row of numbers: of the job, "Nodes, processes per node, GPUs per process, processes, GPUs". */
@@ -173,7 +175,9 @@ static void continue_ras(struct log_reading *reading)
 	struct ras_reading *ras = &reading->ras;
 	const char *text = reading->line.text + strspn(reading->line.text, " ");
 	int64_t group = *text == '#' ? prefix_number_after(text, "#") : NO_NUMBER;
-	int64_t count = prefix_number_after(text, "launched up to operation");
+	int64_t count = strstr(text, "not launched any")
+				? 0
+				: prefix_number_after(text, "launched up to operation");
 	bool is_missing = strstr(text, "missing rank") || ras->lists_missing;
 
 	reading->report_until = reading->moment.line + RAS_GAP_LINES_MAX;
@@ -183,12 +187,12 @@ static void continue_ras(struct log_reading *reading)
 	if (group >= 0) {
 		ras->is_whole = group < 64 && ras->whole_groups >> group & 1;
 		ras->lists_missing = ras->is_behind = false;
-		ras->most = 0;
+		ras->most = NO_NUMBER;
 	} else if (strstr(text, "operation counts")) {
-		ras->most = 0;
+		ras->most = NO_NUMBER;
 	} else if (count >= 0) {
 		/* The count that most ranks have comes first. */
-		ras->most = ras->most ?: count;
+		ras->most = ras->most < 0 ? count : ras->most;
 		ras->is_behind = count < ras->most;
 	}
 	ras->lists_missing = is_missing && group < 0 && count < 0;
@@ -198,10 +202,10 @@ static void continue_ras(struct log_reading *reading)
 
 	int64_t rank = MAX(prefix_number_after(text, "Rank"), prefix_number_after(text, "rank:"));
 
-	add_missing(reading, rank,
-		    (struct logged_absence){ "NCCL's RAS",
-					     is_missing ? "" : "the latest collective", false,
-					     false });
+	add_missing(
+		reading, rank,
+		(struct logged_absence){ .reporter = "NCCL's RAS",
+					 .operation = is_missing ? "" : "the latest collective" });
 }
 
 void report_lines_continue(struct log_reading *reading)

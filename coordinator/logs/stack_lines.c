@@ -137,9 +137,11 @@ static struct logged_exception make_exception(struct log_reading *reading,
 {
 	const char *type = reading_keep(reading, text, strcspn(text, ":"));
 	bool is_native = library_name_is(NAME_NATIVE_EXCEPTION, type);
-	bool is_echo = library_name_is(NAME_TIMEOUT_EXCEPTION, type) ||
-		       (is_native &&
-			(library_text_has(NAME_PEER_ERROR_TEXT, text) || ends_in_call(stack)));
+	bool is_own = library_text_has(NAME_OWN_ERROR_TEXT, text) && !strcasestr(text, "peer") &&
+		      !strcasestr(text, "nvlink");
+	bool is_echo = !is_own && (library_name_is(NAME_TIMEOUT_EXCEPTION, type) ||
+				   (is_native && (library_text_has(NAME_PEER_ERROR_TEXT, text) ||
+						  ends_in_call(stack))));
 
 	return (struct logged_exception){
 		.stack = stack,

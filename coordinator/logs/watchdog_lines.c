@@ -37,9 +37,6 @@ void watchdog_lines_end(struct log_reading *reading)
 			reading, text_after(reading->record.text, "exception: "));
 	reading_add(reading, find_writer(reading, line), event);
 	reading->time_ns = event.moment.time_ns ?: reading->time_ns;
-	if (line->kind == WATCHDOG_TIMEOUT)
-		reading->is_in_subgroup = reading->line.tag >= 0 && line->group_rank >= 0 &&
-					  reading->line.tag != line->group_rank;
 	reading->line = current;
 	reading->moment = now;
 }

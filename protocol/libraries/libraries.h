@@ -109,6 +109,7 @@ enum name_role {
 	NAME_OPTIONAL_EXCEPTION, /* programs often print it, and go on */
 	/* Parts of messages, with | between them, for library_text_has() */
 	NAME_PEER_ERROR_TEXT,
+	NAME_OWN_ERROR_TEXT, /* even if a collective raises it */
 	NAME_SIGNAL_ERROR_TEXT,
 	/* The first part of a path that py-spy has shortened */
 	NAME_KNOWN_PACKAGE,

@@ -58,7 +58,8 @@ NAMES(NAME_SIGNAL_EXCEPTION, "*SignalException*")
 NAMES(NAME_LAUNCHER_EXCEPTION, "*ChildFailedError* *ProcessRaisedException* *ProcessExitedException*")
 NAMES(NAME_PEER_ERROR_TEXT, "gloo|Gloo|NCCL|nccl|Timed out|timed out|Socket Timeout|by peer|"
 			    "Broken pipe|monitoredBarrier|Application timeout|peer GPU|NVLink error|"
-			    "Detected mismatch between collectives")
+			    "Detected mismatch between collectives|has inconsistent 0 params")
+NAMES(NAME_OWN_ERROR_TEXT, "CUDA error: |unhandled cuda error|out of memory|Tensors must be")
 NAMES(NAME_SIGNAL_ERROR_TEXT, "killed by signal: Terminated|killed by signal: Aborted|"
 			      "killed by signal: Interrupt")
 NAMES(NAME_KNOWN_PACKAGE, "torch torchvision transformers accelerate lightning pytorch_lightning "

@@ -5,12 +5,14 @@ import gzip
 import json
 import os
 import tarfile
+from pathlib import Path
 
 import pytest
 from harness import ROOT, hangdx, hangdx_json
 from test_job_log import CAUGHT, FAILURES, NOTICE, lines
 
-COLLECTED = sorted((ROOT / "tests/corpus/left/other").glob("*.tar.gz"))
+LEFT = ROOT / "tests/corpus/left"
+COLLECTED = sorted(LEFT.glob("other/*.tar.gz"))
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 GLOO_TIMEOUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 20000ms"
 C10D = "/env/lib/python3.12/site-packages/torch/distributed/distributed_c10d.py"
@@ -210,6 +212,63 @@ def test_another_jobs_crash_in_the_folder_blames_nobody(tmp_path, old, new, age_
     assert judge_paths(tmp_path)["culprits"] == []
 
 
+def test_a_requeued_job_is_judged_by_its_last_crash():
+    first = traceback(3, OUT_OF_MEMORY) + summary(3, 1)
+    last = traceback(6, "KeyError: 'label'") + summary(6, 1, "06:30:00")
+    assert judge(first + last)["culprits"] == [6]
+
+
+def test_dumps_of_an_earlier_run_that_day_are_left_out(tmp_path):
+    (archive,) = LEFT.glob("nccl_ddp_loader_blocked.*2.16.0.tar.gz")
+    with tarfile.open(archive) as files:
+        dumps = [file for file in files if "trace" in file.name and file.isfile()]
+        for dump in dumps:
+            (tmp_path / Path(dump.name).name).write_bytes(files.extractfile(dump).read())
+    later = lines([0, 2, 3], CAUGHT, FAILURES["2.6"], n=9000, prefix="[rank{rank}]:[E] ")
+    assert judge_paths(write(tmp_path, {"log": later}))["culprits"] == []
+    report = hangdx("show", tmp_path, expect=3).stdout
+    assert "#9000" in report and "from an earlier run than the logs" in report
+
+
+def test_a_subgroups_desync_report_names_no_rank_of_the_job():
+    report = "[rank0]: - [3] finished collective #40, but didn't join collective #41\n"
+    subgroup = "".join(f"[rank{2 * n}]:[E] " + CAUGHT.format(rank=n, n=41) + "\n" for n in range(3))
+    assert judge(timeouts(0, 1, 2) + report)["culprits"] == [3]
+    assert judge(subgroup + report)["culprits"] == []
+
+
+def test_half_the_job_is_not_blamed_for_being_behind():
+    assert judge(timeouts(0, 1, 2, 3) + lines(range(4, 8), NOTICE))["culprits"] == []
+
+
+@pytest.mark.parametrize(
+    "error, culprits",
+    [
+        ("RuntimeError: CUDA error: an illegal memory access was encountered", [3]),
+        ("RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink", []),
+        ("RuntimeError: Rank 3 has 9 params, while rank 0 has inconsistent 0 params.", []),
+    ],
+)
+def test_an_error_from_a_collective_may_be_the_ranks_own(error, culprits):
+    assert judge(traceback(3, error, "all_reduce") + summary(3, 1))["culprits"] == culprits
+
+
+def test_only_the_last_report_of_a_stall_counts():
+    reports = "".join(HOROVOD + f"[1,0]<stderr>:{rank}: [{rank}]\n" for rank in (1, 3))
+    assert judge(reports, expect=4)["culprits"] == [3]
+
+
+def test_saved_output_of_ras_gives_a_suspect():
+    text = (
+        "Job summary\n  1  4  1  4  4\nCommunicators\n  0  1  1  4  4  4  RUNNING  MISMATCH\n"
+        "#0-0 (27a079b8) MISMATCH\n  Communicator ranks have different AllReduce operation counts\n"
+        "  3 ranks have launched up to operation 9\n"
+        "  Rank 2 has not launched any operations -- GPU 2 managed by process 4 on node 10.0.0.1\n"
+    )
+    verdict = judge(text, expect=4)
+    assert verdict["culprits"] == [] and "rank 2: " in verdict["summary"]
+
+
 def spied_text(pid, frames):
     listed = "".join(f"    {name} ({file}:{line})\n" for name, file, line in frames)
     return f'Process {pid}: python\nPython v3.12.3\n\nThread {pid} (idle): "MainThread"\n{listed}'
@@ -221,7 +280,11 @@ def spied_json(pid, frames):
     return json.dumps([thread], indent=2)
 
 
-@pytest.mark.parametrize("form", [spied_text, spied_json])
+def padded_text(pid, frames):
+    return spied_text(pid, frames).replace("\n", "   \n")
+
+
+@pytest.mark.parametrize("form", [spied_text, padded_text, spied_json])
 def test_saved_stacks_are_merged_and_judged(tmp_path, form):
     waiting = [("all_reduce", C10D, 9), ("<module>", "train.py", 40)]
     loading = [("load", "train.py", 7), ("<module>", "train.py", 38)]

@@ -193,9 +193,13 @@ static void summarise(struct verdict *verdict)
 	}
 
 	bool has_second = finding->evidence_count > 1 && !finding->evidence[1].is_only_quotes;
+	const char *who =
+		finding->link_count
+			? ""
+			: arena_printf(&verdict->arena,
+				       "%s: ", wording_ranks(&verdict->arena, &finding->ranks));
 
-	verdict->summary = arena_printf(&verdict->arena, "%s; %s: %s%s%s", verdict->headline,
-					wording_ranks(&verdict->arena, &finding->ranks),
+	verdict->summary = arena_printf(&verdict->arena, "%s; %s%s%s%s", verdict->headline, who,
 					finding->evidence[0].text, has_second ? "; " : "",
 					has_second ? finding->evidence[1].text : "");
 }

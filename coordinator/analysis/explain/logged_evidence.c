@@ -24,7 +24,7 @@ const char *logged_evidence_describe(const struct wait_graph *waits, uint32_t ra
 	const struct logged_end *logged = rank_table_logged(waits->table, rank);
 	const char *echo = waits->waiter_count ? "; the other ranks' errors follow from that" : "";
 
-	if (rule == RULE_LOGGED_XID)
+	if (rule == RULE_LOGGED_XID && logged->xid)
 		return arena_printf(arena, "its GPU has failed with Xid %u: %s%s",
 				    logged->xid->code, xid_meaning(logged->xid), echo);
 	if (rule == RULE_FIRST_FAILURE && logged->signal)

@@ -108,8 +108,9 @@ static void add_targets(const struct wait_graph *waits, struct draft *draft, uin
 	uint32_t count = digraph_degree(&waits->graph, node);
 	struct arena *scratch = waits->table->arena;
 
-	/* "Any of the others" is not worth a column. */
-	if (wait->is_guess && count > wait->waiter_count)
+	/* "Any of the others" is not worth a column, and a wait for a link is for no rank. */
+	if ((wait->is_guess && count > wait->waiter_count) ||
+	    (wait->is_at_stopped_link && !wait->missing_count))
 		return;
 	for_each_item(target, digraph_edges(&waits->graph, node), wait->missing_count ?: count)
 		arena_push(scratch, draft->targets, draft->target_count, *target);

@@ -108,10 +108,12 @@ static bool doubt_files(struct job_status *status)
 {
 	const struct rank_table *table = status->waits->table;
 	bool has_blamed = false, has_named = false, has_suspect = false;
+	uint32_t awaited_count = 0;
 	bool is_cycle_unclear = has_unclear_cycle(status);
 
 	for_each_item(suspect, status->suspects, table->rank_count) {
 		has_blamed |= suspect->is_blamed && suspect->rule <= RULE_REPORTED;
+		awaited_count += suspect->rule == RULE_AWAITED;
 		has_named |= suspect->rule == RULE_REPORTED;
 	}
 	for_each_item(suspect, status->suspects, table->rank_count) {
@@ -123,6 +125,11 @@ static bool doubt_files(struct job_status *status)
 			suspect->doubts |= DOUBT_OTHER_CANDIDATES;
 			suspect->is_blamed = false;
 		}
+		/* So many may rather wait for one of them, in a group that has not timed out. */
+		if (suspect->rule == RULE_AWAITED && awaited_count > 1 &&
+		    2 * awaited_count >= table->rank_count &&
+		    table->capture->info.source == CAPTURE_LOG)
+			suspect->doubts |= DOUBT_OTHER_CANDIDATES;
 		if (table->capture->info.source == CAPTURE_LOG &&
 		    suspect->doubts & (DOUBT_OTHER_CANDIDATES | DOUBT_OPEN_CYCLE))
 			suspect->is_blamed = false;
