@@ -74,19 +74,23 @@ int log_capture_compare(const void *job, uint32_t rank, const struct recorder *d
 						     : NULL;
 	const struct log_event *timeout = own ? logged_rank_timeout(own) : NULL;
 	const struct watchdog_line *line = timeout ? &timeout->watchdog.line : NULL;
+	uint64_t issued = 0, finished = UINT64_MAX;
 
 	if (!line || !watchdog_line_is_collective(line))
 		return 0;
-	for_each_item(view, dump->groups, dump->group_count)
-		if (text_equal(view->name, line->group) &&
-		    library_backend_is(view->backend, BACKEND_ON_GPU) && view->last_issued)
-			return view->last_issued < (uint64_t)line->sequence ? 1
-			       : view->last_finished >
-					       (uint64_t)MAX(line->sequence, line->enqueued) +
-						       QUEUED_MAX
-				       ? -1
-				       : 0;
-	return 0;
+	/* A line that names no group could be of any. */
+	for_each_item(view, dump->groups, dump->group_count) {
+		if (!*line->group || (text_equal(view->name, line->group) &&
+				      library_backend_is(view->backend, BACKEND_ON_GPU))) {
+			issued = MAX(issued, view->last_issued);
+			finished = MIN(finished, view->last_finished);
+		}
+	}
+	if (!issued)
+		return 0;
+	if (issued < (uint64_t)line->sequence)
+		return 1;
+	return finished > (uint64_t)MAX(line->sequence, line->enqueued) + QUEUED_MAX ? -1 : 0;
 }
 
 static bool has_call(const struct stack *stack)

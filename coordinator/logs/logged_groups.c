@@ -193,8 +193,9 @@ void logged_groups_init(struct logged_groups *groups, const struct logged_ranks 
  */
 static uint64_t find_members(struct logged_groups *groups, struct logged_group *group)
 {
-	bool is_job = groups->are_all_ranks_global && groups->sequence_count <= 1 &&
-		      !group->is_uneven &&
+	/* A group with no name may be any other that is known, so it cannot be told from those. */
+	bool may_be_other = groups->sequence_count + (groups->capture->process_count > 0) > 1;
+	bool is_job = groups->are_all_ranks_global && !may_be_other && !group->is_uneven &&
 		      (!group->sample || find_size(&group->sample->watchdog.line) == 0 ||
 		       group->size == groups->world_size);
 	int64_t stride = is_job ? 1 : group->stride;
