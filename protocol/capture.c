@@ -57,6 +57,7 @@ static const struct codec_type logged_end_codec = CODEC_TYPE(logged_end,
 	CODEC_POINTER(3, logged_end, xid, xid_codec),
 	CODEC_UINT(4, logged_end, signal),
 	CODEC_BOOL(5, logged_end, has_failed_first),
+	CODEC_BOOL(8, logged_end, has_signalled),
 	CODEC_BOOL(6, logged_end, is_report_sure),
 	CODEC_BOOL(7, logged_end, is_silence_proof));
 

@@ -112,6 +112,7 @@ struct logged_end {
 	struct xid *xid;	  /* that its GPU met before anything timed out, or NULL */
 	uint32_t signal;	  /* that ended it, if it failed first; or 0 */
 	bool has_failed_first;	  /* or in the same way as the rank that did */
+	bool has_signalled;	  /* to the others that it has timed out */
 	bool is_report_sure;
 	bool is_silence_proof; /* that it had no operation unfinished */
 };

@@ -77,7 +77,8 @@ struct log_event {
 			struct watchdog_line line;
 			const struct stack *stack; /* that issued the operation, or NULL */
 			const char *text;	   /* of a CUDA error */
-			int64_t last_sequence;	   /* of those that timed out behind it */
+			int64_t signaller;     /* the rank that a notice is from, or NO_NUMBER */
+			int64_t last_sequence; /* of those that timed out behind it */
 		} watchdog;
 		struct {
 			struct logged_exception first, last; /* the same, unless it is a chain */

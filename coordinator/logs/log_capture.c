@@ -26,6 +26,7 @@ struct filling {
 	struct logged_groups groups;
 	struct failures failures;
 	struct index hosts;
+	int64_t signaller; /* the rank whose timeout the others heard of, or NO_NUMBER */
 	uint32_t dumped_count;
 	uint32_t sources_sent;
 };
@@ -370,7 +371,9 @@ static int add_rank(struct filling *filling, const struct logged_rank *rank, str
 		return host;
 	sample.recorder =
 		dumped ? dumped->samples->recorder : logged_groups_recorder(&filling->groups, rank);
-	logged.is_silence_proof = !sample.recorder && is_silence_proof(filling, rank);
+	logged.has_signalled = rank->rank == filling->signaller;
+	logged.is_silence_proof =
+		!sample.recorder && !logged.has_signalled && is_silence_proof(filling, rank);
 	if (logged.is_silence_proof)
 		sample.recorder = arena_new(filling->scratch, struct recorder, 1);
 	add_reports(filling, rank, &logged);
@@ -423,6 +426,17 @@ static void note_deaths(const struct logged_job *job, struct capture *capture)
 		if (capture->info.death)
 			return;
 	}
+}
+
+static int64_t find_signaller(const struct logged_ranks *ranks)
+{
+	for_each_item(rank, ranks->ranks, ranks->count) {
+		const struct log_event *notice = logged_rank_find_line(rank, WATCHDOG_NOTICE);
+
+		if (notice && notice->watchdog.signaller >= 0)
+			return notice->watchdog.signaller;
+	}
+	return NO_NUMBER;
 }
 
 static enum job_end find_end(const struct filling *filling)
@@ -481,7 +495,8 @@ static void add_gaps(const struct logged_job *job, struct capture *capture)
 int log_capture_fill(struct logged_job *job, struct capture *capture)
 {
 	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
-	struct filling filling = { job, capture, &scratch, .dumped_count = capture->process_count };
+	struct filling filling = { job, capture, &scratch, .signaller = find_signaller(&job->ranks),
+				   .dumped_count = capture->process_count };
 	uint32_t next_dumped = 0;
 	int result = dictionary_add_all(&capture->dictionary, &job->events->stacks);
 

@@ -35,6 +35,12 @@ void watchdog_lines_end(struct log_reading *reading)
 	if (line->kind == WATCHDOG_CUDA_ERROR)
 		event.watchdog.text = reading_keep_masked(
 			reading, text_after(reading->record.text, "exception: "));
+	event.watchdog.signaller =
+		line->kind == WATCHDOG_NOTICE
+			? prefix_number_after(text_after(reading->record.text, "timeout from"),
+					      " rank")
+			: NO_NUMBER;
+	reading_writer_of(reading, WRITER_RANK, event.watchdog.signaller);
 	reading_add(reading, find_writer(reading, line), event);
 	reading->time_ns = event.moment.time_ns ?: reading->time_ns;
 	reading->line = current;

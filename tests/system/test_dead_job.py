@@ -237,6 +237,13 @@ def test_a_subgroups_desync_report_names_no_rank_of_the_job():
     assert judge(subgroup + report)["culprits"] == []
 
 
+def test_the_rank_that_signalled_the_timeout_is_no_suspect_for_its_silence():
+    notice = lines(
+        [1], NOTICE.replace("Last enqueued NCCL work: {done}", "Last enqueued NCCL work: {n}")
+    )
+    assert "rank 2: " in judge(timeouts(3) + notice)["summary"]
+
+
 def test_half_the_job_is_not_blamed_for_being_behind():
     assert judge(timeouts(0, 1, 2, 3) + lines(range(4, 8), NOTICE))["culprits"] == []
 
