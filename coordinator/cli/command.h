@@ -10,8 +10,9 @@
 	"  hangdx snapshot --job 81234\n" \
 	"  hangdx dump --pid 14603\n"     \
 	"  hangdx snapshot --help"
-#define COMMAND_EXIT_CODES \
-	"0 no hang, or done; 1 hangdx failed; 2 wrong usage; 3 hung;\n4 stalled, or cannot tell."
+#define COMMAND_EXIT_CODES                                                                       \
+	"0 no hang, or done; 1 hangdx failed; 2 wrong usage; 3 hung or\ncrashed; 4 stalled, or " \
+	"cannot tell."
 
 struct command {
 	const char *name;
