@@ -301,7 +301,7 @@ TEST(test_a_timeout_capture_that_a_full_disk_refuses_is_still_listed_and_only_on
 {
 	static uint8_t bytes[64 << 10];
 	const struct alarm alarm = { entry_of(HISTORY_INCIDENT, 0).job, clock_wall_ns(),
-				     ALARM_TIMEOUT, TRIGGER_PROBE };
+				     ALARM_TIMEOUT, .trigger = TRIGGER_PROBE };
 	struct stored_timeout_capture given = { .host = "gpu1",
 						.timeout_capture = { .id = 7,
 								     .alarm = alarm,
