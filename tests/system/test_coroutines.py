@@ -119,6 +119,7 @@ def test_each_format_shows_the_coroutines():
             hangdx("dump", "--pid", job.pid, "-f", form).stdout
             for form in ("text", "folded", "html")
         )
-    assert re.search(r'task "rollout-8" and 4 more await\n +get .*\n +starve .*\n +gathered ', text)
+    frames = r" +get .*\n +starve .*\n +await asyncio.Queue\(\).get\(\)\n +gathered "
+    assert re.search(f'task "rollout-8" and 4 more await\n{frames}', text)
     assert re.search(r"by_run[^;]*;top[^;]*;gathered[^;]*;starve[^;]*;get[^;]* 1\n", folded)
     assert "rollout-timer" in html

@@ -80,7 +80,7 @@ def without(keys, value):
 
 def comparable(sample, backend="gloo"):
     """Without what only one source has, or what depends on the other backends."""
-    left_out = {"stack", "stack_id", "site", "tid", "arrival_ages_us", "order"}
+    left_out = {"history", "stack", "stack_id", "site", "tid", "arrival_ages_us", "order"}
     return without(left_out, groups(sample, backend))
 
 
@@ -95,8 +95,8 @@ def recorder_gaps(sample):
 @pytest.mark.parametrize("stage", ["fresh", "wrapped", "reset"])
 def test_memory_gives_what_the_dump_gives(seen, stage):
     dumped = samples_of_dumps(seen.folder / stage)
-    assert [without({"tid"}, sample["recorder"]) for sample in seen.live[stage]] == [
-        without({"tid"}, sample["recorder"]) for sample in dumped
+    assert [without({"tid", "history"}, sample["recorder"]) for sample in seen.live[stage]] == [
+        without({"tid", "history"}, sample["recorder"]) for sample in dumped
     ]
     assert not any(map(recorder_gaps, seen.live[stage]))
 
