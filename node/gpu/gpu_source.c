@@ -117,10 +117,11 @@ static void read_communicators(struct hardware *hardware, const struct evidence_
 			error_set(&err, result, "cannot read the communicators");
 	} else if (unread && !state->communicator_count && unread->version >= RAS_VERSION_MIN) {
 		ras_poll(&hardware->ras, context, &memo->ras, &err, state);
-	} else if (unread && !state->communicator_count && unread->route == ROUTE_NONE) {
+	} else if (unread && !state->communicator_count) {
 		error_say(&err, -ENOTSUP,
-			  "this NCCL has no DWARF and no known layout, and is too old to ask");
-		error_remedy(&err, "use NCCL 2.24 or later");
+			  "this NCCL fits no known layout, and is too old to ask "
+			  "safely");
+		error_remedy(&err, "use a build of NCCL from PyPI, 2.24 or later");
 	}
 	if (err.code)
 		add_gap(context, "NCCL's counters", err.message, err.remedy);
