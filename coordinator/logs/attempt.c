@@ -231,11 +231,9 @@ static void filter(struct logged_rank *rank, const struct boundary *boundary, st
 		if (is_dated && boundary->last_old &&
 		    boundary->last_old->moment.file != event->moment.file)
 			is_kept = !is_earlier(next, boundary);
-
-		int64_t *latest_ns = is_kept ? &ret->latest_ns : &ret->earlier_ns;
-
-		ret->left_out_count += !is_kept && is_trouble(event);
-		*latest_ns = MAX(*latest_ns, is_trouble(event) ? event->moment.time_ns : 0);
+		if (is_trouble(event) && is_kept)
+			ret->latest_ns = MAX(ret->latest_ns, event->moment.time_ns);
+		ret->has_earlier |= is_trouble(event) && !is_kept;
 		/* The same lines may be in two files, or under two prefixes. */
 		for (uint32_t i = 0;
 		     is_kept && rank->rank < RANKS_MAX && i < MIN(count, WRITER_EVENTS_MAX); i++)
@@ -320,7 +318,7 @@ struct attempt attempt_keep_last(const struct log_events *events, struct logged_
 				? rank->event_count - MIN(rank->event_count, RANK_EVENTS_MAX)
 				: 0;
 
-		attempt.left_out_count += surplus;
+		attempt.has_earlier |= surplus > 0;
 		rank->events = surplus ? rank->events + surplus : rank->events;
 		rank->event_count -= surplus;
 	}

@@ -12,11 +12,10 @@
 #define QUEUED_MAX 64
 
 struct attempt {
-	uint32_t left_out_count; /* of events */
-	int64_t earlier_ns;	 /* the latest time of those, or 0 */
-	int64_t latest_ns;	 /* of the events that are kept, or 0 */
-	bool goes_on;		 /* the log does, after the launcher's last word */
-	bool is_restarted;	 /* after those, with no trouble since */
+	int64_t latest_ns; /* of the events that are kept, or 0 */
+	bool has_earlier;  /* trouble, which is left out */
+	bool goes_on;	   /* the log does, after the launcher's last word */
+	bool is_restarted; /* after those, with no trouble since */
 };
 
 /** Drop the files of other Slurm jobs, and much older ones. Return: true if one had trouble. */

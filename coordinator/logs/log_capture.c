@@ -51,7 +51,7 @@ bool log_capture_prepare(struct log_events *events, struct logged_job *ret)
 	*ret = (struct logged_job){ .events = events };
 	logged_ranks_find(events, &ret->ranks);
 	ret->attempt = attempt_keep_last(events, &ret->ranks);
-	ret->attempt.left_out_count += has_other_jobs;
+	ret->attempt.has_earlier |= has_other_jobs;
 	for_each_item(rank, ret->ranks.ranks, ret->ranks.count) {
 		has_evidence |= failures_find_wait(rank) != NULL;
 		for_each_event(event, rank)
@@ -464,7 +464,7 @@ static enum job_end find_end(const struct filling *filling)
 
 static void add_gaps(const struct logged_job *job, struct capture *capture)
 {
-	if (job->attempt.left_out_count)
+	if (job->attempt.has_earlier)
 		capture_add_gap(
 			capture,
 			"earlier attempts or jobs: only the last one with trouble is judged",

@@ -270,7 +270,9 @@ static void read_line(void *context, char *text, size_t length)
 		}
 		*next = '[';
 	}
-	read_message(reader, text, end - text, phrases_find(&reader->phrases, text, end - text));
+	if (text != end - length)
+		found = phrases_find(&reader->phrases, text, end - text);
+	read_message(reader, text, end - text, found);
 }
 
 static int begin_file(struct log_reader *reader, const char *path, int64_t modified_ns)

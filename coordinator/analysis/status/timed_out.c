@@ -119,10 +119,9 @@ static bool doubt_files(struct job_status *status)
 	for_each_item(suspect, status->suspects, table->rank_count) {
 		suspect->doubts |= suspect->rule <= RULE_FIRST_FAILURE ? 0 : DOUBT_AFTER_TIMEOUT;
 		if ((has_blamed && suspect->rule > RULE_REPORTED) ||
-		    (has_named && suspect->rule == RULE_UNSEEN))
-			*suspect = (struct suspect){ 0 };
-		if (suspect->rule == RULE_UNSEEN &&
-		    rank_table_logged(table, suspect - status->suspects)->has_signalled)
+		    (suspect->rule == RULE_UNSEEN &&
+		     (has_named ||
+		      rank_table_logged(table, suspect - status->suspects)->has_signalled)))
 			*suspect = (struct suspect){ 0 };
 		if (is_cycle_unclear && blame_rule_is_cycle(suspect->rule)) {
 			suspect->doubts |= DOUBT_OTHER_CANDIDATES;
