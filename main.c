@@ -30,7 +30,7 @@ static const struct command commands[] = {
 	{ "web", "Serve a web page, a JSON API and metrics", web_command },
 	{ "agent", "Serve this host's jobs to a coordinator", agent_command },
 	{ "coordinator", "Answer commands for a whole cluster", coordinator_command },
-	{ "keygen", "Make a key for an agent, a user or an operator", keygen_command },
+	{ "keygen", "Make a key for an agent, a user, a team or an operator", keygen_command },
 	{ "help", "Explain a command; print the manual page or shell completions", help_command },
 };
 

@@ -46,5 +46,6 @@ int watch_flag_log(const char *text, struct error *err, void *value)
 
 bool job_is_same(const struct job *a, const struct job *b)
 {
-	return a->uid == b->uid && (job_answers_to(a, b->name) || job_answers_to(b, a->name));
+	return job_has_same_user(a, b) &&
+	       (job_answers_to(a, b->name) || job_answers_to(b, a->name));
 }

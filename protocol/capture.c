@@ -4,8 +4,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* Beyond any real date (the year 2116), and small enough that a difference cannot overflow. */
-
 /* clang-format off */
 static const struct codec_type alias_codec = CODEC_TYPE(job_alias,
 	CODEC_TEXT(1, job_alias, id));
@@ -20,7 +18,9 @@ const struct codec_type job_codec = CODEC_TYPE(job,
 	CODEC_INT(7, job, patience_ns),
 	CODEC_BOOL(8, job, is_unwatched),
 	CODEC_BOOL(9, job, is_forming),
-	CODEC_UINT(10, job, joined_count));
+	CODEC_UINT(10, job, joined_count),
+	CODEC_TEXT(11, job, pod_namespace),
+	CODEC_TEXT(12, job, owner));
 
 const struct codec_type patience_codec = CODEC_TYPE(patience,
 	CODEC_INT(1, patience, base_ns),
@@ -72,6 +72,8 @@ const struct codec_type process_codec = CODEC_TYPE(process,
 	CODEC_TEXT(8, process, name),
 	CODEC_TEXT(9, process, program),
 	CODEC_TEXT(10, process, pod),
+	CODEC_TEXT(12, process, container),
+	CODEC_TEXT(13, process, pod_uid),
 	CODEC_POINTER(11, process, logged, logged_end_codec));
 /* clang-format on */
 
@@ -81,6 +83,18 @@ bool job_answers_to(const struct job *job, const char *text)
 		if (text_equal(alias->id, text))
 			return true;
 	return text_equal(job->id, text) || text_equal(job->name, text);
+}
+
+bool job_has_same_user(const struct job *a, const struct job *b)
+{
+	return a->uid == b->uid && text_equal(a->pod_namespace ?: "", b->pod_namespace ?: "");
+}
+
+const char *job_title(const struct job *job, struct arena *arena)
+{
+	if (!job->pod_namespace || !*job->pod_namespace)
+		return job->id;
+	return arena_printf(arena, "%s in %s", job->id, job->pod_namespace);
 }
 
 static bool is_time(int64_t time_ns)

@@ -29,7 +29,9 @@ struct job {
 			     jobs */
 	struct job_alias *aliases; /* its other IDs: a Slurm step's, an inner launcher's */
 	uint32_t alias_count;
-	const char *launcher; /* "torchrun", "srun", "mpirun", or "" */
+	const char *launcher;	   /* "torchrun", "srun", "mpirun", or "" */
+	const char *pod_namespace; /* under Kubernetes, else "" */
+	const char *owner;	   /* of its pods, as in "JobSet/llm"; or "" */
 	uint32_t uid;
 	uint32_t world_size; /* 0 if no launcher says */
 	int64_t patience_ns; /* that the job asks for; or 0 */
@@ -119,10 +121,12 @@ struct logged_end {
 
 /** A process is known by its host, its ID and its start time. Its rank is an attribute. */
 struct process {
-	const char *name;     /* the kernel's */
-	const char *program;  /* the executable or script, without arguments, which may be secret */
-	const char *pod;      /* under Kubernetes, else "" */
-	uint64_t start_ticks; /* field 22 of /proc/PID/stat */
+	const char *name;    /* the kernel's */
+	const char *program; /* the executable or script, without arguments, which may be secret */
+	const char *pod;     /* under Kubernetes, else "" */
+	const char *container;	/* in that pod, or "" */
+	const char *pod_uid;	/* "" unless the node's own records have named the pod */
+	uint64_t start_ticks;	/* field 22 of /proc/PID/stat */
 	struct sample *samples; /* by round */
 	uint32_t sample_count;
 	uint32_t host; /* an index into the capture's hosts */
@@ -165,6 +169,12 @@ static inline bool process_has_rank(const struct process *process)
 
 /** True if `--job @text` can mean @job: it is the job's ID, its name or one of its aliases. */
 bool job_answers_to(const struct job *job, const char *text);
+
+/** True if both are of one user, and of one Kubernetes namespace or none. */
+bool job_has_same_user(const struct job *a, const struct job *b);
+
+/** For messages: its ID, with "in NAMESPACE" under Kubernetes. */
+const char *job_title(const struct job *job, struct arena *arena);
 
 int capture_create(const struct capture_info *info, struct capture **ret);
 void capture_destroy(struct capture *capture);

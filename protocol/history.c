@@ -2,6 +2,11 @@
 #include "protocol/history.h"
 
 /* clang-format off */
+static const struct codec_type pod_codec = CODEC_TYPE(culprit_pod,
+	CODEC_TEXT(1, culprit_pod, name),
+	CODEC_TEXT(2, culprit_pod, uid),
+	CODEC_TEXT(3, culprit_pod, container));
+
 const struct codec_type history_entry_codec = CODEC_TYPE(history_entry,
 	CODEC_UINT(1, history_entry, id),
 	CODEC_INT(2, history_entry, time_ns),
@@ -21,7 +26,8 @@ const struct codec_type history_entry_codec = CODEC_TYPE(history_entry,
 	CODEC_INT(16, history_entry, timeout_ns),
 	CODEC_INT(17, history_entry, raised_ns),
 	CODEC_INT(19, history_entry, closed_ns),
-	CODEC_UINT(20, history_entry, aftermath_id));
+	CODEC_UINT(20, history_entry, aftermath_id),
+	CODEC_ARRAY(21, history_entry, pods, pod_count, pod_codec, HISTORY_PODS_MAX));
 
 const struct codec_type history_filter_codec = CODEC_TYPE(history_filter,
 	CODEC_TEXT(1, history_filter, job),
@@ -46,6 +52,15 @@ const struct codec_type history_list_codec = CODEC_TYPE(history_list,
 	CODEC_ARRAY(3, history_list, laggards, laggard_count, tally_codec, HISTORY_TALLIES_MAX),
 	CODEC_BOOL(4, history_list, is_cut));
 /* clang-format on */
+
+const char *history_entry_pods(const struct history_entry *entry, struct arena *arena)
+{
+	const char *list = "";
+
+	for_each_item(pod, entry->pods, entry->pod_count)
+		list = arena_printf(arena, "%s%s%s", list, *list ? "," : "", pod->name);
+	return list;
+}
 
 const char *history_kind_name(enum history_kind kind)
 {

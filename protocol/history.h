@@ -6,6 +6,7 @@
 
 #define HISTORY_ENTRIES_MAX 10000 /* in one list */
 #define HISTORY_TALLIES_MAX 64
+#define HISTORY_PODS_MAX 16
 
 enum history_kind {
 	HISTORY_SAMPLE = 0,
@@ -28,6 +29,13 @@ enum incident_state {
 	INCIDENT_UNWATCHED = 4, /* `hangdx watch` ended first */
 };
 
+/** A pod in its job's namespace. */
+struct culprit_pod {
+	const char *name;
+	const char *uid; /* "" unless the node's own records have named it */
+	const char *container;
+};
+
 /** One stored capture, and what was made of it at the time. */
 struct history_entry {
 	uint64_t id; /* from 1, and never reused */
@@ -40,6 +48,8 @@ struct history_entry {
 	struct rankset culprits;
 	struct rankset awaited; /* in a sample: the ranks that others waited for at that instant */
 	const char *hosts;	/* of the culprits, with commas in between */
+	struct culprit_pod *pods; /* of the culprits, each once */
+	uint32_t pod_count;
 	uint32_t seen_count;
 	uint32_t world_size;
 	uint8_t kind;	 /* enum history_kind */
@@ -62,6 +72,7 @@ static inline bool history_entry_is_stall(const struct history_entry *entry)
 /** A field that is 0 or empty leaves nothing out. */
 struct history_filter {
 	const char *job;
+	const char *namespaces; /* not on the wire, where the query's selector has them */
 	int64_t since_ns;
 	int64_t until_ns;
 	uint64_t id;
@@ -93,6 +104,9 @@ struct history_list {
 extern const struct codec_type history_entry_codec;
 extern const struct codec_type history_filter_codec;
 extern const struct codec_type history_list_codec;
+
+/** The names of @entry's pods, with commas in between. */
+const char *history_entry_pods(const struct history_entry *entry, struct arena *arena);
 
 /* The words that JSON uses. */
 const char *history_kind_name(enum history_kind kind);

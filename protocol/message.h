@@ -47,7 +47,8 @@ struct hello {
 	int64_t clock_offset_ns;
 	struct found_job *jobs;
 	uint32_t job_count;
-	bool has_jobs; /* if not, those that it announced before still stand */
+	bool has_jobs;	 /* if not, those that it announced before still stand */
+	bool is_leaving; /* it is being shut down; the hub answers with a refusal */
 };
 
 struct welcome {

@@ -17,6 +17,7 @@ enum query_kind {
 	QUERY_CAPTURE = 3,
 	QUERY_HISTORY = 4, /* a list of its entries */
 	QUERY_STORED = 5,  /* the capture of one of them */
+	QUERY_FORGET = 6,  /* the selector's host; the answer is an empty listing */
 };
 
 struct query {

@@ -17,7 +17,8 @@ const struct codec_type selector_codec = CODEC_TYPE(selector,
 	CODEC_TEXT(2, selector, job),
 	CODEC_UINT(3, selector, pid),
 	CODEC_POINTER(4, selector, rank_map, rank_map_codec),
-	CODEC_TEXT(5, selector, host_name));
+	CODEC_TEXT(5, selector, host_name),
+	CODEC_TEXT(6, selector, namespaces));
 
 const struct codec_type selection_codec = CODEC_TYPE(selection,
 	CODEC_STRUCT(1, selection, job, job_codec),
@@ -38,10 +39,13 @@ const char *selector_text(const struct selector *selector, char ret[SELECTOR_TEX
 	return ret;
 }
 
-const char *asker_text(uint32_t uid, char ret[ASKER_TEXT_SIZE])
+const char *asker_text(uint32_t uid, const char *namespaces, char ret[ASKER_TEXT_SIZE])
 {
-	if (uid == ANY_USER)
+	if (uid != ANY_USER)
+		snprintf(ret, ASKER_TEXT_SIZE, "user %u", uid);
+	else if (*namespaces)
+		snprintf(ret, ASKER_TEXT_SIZE, "namespace %s", namespaces);
+	else
 		return "an operator";
-	snprintf(ret, ASKER_TEXT_SIZE, "user %u", uid);
 	return ret;
 }

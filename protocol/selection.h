@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/capture.h"
+#include "protocol/kubernetes.h"
 #include "protocol/rank_map.h"
 
 #define SELECTION_PROCESSES_MAX 4096
@@ -32,6 +33,7 @@ struct selector {
 	uint32_t pid;
 	const struct rank_map *rank_map;
 	const char *host_name;
+	const char *namespaces; /* as namespaces_allow() takes them: nothing else is seen */
 };
 
 struct selection {
@@ -47,6 +49,6 @@ extern const struct codec_type selection_codec;
 
 /* For the logs: "job 'llm'" or "process 14603", and "user 1000" or "an operator". */
 #define SELECTOR_TEXT_SIZE 256
-#define ASKER_TEXT_SIZE 16
+#define ASKER_TEXT_SIZE 96
 const char *selector_text(const struct selector *selector, char ret[SELECTOR_TEXT_SIZE]);
-const char *asker_text(uint32_t uid, char ret[ASKER_TEXT_SIZE]);
+const char *asker_text(uint32_t uid, const char *namespaces, char ret[ASKER_TEXT_SIZE]);

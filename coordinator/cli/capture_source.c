@@ -31,6 +31,7 @@ static int query_history(struct capture_source *source, enum query_kind kind,
 			 const struct history_filter *filter, struct query_result *ret)
 {
 	const struct query query = { .kind = kind,
+				     .selector.namespaces = source->route.via.pod_namespace,
 				     .history = *filter,
 				     .timeout_ns = OPTIONS_TIMEOUT_NS };
 

@@ -58,6 +58,8 @@ int history_command(int argc, char **argv)
 	struct capture_source source = { 0 };
 	const struct flag flags[] = {
 		{ "job", 0, "JOB", "Only this job", flag_text, &filter.job, NULL },
+		{ "namespace", 0, "NAME", "Only jobs in this Kubernetes namespace", flag_text,
+		  &source.route.via.pod_namespace, NULL },
 		{ "since", 0, "TIME", "From this age on (90m, 3d), or this time in UTC",
 		  flag_moment, &filter.since_ns, NULL },
 		{ "until", 0, "TIME", "Up to this age or time", flag_moment, &filter.until_ns,

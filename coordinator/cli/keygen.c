@@ -15,7 +15,7 @@ static int make_key(const char *folder, const char *role, const char *user, cons
 	struct keys own, keys;
 
 	text_escape(name, strnlen(name, NOTE_MAX), note);
-	snprintf(holder, sizeof(holder), "%s %s", user ? "user" : "an", user ?: role);
+	snprintf(holder, sizeof(holder), "%s %s", user ? role : "an", user ?: role);
 	if (allowed_keys_read_own(folder, err, &own) || keys_generate(&own.public, err, &keys) ||
 	    keys_save(&keys, holder, path, err))
 		return err->code;
@@ -36,9 +36,16 @@ static int flag_user_name(const char *text, struct error *err, void *value)
 	return flag_user(text, err, &(uint32_t){ 0 }) ?: flag_text(text, err, value);
 }
 
+static int flag_namespaces(const char *text, struct error *err, void *value)
+{
+	if (!namespaces_are_valid(text))
+		return error_say(err, -EINVAL, "expected a namespace, or several with commas");
+	return flag_text(text, err, value);
+}
+
 int keygen_command(int argc, char **argv)
 {
-	const char *folder = NULL, *path = NULL, *user = NULL;
+	const char *folder = NULL, *path = NULL, *user = NULL, *namespaces = NULL;
 	bool is_agent = false, is_operator = false;
 	struct error err = { 0 };
 	const struct flag flags[] = {
@@ -49,6 +56,9 @@ int keygen_command(int argc, char **argv)
 		  &is_operator, NULL },
 		{ "user", 0, "USER", "For someone who may see only the jobs of USER",
 		  flag_user_name, &user, NULL },
+		{ "namespace", 0, "NAME,...",
+		  "For someone who may see only the pods in these Kubernetes namespaces",
+		  flag_namespaces, &namespaces, NULL },
 		{ "output", 'o', "FILE", "The new file for the key", flag_text, &path, NULL },
 	};
 
@@ -63,11 +73,18 @@ int keygen_command(int argc, char **argv)
 			.flags = flags,
 			.flag_count = ARRAY_SIZE(flags) },
 		argc, argv);
-	if (is_agent + is_operator + !!user != 1)
-		return flags_refuse(argv[0], "give one of --agent, --operator and --user USER");
+	if (is_agent + is_operator + !!user + !!namespaces != 1)
+		return flags_refuse(
+			argv[0],
+			"give one of --agent, --operator, --user USER and --namespace NAME");
 	if (!folder || !path)
 		return flags_refuse(argv[0], "give --state-dir DIR and --output FILE");
-	if (make_key(folder, is_agent ? "agent" : user ? "user" : "operator", user, path, &err))
+	if (make_key(folder,
+		     is_agent	  ? "agent"
+		     : user	  ? "user"
+		     : namespaces ? "namespace"
+				  : "operator",
+		     user ?: namespaces, path, &err))
 		return error_print(&err);
 	return EXIT_CODE_OK;
 }

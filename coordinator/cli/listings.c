@@ -19,26 +19,48 @@ static bool is_healthy(const struct listing *listing)
 	return listing->node_count;
 }
 
+static int forget(const char *command, struct route *route, const char *host, int64_t timeout_ns)
+{
+	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
+
+	if (!route->coordinator)
+		return flags_refuse(command, "--forget needs --coordinator");
+	route->host = host;
+	if (send_query(route, &(struct query){ .kind = QUERY_FORGET, .timeout_ns = timeout_ns },
+		       &answer))
+		return error_print(&answer.error);
+	return EXIT_CODE_OK;
+}
+
 static int list(enum query_kind kind, const char *summary, const char *examples, int argc,
 		char **argv)
 {
 	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
 	struct options options = OPTIONS_INIT;
 	struct route route = { 0 };
+	const char *forgotten = NULL;
 	const struct flag flags[] = {
-		OPTIONS_TEXT_OR_JSON(options), OPTION_TIMEOUT(options), OPTIONS_ROUTE(route),
-		OPTION_HOST(route, "This host alone"), /* last, so that `jobs` can leave it out */
+		OPTIONS_TEXT_OR_JSON(options),
+		OPTION_TIMEOUT(options),
+		OPTIONS_ROUTE(route),
+		/* These come last, so that a command can leave them out. */
+		OPTION_HOST(route, "This host alone"),
+		{ "forget", 0, "HOST", "Stop listing a host that is lost and will not come back",
+		  flag_text, &forgotten, NULL },
 	};
 
 	flags_parse(&(struct usage){ .summary = summary,
 				     .examples = examples,
 				     .flags = flags,
-				     .flag_count = ARRAY_SIZE(flags) - (kind == QUERY_JOBS) },
+				     .flag_count = ARRAY_SIZE(flags) - (kind == QUERY_JOBS) -
+						   (kind != QUERY_NODES) },
 		    argc, argv);
 
 	bool as_json = text_equal(options.format, "json");
 	if (route_check(argv[0], &route))
 		return EXIT_CODE_USAGE;
+	if (forgotten)
+		return forget(argv[0], &route, forgotten, options.timeout_ns);
 	if (send_query(&route, &(struct query){ .kind = kind, .timeout_ns = options.timeout_ns },
 		       &answer) ||
 	    listing_print(&answer.listing, kind, as_json, &answer.error))

@@ -128,6 +128,8 @@ int send_query(struct route *route, const struct query *query, struct query_resu
 	asking.query.selector.host_name = needs_own_host(route, &query->selector)
 						  ? message_own_host_name(own_name)
 						  : route->host;
+	asking.query.selector.namespaces =
+		text_starts_with(route->via.via ?: "", "kubectl") ? NULL : route->via.pod_namespace;
 	if ((is_private && private_agent_fork(&asking.agent, err)) ||
 	    loop_init(&asking.loop, err)) {
 		private_agent_deinit(&asking.agent);

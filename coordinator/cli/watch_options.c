@@ -113,6 +113,8 @@ int watch_options_settle(const char *command, struct watch_options *options)
 	const char *key = getenv(NOTIFICATION_ROUTING_KEY_VARIABLE);
 	struct error err = { 0 };
 
+	if (kubernetes_check(&options->settings.notifier.kubernetes, &err))
+		return flags_refuse(command, "%s", err.message);
 	if (!*options->routing_key && key && *key &&
 	    take_routing_key(key, &err, options->routing_key))
 		return flags_refuse(command, NOTIFICATION_ROUTING_KEY_VARIABLE ": %s", err.message);

@@ -55,6 +55,15 @@ int watch_options_settle(const char *command, struct watch_options *options);
 	{ "pagerduty-key-file", 0, "FILE", "Read PagerDuty's integration key from FILE (default: " \
 	  "from the variable HANGDX_PAGERDUTY_KEY)", watch_flag_routing_key_file, \
 	  (options).routing_key, "HANGDX_PAGERDUTY_KEY_FILE" }, \
+	{ "kubernetes-events", 0, NULL, "Make each hang an Event on the culprit's pod", \
+	  flag_switch, &(options).settings.notifier.kubernetes.makes_events, \
+	  "HANGDX_KUBERNETES_EVENTS" }, \
+	{ "kubernetes-delete", 0, NULL, "Delete a pod that is blamed with high confidence", \
+	  flag_switch, &(options).settings.notifier.kubernetes.deletes_pods, \
+	  "HANGDX_KUBERNETES_DELETE" }, \
+	{ "kubernetes-cordon", 0, NULL, "Cordon a node whose GPU is blamed with high confidence", \
+	  flag_switch, &(options).settings.notifier.kubernetes.cordons_nodes, \
+	  "HANGDX_KUBERNETES_CORDON" }, \
 	{ "send-job-text", 0, NULL, "Let --webhook and --on-hang have the job's exception " \
 	  "messages, log lines and source too", flag_switch, \
 	  &(options).settings.notifier.webhook.has_job_text, "HANGDX_SEND_JOB_TEXT" }, \

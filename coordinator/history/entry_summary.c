@@ -17,13 +17,13 @@ static struct rank_location location_of(const struct capture *capture, uint32_t 
 	for_each_item(process, capture->processes, capture->process_count) {
 		if (process->role == PROCESS_RANK && process->rank == rank)
 			return (struct rank_location){ capture->hosts[process->host].name,
-						       gpu_of(process), rank };
+						       gpu_of(process), rank, process };
 	}
 	for_each_item(host, capture->hosts, capture->host_count) {
 		if (rankset_contains(&host->ranks, rank))
-			return (struct rank_location){ host->name, "", rank };
+			return (struct rank_location){ host->name, "", rank, NULL };
 	}
-	return (struct rank_location){ "", "", rank };
+	return (struct rank_location){ "", "", rank, NULL };
 }
 
 void entry_summary_locate(const struct capture *capture, const struct rankset *ranks,
@@ -58,6 +58,24 @@ static const char *list_hosts(const struct rank_locations *locations, struct are
 	return list;
 }
 
+static void list_pods(const struct rank_locations *locations, struct arena *arena,
+		      struct history_entry *entry)
+{
+	entry->pods = NULL;
+	entry->pod_count = 0;
+	for_each_item(location, &locations->items[0], locations->count) {
+		const struct process *process = location->process;
+		bool is_new = process && *process->pod;
+
+		for_each_item(pod, entry->pods, entry->pod_count)
+			is_new = is_new && !text_equal(pod->name, process->pod);
+		if (is_new)
+			arena_push(arena, entry->pods, entry->pod_count,
+				   (struct culprit_pod){ process->pod, process->pod_uid,
+							 process->container });
+	}
+}
+
 /* The ranks at which waits end, if they are few: with no time to go by, they are only suspects. */
 static struct rankset awaited_ranks(struct verdict *verdict)
 {
@@ -90,6 +108,7 @@ void entry_summary_fill(const struct capture *capture, struct verdict *verdict,
 	entry->summary = verdict->summary;
 	entry->culprits = verdict->culprits;
 	entry->hosts = list_hosts(&locations, &verdict->arena);
+	list_pods(&locations, &verdict->arena, entry);
 	entry->seen_count = verdict->seen_count;
 	entry->world_size = verdict->world_size;
 	if (entry->kind == HISTORY_SAMPLE)

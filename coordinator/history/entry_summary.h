@@ -13,6 +13,7 @@ struct rank_locations {
 		const char *host;
 		const char *gpu; /* "" unless the rank has exactly one */
 		uint32_t rank;
+		const struct process *process; /* NULL if it was not seen */
 	} items[RANK_LOCATIONS_MAX];
 	uint32_t count;
 };

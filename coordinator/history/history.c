@@ -19,14 +19,16 @@
 #define END_IS_OWED \
 	"2" /* in is_notified, from the closing of a notified incident until that is told */
 
-/* The rows of `entries` that a filter and a user select, given as the first five parameters. */
+/* The rows of `entries` that a filter and a user select, given as the first six parameters. */
 #define FITTING                                                                          \
 	"WITH fitting AS (SELECT id, time_ns, kind, uid, job FROM entries"               \
 	" WHERE time_ns BETWEEN ?1 AND ?2 AND ?3 IN (uid, 4294967295) AND ?4 IN (id, 0)" \
-	" AND (?5 = '' OR instr(job_ids, char(10) || ?5 || char(10)))) "
-#define FITTING_DATA(filter, uid)                                                        \
-	DATUM_NUMBER((filter)->since_ns), DATUM_NUMBER((filter)->until_ns ?: INT64_MAX), \
-		DATUM_NUMBER(uid), DATUM_NUMBER((filter)->id), DATUM_TEXT((filter)->job)
+	" AND (?5 = '' OR instr(job_ids, char(10) || ?5 || char(10)))"                   \
+	" AND (?6 = '' OR is_in_namespaces(entry, ?6))) "
+#define FITTING_DATA(filter, uid)                                                         \
+	DATUM_NUMBER((filter)->since_ns), DATUM_NUMBER((filter)->until_ns ?: INT64_MAX),  \
+		DATUM_NUMBER(uid), DATUM_NUMBER((filter)->id), DATUM_TEXT((filter)->job), \
+		DATUM_TEXT((filter)->namespaces)
 #define SPAN "job = ?1 AND uid = ?2 AND time_ns BETWEEN ?3 AND ?4"
 #define SPAN_DATA(job, since_ns, until_ns)                                         \
 	DATUM_TEXT((job)->name), DATUM_NUMBER((job)->uid), DATUM_NUMBER(since_ns), \
@@ -42,18 +44,38 @@ struct history {
 	struct history_limits limits;
 };
 
-/* For SQL: only the encoded entry says how an incident ended. */
+/* For SQL, to ask what only the encoded entry says. */
+static bool decode_argument(sqlite3_context *context, sqlite3_value *value, struct arena *arena,
+			    struct history_entry *ret)
+{
+	const void *bytes = sqlite3_value_blob(value) ?: "";
+
+	if (!codec_decode(&history_entry_codec, bytes, sqlite3_value_bytes(value), arena, NULL,
+			  ret))
+		return true;
+	sqlite3_result_error_code(context, SQLITE_CORRUPT);
+	return false;
+}
+
 static void has_recovered(sqlite3_context *context, int count _unused_, sqlite3_value **values)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SCRATCH_BYTES_MAX);
-	const void *bytes = sqlite3_value_blob(*values) ?: "";
 	struct history_entry entry;
 
-	if (codec_decode(&history_entry_codec, bytes, sqlite3_value_bytes(*values), &arena, NULL,
-			 &entry))
-		sqlite3_result_error_code(context, SQLITE_CORRUPT);
-	else
+	if (decode_argument(context, values[0], &arena, &entry))
 		sqlite3_result_int(context, entry.state == INCIDENT_RECOVERED);
+}
+
+static void is_in_namespaces(sqlite3_context *context, int count _unused_, sqlite3_value **values)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SCRATCH_BYTES_MAX);
+	const char *namespaces = (const char *)sqlite3_value_text(values[1]);
+	struct history_entry entry;
+
+	if (decode_argument(context, values[0], &arena, &entry))
+		sqlite3_result_int(context,
+				   namespaces &&
+					   namespaces_allow(namespaces, entry.job.pod_namespace));
 }
 
 int history_create(const char *folder, const struct history_limits *limits, struct error *err,
@@ -71,7 +93,9 @@ int history_create(const char *folder, const struct history_limits *limits, stru
 	if (result)
 		return result;
 	if (sqlite3_create_function(history->database.handle, "has_recovered", 1, SQLITE_UTF8, NULL,
-				    has_recovered, NULL, NULL))
+				    has_recovered, NULL, NULL) ||
+	    sqlite3_create_function(history->database.handle, "is_in_namespaces", 2, SQLITE_UTF8,
+				    NULL, is_in_namespaces, NULL, NULL))
 		return error_set(err, -ENOMEM, "cannot open the history");
 	*ret = take_ptr(history);
 	return 0;
@@ -273,7 +297,7 @@ int history_list(struct history *history, const struct history_filter *filter, u
 {
 	static const char entries[] = FITTING
 		"SELECT id, entry FROM fitting JOIN entries USING (id) WHERE fitting.kind = 1"
-		" OR NOT ?6 ORDER BY fitting.time_ns DESC, id DESC LIMIT ?7";
+		" OR NOT ?7 ORDER BY fitting.time_ns DESC, id DESC LIMIT ?8";
 	/* A host, and below it each of its GPUs that is an offender by itself. */
 	static const char offenders[] = FITTING
 		", hangs AS (SELECT id FROM fitting JOIN entries USING (id)"
@@ -287,7 +311,7 @@ int history_list(struct history *history, const struct history_filter *filter, u
 		", totals AS (SELECT job, uid, count(*) AS total FROM fitting WHERE kind = 0"
 		" GROUP BY job, uid) SELECT host, gpu, job, rank, count(*) AS n, total FROM fitting"
 		" JOIN blame ON entry = id JOIN totals USING (job, uid) WHERE kind = 0"
-		" GROUP BY job, uid, rank, host HAVING n >= ?6 AND 2 * n > total ORDER BY n DESC";
+		" GROUP BY job, uid, rank, host HAVING n >= ?7 AND 2 * n > total ORDER BY n DESC";
 	struct database *database = &history->database;
 	uint32_t limit = MIN(filter->limit ?: HISTORY_ENTRIES_MAX, HISTORY_ENTRIES_MAX);
 
@@ -310,15 +334,16 @@ int history_list(struct history *history, const struct history_filter *filter, u
 	return database_end(database, err);
 }
 
-int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
-		 struct capture **ret)
+static int load(struct history *history, uint64_t id, uint32_t uid, const char *namespaces,
+		struct error *err, struct capture **ret)
 {
 	struct database *database = &history->database;
 	_cleanup_(sqlite3_finalizep) sqlite3_stmt *statement =
 		database_query(database,
 			       "SELECT capture FROM captures JOIN entries ON id = captures.entry"
-			       " WHERE id = ? AND ? IN (uid, 4294967295)",
-			       DATUM_NUMBER(id), DATUM_NUMBER(uid));
+			       " WHERE id = ?1 AND ?2 IN (uid, 4294967295)"
+			       " AND (?3 = '' OR is_in_namespaces(entries.entry, ?3))",
+			       DATUM_NUMBER(id), DATUM_NUMBER(uid), DATUM_TEXT(namespaces));
 	char name[64];
 
 	snprintf(name, sizeof(name), "entry %" PRIu64 " of the history", id);
@@ -338,14 +363,23 @@ int history_load(struct history *history, uint64_t id, uint32_t uid, struct erro
 	return -ENOENT;
 }
 
+int history_load(struct history *history, uint64_t id, uint32_t uid, struct error *err,
+		 struct capture **ret)
+{
+	return load(history, id, uid, "", err, ret);
+}
+
 int history_answer(struct history *history, const struct query *query, uint32_t uid,
 		   struct query_result *answer)
 {
+	struct history_filter filter = query->history;
+
 	answer->is_stored = true;
+	filter.namespaces = query->selector.namespaces;
 	if (query->kind == QUERY_STORED)
-		return history_load(history, query->history.id, uid, &answer->error,
-				    &answer->capture);
-	return history_list(history, &query->history, uid, &answer->arena, &answer->error,
+		return load(history, filter.id, uid, filter.namespaces, &answer->error,
+			    &answer->capture);
+	return history_list(history, &filter, uid, &answer->arena, &answer->error,
 			    &answer->listing.history);
 }
 

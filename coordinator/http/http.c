@@ -38,10 +38,13 @@ static int write_settings(int fd, const struct http_request *request)
 		    "url = \"%s\"\nsilent\nshow-error\ngloboff\nproto = \"=http,https\"\n"
 		    "max-time = %lld\nwrite-out = \"%%{http_code}\"\n"
 		    "user-agent = \"hangdx/" HANGDX_VERSION "\"\nheader = \"Expect:\"\n"
-		    "header = \"Content-Type: application/json\"\n"
+		    "header = \"Content-Type: %s\"\nrequest = \"%s\"\n"
 		    "data-binary = \"@/proc/self/fd/%d\"\n",
 		    request->url, (long long)(request->timeout_ns / NS_PER_S) + ORPHAN_GRACE_S,
+		    request->media_type ?: "application/json", request->method ?: "POST",
 		    BODY_FD) < 0 ||
+	    (request->ca_file &&
+	     dprintf(fd, "cacert = \"%s\"\nnoproxy = \"*\"\n", request->ca_file) < 0) ||
 	    (request->token &&
 	     dprintf(fd, "header = \"Authorization: Bearer %s\"\n", request->token) < 0) ||
 	    lseek(fd, 0, SEEK_SET))

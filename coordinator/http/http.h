@@ -15,9 +15,13 @@
 #define HTTP_REPLY_BYTES_MAX (1 << 20)
 
 struct http_request {
-	const char *url;   /* as http_flag_url() accepts it */
-	const char *token; /* for "Authorization: Bearer", or NULL */
-	const char *json;  /* the body */
+	const char *url;	/* as http_flag_url() accepts it */
+	const char *token;	/* for "Authorization: Bearer", or NULL */
+	const char *json;	/* the body */
+	const char *method;	/* NULL for POST */
+	const char *media_type; /* NULL for plain JSON */
+	const char *ca_file;	/* NULL for the site's certificates; else its proxies are not used
+				   either */
 	int64_t timeout_ns;
 };
 

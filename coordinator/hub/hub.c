@@ -84,7 +84,7 @@ static void list_jobs(struct hub_request *request)
 	uint32_t troubled = 0;
 
 	if (job_table_init(&job_table, &request->hub->hub_state.host_table, request->uid,
-			   &answer->error))
+			   request->query.selector.namespaces, &answer->error))
 		return;
 	for_each_item(node, listing->nodes, listing->node_count) {
 		if (*node->trouble)
@@ -187,15 +187,16 @@ static bool is_settling(const struct hub *hub)
 }
 
 /* If no host answers, the reason for that says more than that the job was not found. */
-static int explain_no_job(struct hub_request *request, const struct job_table *job_table,
-			  const struct error *err)
+static int explain_no_job(struct hub_request *request, const struct error *err)
 {
 	const struct node *node = request->hub->hub_state.host_table.nodes;
 	struct error *ret = &request->answer.error;
 
-	if (job_table->lost_count < HASH_COUNT(node)) {
-		*ret = *err;
-		return ret->code;
+	for (const struct node *other = node; other; other = other->hh.next) {
+		if (other->state == NODE_UP) {
+			*ret = *err;
+			return ret->code;
+		}
 	}
 	if (node)
 		return error_say(ret, -EHOSTUNREACH, "no host answers; %s: %s", node->name,
@@ -213,7 +214,8 @@ static int capture_job(struct hub_request *request, struct capture_plan *plan)
 	const struct cluster_job *job = NULL;
 	struct error err = { 0 };
 
-	if (job_table_init(&job_table, host_table, request->uid, &request->answer.error))
+	if (job_table_init(&job_table, host_table, request->uid, request->query.selector.namespaces,
+			   &request->answer.error))
 		return -ENOMEM;
 	job_table_pick(&job_table, wanted, &err, &job);
 	if (!request->refreshed && !(job && *wanted && cluster_job_is_whole(job)))
@@ -221,7 +223,7 @@ static int capture_job(struct hub_request *request, struct capture_plan *plan)
 						 : start_host_poll(request, MESSAGE_LIST,
 								   refresh_timeout_ns(request));
 	if (!job)
-		return explain_no_job(request, &job_table, &err);
+		return explain_no_job(request, &err);
 	request->job_name = arena_printf(&request->arena, "%s", job->listed.found.job.name);
 	return targets_of_job(host_table, job, &job_table.arena, &request->answer.error, plan)
 		       ?: start_capture_request(request, plan);
@@ -242,6 +244,7 @@ static int start_capture(struct hub_request *request)
 		return wait_a_while(request);
 	return (is_mapped ? targets_of_rank_map : targets_of_host)(host_table, &request->arena,
 								   &request->answer.error, &plan)
+		       ?: targets_check_namespaces(&plan, &request->arena, &request->answer.error)
 		       ?: start_capture_request(request, &plan);
 }
 
@@ -292,6 +295,16 @@ static void advance(struct hub_request *request)
 		query_history(request);
 		return;
 	}
+	if (query->kind == QUERY_FORGET) {
+		if (request->uid != ANY_USER || *query->selector.namespaces)
+			error_say(&request->answer.error, -EPERM,
+				  "only an operator can forget a host");
+		else
+			host_table_forget(host_table, query->selector.host_name,
+					  &request->answer.error);
+		finish(request);
+		return;
+	}
 	if (host_table->expected_count &&
 	    clock_monotonic_ns() - request->started_ns < query->timeout_ns) {
 		wait_a_while(request);
@@ -315,7 +328,7 @@ int hub_ask(struct hub *hub, const struct query *query, uint32_t uid, hub_callba
 					  .interval_ns = MAX(query->duration_ns, NS_PER_S),
 					  .timeout_ns = query->timeout_ns };
 
-	if (query->kind > QUERY_STORED || query->selector.kind > SELECT_RANK_MAP ||
+	if (query->kind > QUERY_FORGET || query->selector.kind > SELECT_RANK_MAP ||
 	    !schedule_is_valid(&longest))
 		return error_say(err, -EINVAL, "hangdx %s does not know such a query",
 				 HANGDX_VERSION);
@@ -372,7 +385,8 @@ bool hub_will_answer(const struct hub_request *request, const struct query *quer
 	const struct cluster_job *job;
 
 	return request->job_name &&
-	       !job_table_init(&job_table, &request->hub->hub_state.host_table, uid, NULL) &&
+	       !job_table_init(&job_table, &request->hub->hub_state.host_table, uid,
+			       query->selector.namespaces, NULL) &&
 	       !job_table_pick(&job_table, query->selector.job, NULL, &job) &&
 	       text_equal(job->listed.found.job.name, request->job_name);
 }

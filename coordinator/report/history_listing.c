@@ -33,21 +33,32 @@ static json_t *json_of_hosts(const char *hosts)
 	return list;
 }
 
+static json_t *json_of_pods(const struct history_entry *entry)
+{
+	json_t *list = json_array();
+
+	for_each_item(pod, entry->pods, entry->pod_count)
+		list = json_with_item(list, json_pack("{ss ss ss}", "name", pod->name, "uid",
+						      pod->uid, "container", pod->container));
+	return list;
+}
+
 json_t *json_of_entry(const struct history_entry *entry)
 {
 	/* clang-format off */
-	json_t *json = json_pack("{sI ss ss so s{ss ss sI sI} sI s{ss ss ss ss so so}}",
+	json_t *json = json_pack("{sI ss ss so s{ss ss ss ss sI sI} sI s{ss ss ss ss so so so}}",
 		"id", (json_int_t)entry->id,
 		"kind", history_kind_name(entry->kind),
 		"trigger", history_trigger_name(entry->trigger),
 		"time", json_of_time(entry->time_ns),
 		"job", "id", entry->job.id, "name", entry->job.name,
+			"namespace", entry->job.pod_namespace ?: "", "owner", entry->job.owner ?: "",
 			"uid", (json_int_t)entry->job.uid, "world_size", (json_int_t)entry->world_size,
 		"ranks_seen", (json_int_t)entry->seen_count,
 		"verdict", "status", entry->status, "cause", entry->cause,
 			"confidence", entry->confidence, "summary", entry->summary,
 			"culprits", json_of_ranks(&entry->culprits),
-			"hosts", json_of_hosts(entry->hosts));
+			"hosts", json_of_hosts(entry->hosts), "pods", json_of_pods(entry));
 	/* clang-format on */
 
 	if (entry->kind == HISTORY_SAMPLE)
@@ -91,6 +102,8 @@ static const char *describe_incident(struct arena *arena, const struct history_e
 	if (entry->culprits.range_count)
 		who = arena_printf(arena, "%s%s%s", wording_ranks(arena, &entry->culprits),
 				   *entry->hosts ? " on " : "", entry->hosts);
+	if (entry->pod_count)
+		who = arena_printf(arena, "%s, pod %s", who, history_entry_pods(entry, arena));
 	return arena_printf(arena, "%s; %s: %s, %s confidence",
 			    entry->timeout_ns ? "timed out" : entry->status, who, entry->cause,
 			    entry->confidence);
@@ -135,8 +148,9 @@ static void print_entries(struct table *table, const struct history_list *list)
 		const struct history_entry *entry = &list->entries[i];
 
 		TABLE_ADD(table, arena_printf(arena, "%" PRIu64, entry->id),
-			  label_time(arena, entry->time_ns), entry->job.id, kind_word(entry),
-			  incident_state_name(entry->state), describe(arena, entry));
+			  label_time(arena, entry->time_ns), job_title(&entry->job, arena),
+			  kind_word(entry), incident_state_name(entry->state),
+			  describe(arena, entry));
 	}
 	table_print(table);
 	if (list->is_cut)

@@ -86,7 +86,7 @@ static json_t *json_of_finding(const struct report *report, const struct finding
 		if (finding->doubts & 1U << i)
 			doubts = json_with_item(doubts, json_string(doubt_name(i)));
 	/* clang-format off */
-	return json_pack("{so sb ss ss ss so ss ss sI so so so so ss}",
+	return json_pack("{so sb ss ss ss so ss ss ss sI so so so so ss}",
 		"ranks", json_of_ranges(report, &finding->ranks),
 		"blamed", finding->is_blamed,
 		"cause", cause_name(finding->cause),
@@ -95,6 +95,7 @@ static json_t *json_of_finding(const struct report *report, const struct finding
 		"doubts", doubts,
 		"host", finding->host ? finding->host->name : "",
 		"pod", finding->process ? finding->process->pod : "",
+		"container", finding->process ? finding->process->container : "",
 		"pid", (json_int_t)(finding->process ? finding->process->pid : 0),
 		"evidence", json_of_evidence(report, finding),
 		"sides", json_of_rows(report, finding->sides, finding->side_count),
@@ -189,9 +190,10 @@ static json_t *with_verdict(const struct report *report, json_t *root)
 	const char *path = report->options->saved_as;
 
 	root = json_with_key(root, "job",
-			     json_pack("{ss sI ss ss}", "id", job->id, "world_size",
+			     json_pack("{ss sI ss ss ss ss}", "id", job->id, "world_size",
 				       (json_int_t)report->verdict->world_size, "name", job->name,
-				       "launcher", job->launcher));
+				       "launcher", job->launcher, "namespace", job->pod_namespace,
+				       "owner", job->owner));
 	root = json_with_key(root, "verdict", json_of_verdict(report));
 	root = json_with_key(root, "capture", json_of_coverage(report));
 	if (path)

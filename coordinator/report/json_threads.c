@@ -213,11 +213,13 @@ json_t *json_of_process(const struct report *report, const struct process *proce
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, json_of_thread(report, thread, stacks));
 	/* clang-format off */
-	return json_pack("{sI sI ss ss ss ss ss so ss so so so so so so}",
+	return json_pack("{sI sI ss ss ss ss ss ss ss so ss so so so so so so}",
 		"pid", (json_int_t)process->pid,
 		"parent_pid", (json_int_t)process->parent_pid,
 		"host", capture->hosts[process->host].name,
+		"namespace", capture->info.job.pod_namespace,
 		"pod", process->pod,
+		"container", process->container,
 		"name", process->name,
 		"program", process->program,
 		"role", roles[process->role],

@@ -253,6 +253,8 @@ const char *label_finding(struct arena *arena, const struct finding *finding)
 		text = arena_printf(arena, "%s on %s", text, finding->host->name);
 	if (finding->process && *finding->process->pod)
 		text = arena_printf(arena, "%s, pod %s", text, finding->process->pod);
+	if (finding->process && *finding->process->container)
+		text = arena_printf(arena, "%s, container %s", text, finding->process->container);
 	if (finding->process && finding->process->pid)
 		text = arena_printf(arena, "%s, pid %u", text, finding->process->pid);
 	return text;
@@ -260,7 +262,13 @@ const char *label_finding(struct arena *arena, const struct finding *finding)
 
 const char *label_job(struct arena *arena, const struct job *job)
 {
-	return *job->id ? arena_printf(arena, "job %s", job->id) : "the job";
+	const char *text = *job->id ? arena_printf(arena, "job %s", job->id) : "the job";
+
+	if (*job->owner)
+		text = arena_printf(arena, "%s (%s)", text, job->owner);
+	if (*job->pod_namespace)
+		text = arena_printf(arena, "%s in namespace %s", text, job->pod_namespace);
+	return text;
 }
 
 const char *label_coverage(struct arena *arena, const struct capture *capture,

@@ -45,7 +45,7 @@ static void print_jobs(struct table *table, const struct listing *listing)
 		const struct job *job = &listed->found.job;
 		const char *ranks = ranks_text(arena, &listed->found, RANKS_WIDTH);
 
-		TABLE_ADD(table, job->id, job->name, user_name(arena, job->uid),
+		TABLE_ADD(table, job_title(job, arena), job->name, user_name(arena, job->uid),
 			  *job->launcher ? job->launcher : "-",
 			  job->world_size ? arena_printf(arena, "%s of %u", ranks, job->world_size)
 					  : ranks,
@@ -169,14 +169,15 @@ static json_t *json_of_job(struct arena *arena, const struct listed_job *listed)
 
 	for_each_item(alias, found->job.aliases, found->job.alias_count)
 		aliases = json_with_item(aliases, json_string(alias->id));
-	return json_pack("{ss ss so ss sI ss sI ss ss sI ss sI}", "id", found->job.id, "name",
+	return json_pack("{ss ss so ss sI ss sI ss ss sI ss sI ss ss}", "id", found->job.id, "name",
 			 found->job.name, "aliases", aliases, "launcher", found->job.launcher,
 			 "uid", (json_int_t)found->job.uid, "user",
 			 user_name(arena, found->job.uid), "world_size",
 			 (json_int_t)found->job.world_size, "ranks",
 			 ranks_text(arena, found, CODEC_TEXT_MAX), "program", found->program,
 			 "host_count", (json_int_t)listed->host_count, "first_host",
-			 listed->first_host, "launcher_pid", (json_int_t)found->launcher_pid);
+			 listed->first_host, "launcher_pid", (json_int_t)found->launcher_pid,
+			 "namespace", found->job.pod_namespace, "owner", found->job.owner);
 }
 
 static json_t *json_of_node(const struct listed_node *node, bool with_checks)

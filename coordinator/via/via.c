@@ -58,8 +58,8 @@ int via_check(const struct via_options *options, struct error *err)
 	const struct engine *engine = options->via ? find_engine(options->via, &job) : NULL;
 	bool has_hosts = options->hosts || options->host_file;
 
-	if ((options->pod_namespace || options->container) && !(engine && engine->has_pods))
-		return error_say(err, -EINVAL, "--namespace and --container need --via kubectl");
+	if (options->container && !(engine && engine->has_pods))
+		return error_say(err, -EINVAL, "--container needs --via kubectl");
 	if (!engine && (has_hosts || options->arguments.count))
 		return error_say(
 			err, -EINVAL,

@@ -40,7 +40,7 @@ int via_parse_argument(const char *text, struct error *err, void *value);
 	  "HANGDX_REMOTE_PATH" }, \
 	{ "via-option", 0, "ARGUMENT", "With --via: one more argument for srun, ssh or kubectl; " \
 	  "may be repeated", via_parse_argument, &(options).arguments, NULL }, \
-	{ "namespace", 0, "NAME", "With --via kubectl: the pods' namespace", flag_text, \
+	{ "namespace", 0, "NAME", "Look only at pods in this Kubernetes namespace", flag_text, \
 	  &(options).pod_namespace, NULL }, \
 	{ "container", 0, "NAME", "With --via kubectl: the job's container in each pod", \
 	  flag_text, &(options).container, NULL }

@@ -91,7 +91,7 @@ static bool has_lost_hosts(const struct job_watch *watch)
 {
 	for_each_node(node, &hub_get_state(watch->shared->hub)->host_table)
 	{
-		if (node->state != NODE_UP)
+		if (node->state != NODE_UP && (!node->has_left || node->job_count))
 			return true;
 	}
 	return false;

@@ -10,7 +10,8 @@
 #include "coordinator/report/report.h"
 
 #define VARIABLE_RANKS_WIDTH 4096
-#define OWN_VARIABLES 10
+#define TITLE_BYTES_MAX (1 << 20)
+#define OWN_VARIABLES 14
 
 uint64_t notification_key(const struct history_entry *incident)
 {
@@ -27,9 +28,11 @@ static char *describe_end(const struct history_entry *incident)
 	static const char *const endings[] = { [INCIDENT_RECOVERED] = "moves again",
 					       [INCIDENT_ENDED] = "has ended",
 					       [INCIDENT_UNWATCHED] = "is no longer watched" };
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(TITLE_BYTES_MAX);
 	char *text;
 
-	if (asprintf(&text, "job %s %s\n", incident->job.id, endings[incident->state]) < 0)
+	if (asprintf(&text, "job %s %s\n", job_title(&incident->job, &arena),
+		     endings[incident->state]) < 0)
 		return NULL;
 	return text;
 }
@@ -92,6 +95,12 @@ char **notification_environment(const struct history_entry *incident, struct are
 		arena_printf(arena, "HANGDX_INCIDENT_CULPRITS=%s",
 			     rankset_text(&incident->culprits, arena, VARIABLE_RANKS_WIDTH)),
 		arena_printf(arena, "HANGDX_INCIDENT_HOSTS=%s", incident->hosts),
+		arena_printf(arena, "HANGDX_INCIDENT_NAMESPACE=%s",
+			     incident->job.pod_namespace ?: ""),
+		arena_printf(arena, "HANGDX_INCIDENT_OWNER=%s", incident->job.owner ?: ""),
+		arena_printf(arena, "HANGDX_INCIDENT_PODS=%s", history_entry_pods(incident, arena)),
+		arena_printf(arena, "HANGDX_INCIDENT_CONTAINER=%s",
+			     incident->pod_count ? incident->pods->container : ""),
 	};
 	size_t count = 0;
 

@@ -19,18 +19,27 @@
 #define POST_ATTEMPTS_MAX 7 /* with 1, 2, 4 ... s in between: about a minute */
 #define RETRY_FIRST_MS 1000
 #define FINISH_MAX_MS 12000
-#define ENVIRONMENT_BYTES_MAX (16 << 20)
+#define DELIVERY_BYTES_MAX (128 << 20)
 
-/* One event of an incident, for a command or for the webhook. */
+/* Each has its own order of deliveries, so that none waits for another. */
+enum receiver {
+	RECEIVER_COMMAND,
+	RECEIVER_WEBHOOK,
+	RECEIVER_KUBERNETES,
+	RECEIVER_COUNT,
+};
+
+/* One event of an incident, for one receiver. */
 struct delivery {
 	struct notifier *notifier; /* NULL once that is closed, while a post is still under way */
 	uint64_t id;
 	uint64_t key;
+	enum receiver receiver;
+	const char *what; /* for the log */
 	bool is_started;
 	bool is_repeat;	   /* it is tried once, and is owed to nobody */
 	uv_timer_t *timer; /* polls the command, or waits for the next attempt */
 
-	const char *flag; /* that gave the command */
 	const char *command;
 	char **environment;
 	struct arena arena;
@@ -38,8 +47,7 @@ struct delivery {
 	struct child child;
 
 	/* While @is_posting, these belong to the thread that does so. */
-	char *url;
-	char *body;
+	struct http_request request; /* its text is in @arena */
 	int status;
 	struct error failure;
 
@@ -82,8 +90,6 @@ static void delivery_close(struct delivery *delivery)
 		return;
 	closep(&delivery->input_fd);
 	arena_deinit(&delivery->arena);
-	free(delivery->url);
-	free(delivery->body);
 	free(delivery);
 }
 
@@ -96,10 +102,10 @@ static void on_retry(uv_timer_t *timer);
  */
 static bool start_next(struct notifier *notifier, uint64_t key)
 {
-	bool has_command = false, has_post = false, is_any_owed = false;
+	bool is_busy[RECEIVER_COUNT] = { false }, is_any_owed = false;
 
 	for (struct delivery *next = notifier->deliveries; next; next = next->next) {
-		bool *has_earlier = next->command ? &has_command : &has_post;
+		bool *has_earlier = &is_busy[next->receiver];
 
 		is_any_owed |= next->key == key && !next->is_repeat;
 		if (next->key != key || *has_earlier)
@@ -139,13 +145,13 @@ static void on_command_poll(uv_timer_t *timer)
 	int status = delivery->child.status;
 
 	if (delivery->child.is_killed && !was_killed)
-		log_line("incident %" PRIu64 ": the %s command has run for %d s, and is killed",
-			 delivery->id, delivery->flag, COMMAND_MAX_MS / 1000);
+		log_line("incident %" PRIu64 ": %s has run for %d s, and is killed", delivery->id,
+			 delivery->what, COMMAND_MAX_MS / 1000);
 	if (is_running)
 		return;
 	if (status)
-		log_line("incident %" PRIu64 ": the %s command ended with %s %d", delivery->id,
-			 delivery->flag, WIFSIGNALED(status) ? "signal" : "status",
+		log_line("incident %" PRIu64 ": %s ended with %s %d", delivery->id, delivery->what,
+			 WIFSIGNALED(status) ? "signal" : "status",
 			 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 	end_delivery(delivery);
 }
@@ -169,21 +175,20 @@ static void on_start_command(uv_timer_t *timer)
 		uv_timer_start(timer, on_command_poll, 0, COMMAND_POLL_MS);
 		return;
 	}
-	log_line("incident %" PRIu64 ": cannot start the %s command: %s", delivery->id,
-		 delivery->flag, strerror(-result));
+	log_line("incident %" PRIu64 ": cannot start %s: %s", delivery->id, delivery->what,
+		 strerror(-result));
 	end_delivery(delivery);
 }
 
 static void post(uv_work_t *work)
 {
 	struct delivery *delivery = work->data;
-	const struct http_request request = { .url = delivery->url,
-					      .json = delivery->body,
-					      .timeout_ns = POST_MAX_NS };
 	struct http_reply reply;
 
 	delivery->status = 0;
-	if (http_post(&request, &delivery->failure, &reply))
+	delivery->request.timeout_ns = POST_MAX_NS;
+	if ((delivery->receiver == RECEIVER_KUBERNETES ? kubernetes_call : http_post)(
+		    &delivery->request, &delivery->failure, &reply))
 		return;
 	free(reply.body);
 	delivery->status = reply.status;
@@ -206,9 +211,11 @@ static void on_posted(uv_work_t *work, int result _unused_)
 		return;
 	}
 	if (status / 100 != 2)
-		log_line("incident %" PRIu64 ": the webhook failed: %s; %s", delivery->id,
+		log_line("incident %" PRIu64 ": %s failed: %s; %s", delivery->id, delivery->what,
 			 delivery->failure.message,
 			 tries_again || delivery->is_repeat ? "trying again" : "giving up");
+	else if (delivery->receiver == RECEIVER_KUBERNETES)
+		log_line("incident %" PRIu64 ": %s is done", delivery->id, delivery->what);
 	if (tries_again) {
 		uv_timer_start(delivery->timer, on_retry,
 			       RETRY_FIRST_MS << (delivery->attempts - 1), 0);
@@ -225,7 +232,8 @@ static void on_retry(uv_timer_t *timer)
 	uv_queue_work(timer->loop, &delivery->post, post, on_posted);
 }
 
-static struct delivery *add_delivery(struct notifier *notifier, uint64_t id, uint64_t key)
+static struct delivery *add_delivery(struct notifier *notifier, enum receiver receiver, uint64_t id,
+				     uint64_t key)
 {
 	struct delivery *delivery =
 		notifier->count < DELIVERIES_MAX ? malloc(sizeof(*delivery)) : NULL;
@@ -237,10 +245,11 @@ static struct delivery *add_delivery(struct notifier *notifier, uint64_t id, uin
 		return NULL;
 	}
 	*delivery = (struct delivery){ .notifier = notifier,
+				       .receiver = receiver,
 				       .id = id,
 				       .key = key,
 				       .timer = timer,
-				       .arena = ARENA_INIT(ENVIRONMENT_BYTES_MAX),
+				       .arena = ARENA_INIT(DELIVERY_BYTES_MAX),
 				       .input_fd = -1,
 				       .post.data = delivery };
 	DL_APPEND(notifier->deliveries, delivery);
@@ -255,17 +264,18 @@ static void add_command(struct notifier *notifier, const struct history_entry *i
 	bool is_hang = incident->state == INCIDENT_OPEN;
 	const char *hang_command = incident->closed_ns ? NULL : config->hang_command;
 	const char *command = is_hang ? hang_command : config->end_command;
-	struct delivery *delivery =
-		command ? add_delivery(notifier, incident->id, notification_key(incident)) : NULL;
+	struct delivery *delivery = command ? add_delivery(notifier, RECEIVER_COMMAND, incident->id,
+							   notification_key(incident))
+					    : NULL;
 	struct error err = { 0 };
 
 	if (!delivery)
 		return;
-	delivery->flag = is_hang ? "--on-hang" : "--on-end";
+	delivery->what = is_hang ? "the --on-hang command" : "the --on-end command";
 	delivery->command = command;
 	delivery->environment = notification_environment(incident, &delivery->arena);
 	if (!delivery->environment)
-		error_set(&err, -ENOMEM, "cannot start the %s command", delivery->flag);
+		error_set(&err, -ENOMEM, "cannot start %s", delivery->what);
 	else if (is_hang)
 		delivery->input_fd =
 			notification_report_file(capture, verdict, config->command_format,
@@ -280,24 +290,45 @@ static void add_command(struct notifier *notifier, const struct history_entry *i
 static struct delivery *add_post(struct notifier *notifier, uint64_t id, uint64_t key,
 				 const char *body)
 {
-	struct delivery *delivery = add_delivery(notifier, id, key);
+	struct delivery *delivery = add_delivery(notifier, RECEIVER_WEBHOOK, id, key);
 
 	if (!delivery)
 		return NULL;
-	delivery->url = strdup(notifier->config->webhook.url);
-	delivery->body = body ? strdup(body) : NULL;
-	if (delivery->url && delivery->body)
+	delivery->what = "the webhook";
+	delivery->request.url = arena_printf(&delivery->arena, "%s", notifier->config->webhook.url);
+	delivery->request.json = arena_printf(&delivery->arena, "%s", body ?: "");
+	if (body && !delivery->arena.failed)
 		return delivery;
 	log_line("incident %" PRIu64 ": cannot write the webhook's message", id);
 	delivery_close(delivery);
 	return NULL;
 }
 
+static void add_kubernetes_calls(struct notifier *notifier, const struct history_entry *incident,
+				 const struct capture *capture)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(DELIVERY_BYTES_MAX);
+	struct kubernetes_calls calls;
+
+	kubernetes_calls_for(&notifier->config->kubernetes, incident, capture, &arena, &calls);
+	for_each_item(call, &calls.items[0], calls.count) {
+		struct delivery *delivery = add_delivery(notifier, RECEIVER_KUBERNETES,
+							 incident->id, notification_key(incident));
+
+		if (!delivery)
+			return;
+		delivery->what = arena_printf(&delivery->arena, "%s", call->what);
+		delivery->request = call->request;
+		delivery->request.url = arena_printf(&delivery->arena, "%s", call->request.url);
+		delivery->request.json = arena_printf(&delivery->arena, "%s", call->request.json);
+	}
+}
+
 static bool has_post(const struct notifier *notifier, uint64_t key)
 {
 	const struct delivery *delivery = notifier->deliveries;
 
-	while (delivery && (delivery->key != key || delivery->command))
+	while (delivery && (delivery->key != key || delivery->receiver != RECEIVER_WEBHOOK))
 		delivery = delivery->next;
 	return delivery;
 }
@@ -359,6 +390,7 @@ void notifier_send(struct notifier *notifier, const struct history_entry *incide
 
 		add_post(notifier, incident->id, key, body);
 	}
+	add_kubernetes_calls(notifier, incident, capture);
 	update_repeats(notifier, incident);
 	advance(notifier, key, incident->id);
 }
@@ -398,9 +430,8 @@ void notifier_finish(struct notifier *notifier)
 	loop_handle_close(limit);
 	for (const struct delivery *left = notifier->deliveries; (left = first_owed(left));
 	     left = left->next)
-		log_line("incident %" PRIu64 ": %s, and hangdx is ending", left->id,
-			 left->command ? "a command has not begun"
-				       : "the webhook has not taken it");
+		log_line("incident %" PRIu64 ": %s has not %s, and hangdx is ending", left->id,
+			 left->what, left->command ? "begun" : "taken it");
 }
 
 int notifier_create(uv_loop_t *loop, const struct notifier_config *config,

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Tells of an incident: through a command, a webhook, both or neither. It never blocks the loop. */
+/* Tells of an incident: through a command, a webhook and Kubernetes. It never blocks the loop. */
 #pragma once
 
 #include "base/loop.h"
+#include "coordinator/watch/kubernetes_calls.h"
 #include "coordinator/watch/webhook.h"
 
 #define NOTIFIER_REPEAT_MS 30000
@@ -14,6 +15,7 @@ struct notifier_config {
 	const char *end_command;
 	const char *command_format; /* of the report that @hang_command reads */
 	struct webhook webhook;
+	struct kubernetes_settings kubernetes;
 	uint32_t repeat_ms; /* between the posts of a hang to a webhook that needs repeats */
 };
 

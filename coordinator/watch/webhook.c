@@ -90,6 +90,11 @@ static const char *field(const struct webhook_event *event, const char *text)
 	return rewrite(event->arena, text, any_markup, FIELD_BYTES_MAX);
 }
 
+static const char *optional_field(const struct webhook_event *event, const char *text)
+{
+	return text && *text ? field(event, text) : NULL;
+}
+
 /* It has no text from the job. */
 static const char *heading(const struct webhook_event *event)
 {
@@ -103,7 +108,8 @@ static const char *summary(const struct webhook_event *event)
 {
 	const struct history_entry *incident = event->incident;
 
-	return field(event, arena_printf(event->arena, "Job %s %s: %s", incident->job.id,
+	return field(event, arena_printf(event->arena, "Job %s %s: %s",
+					 job_title(&incident->job, event->arena),
 					 incident->timeout_ns ? "has timed out" : "is hung",
 					 incident->summary));
 }
@@ -114,14 +120,18 @@ static json_t *details(const struct webhook_event *event)
 	const struct history_entry *incident = event->incident;
 
 	/* clang-format off */
-	return json_pack("{ss ss ss ss ss ss ss}",
+	return json_pack("{ss ss ss ss ss ss ss ss* ss* ss* ss*}",
 		"incident", arena_printf(event->arena, "%" PRIu64, incident->id),
 		"state", incident_state_name(incident->state),
 		"job_id", field(event, incident->job.id),
 		"cause", incident->cause,
 		"confidence", incident->confidence,
 		"culprits", rankset_text(&incident->culprits, event->arena, FIELD_BYTES_MAX),
-		"hosts", field(event, incident->hosts));
+		"hosts", field(event, incident->hosts),
+		"namespace", optional_field(event, incident->job.pod_namespace),
+		"owner", optional_field(event, incident->job.owner),
+		"pods", optional_field(event, history_entry_pods(incident, event->arena)),
+		"container", optional_field(event, incident->pods ? incident->pods->container : ""));
 	/* clang-format on */
 }
 
@@ -220,10 +230,11 @@ static json_t *alertmanager_body(const struct webhook_event *event)
 	int64_t earliest_end_ns = MAX(incident->time_ns, incident->raised_ns) + ALERT_MIN_NS;
 
 	/* clang-format off */
-	json_t *alert = json_pack("{s{ss ss ss ss ss} so so}",
+	json_t *alert = json_pack("{s{ss ss ss ss ss* ss} so so}",
 		"labels", "alertname", "TrainingJobHung", "severity", "page",
 			"incident_key", event->key,
 			"job_name", field(event, incident->job.name),
+			"namespace", optional_field(event, incident->job.pod_namespace),
 			"uid", arena_printf(event->arena, "%u", incident->job.uid),
 		"annotations", json_with_key(details(event), "summary",
 					     json_string(summary(event))),

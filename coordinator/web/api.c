@@ -226,8 +226,7 @@ static int get_health(struct api *api, const struct parameters *given _unused_,
 {
 	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
 
-	return from_history(api, (struct query){ .kind = QUERY_NODES }, response, &answer)
-		       ?: give(response, "text/plain", "ok\n", strlen("ok\n"));
+	return from_history(api, (struct query){ .kind = QUERY_NODES }, response, &answer);
 }
 
 static int get_metrics(struct api *api, const struct parameters *given _unused_,
@@ -260,7 +259,7 @@ static const struct endpoint endpoints[] = {
 	  { "job", "rank", "host", "pid", "format", "all_frames" },
 	  get_stacks },
 	{ "/metrics", false, { NULL }, get_metrics },
-	{ "/healthz", false, { NULL }, get_health },
+	{ HEALTH_PATH, false, { NULL }, get_health },
 };
 
 int api_find(const char *path, bool is_post, const struct endpoint **ret)

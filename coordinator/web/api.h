@@ -7,6 +7,8 @@
 #include "coordinator/web/request_process.h"
 #include "coordinator/web/snapshots.h"
 
+#define HEALTH_PATH "/healthz" /* it needs no token, and its answer has no body */
+
 /** Where the answers come from. */
 struct api {
 	struct capture_source source;

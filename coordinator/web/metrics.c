@@ -13,11 +13,16 @@ static void begin(FILE *out, const char *name, const char *type, const char *hel
 	fprintf(out, "# HELP hangdx_%s %s\n# TYPE hangdx_%s %s\n", name, help, name, type);
 }
 
-/* @labels are names and values in turn, up to a NULL. A capture's text holds no line break. */
+/*
+ * @labels are names and values in turn, up to a NULL name. A later one whose value is NULL is left
+ * out. A capture's text holds no line break.
+ */
 static void put(FILE *out, const char *name, const char *const *labels, int64_t value)
 {
 	fprintf(out, "hangdx_%s", name);
 	for (const char *const *label = labels; *label; label += 2) {
+		if (!label[1])
+			continue;
 		fprintf(out, "%c%s=\"", label == labels ? '{' : ',', label[0]);
 		for (const char *at = label[1]; *at; at++)
 			fprintf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
@@ -49,8 +54,15 @@ static void put_nodes(FILE *out, const struct listing *listing)
 	    (int64_t)listing->refused_connections);
 }
 
-/* Prometheus keeps the label `job` for itself. */
-#define JOB_LABELS(job) "job_id", (job).id, "job_name", (job).name
+static const char *unless_empty(const char *text)
+{
+	return *text ? text : NULL;
+}
+
+/* Prometheus keeps the label `job` for itself, and under Kubernetes also `namespace` and `pod`. */
+#define JOB_LABELS(job)                                              \
+	"job_id", (job).id, "job_name", (job).name, "job_namespace", \
+		unless_empty((job).pod_namespace), "job_owner", unless_empty((job).owner)
 
 static void put_jobs(FILE *out, const struct listing *listing)
 {
@@ -80,7 +92,9 @@ static int64_t put_open(FILE *out, struct arena *arena, const struct history_lis
 			   arena_printf(arena, "%" PRIu64, entry->id), "cause", entry->cause,
 			   "confidence", entry->confidence, "culprits",
 			   rankset_text(&entry->culprits, arena, CULPRITS_COLUMNS), "hosts",
-			   entry->hosts, "status", entry->status),
+			   entry->hosts, "status", entry->status, "pods",
+			   unless_empty(history_entry_pods(entry, arena)), "pod_container",
+			   entry->pods ? unless_empty(entry->pods->container) : NULL),
 		    entry->time_ns / NS_PER_S);
 		count++;
 	}

@@ -25,6 +25,7 @@
 #define DESCRIPTORS_MAX 4096 /* evhttp 2.1 has no limit of its own on connections */
 #define IDLE_MAX_S 20
 #define ACCEPT_PAUSE_S 1
+#define HEALTH_INTERVAL_NS NS_PER_S
 #define REQUEST_PROCESS_SPARE_NS (120 * NS_PER_S) /* to judge and to report on the largest job */
 #define REQUEST_PROCESS_QUERIES_MAX 3
 
@@ -46,10 +47,15 @@ struct web_server {
 	struct api *api;
 	struct request_processes *processes;
 	uint64_t wrong_tokens;
+
+	/* Anyone may ask for the health, so the coordinator is asked at most once a second. */
+	int64_t health_due_ns;
+	bool is_healthy;
 };
 
 /* A request that a child process is answering. */
 struct api_call {
+	struct web_server *server;
 	struct api *api;
 	struct evhttp_request *request;
 	const struct endpoint *endpoint;
@@ -151,6 +157,16 @@ static int attach_body(struct evhttp_request *request, int body_fd)
 	return 0;
 }
 
+static void reply_with_health(const struct web_server *server, struct evhttp_request *request)
+{
+	if (!server->is_healthy) {
+		refuse(request, HTTP_SERVUNAVAIL, "the coordinator does not answer", "");
+		return;
+	}
+	evbuffer_add_printf(evhttp_request_get_output_buffer(request), "ok\n");
+	reply(request, HTTP_OK, "text/plain");
+}
+
 /* If the client has gone, evhttp has kept the request for this reply, which frees it. */
 static void on_done(void *context, const struct response *response)
 {
@@ -166,6 +182,12 @@ static void on_done(void *context, const struct response *response)
 	failure = failure ?: attach_body(call->request, response->body_fd);
 	if (failure && !err.code)
 		error_set(&err, failure, "cannot hold the answer");
+	if (text_equal(call->endpoint->path, HEALTH_PATH)) {
+		call->server->is_healthy = !failure;
+		call->server->health_due_ns = clock_monotonic_ns() + HEALTH_INTERVAL_NS;
+		reply_with_health(call->server, call->request);
+		return;
+	}
 	if (failure) {
 		fail(call->request, &err);
 		return;
@@ -200,7 +222,9 @@ static int start_call(struct web_server *server, struct evhttp_request *request,
 
 	if (!call)
 		return error_set(err, -ENOMEM, "cannot answer");
-	*call = (struct api_call){ .api = server->api, .request = request, .endpoint = endpoint };
+	*call = (struct api_call){
+		.server = server, .api = server->api, .request = request, .endpoint = endpoint
+	};
 	TAILQ_INIT(&call->pairs);
 
 	int failure =
@@ -231,6 +255,19 @@ static void serve_api(struct web_server *server, struct evhttp_request *request,
 	} else if (start_call(server, request, endpoint, &err)) {
 		fail(request, &err);
 	}
+}
+
+static void serve_health(struct web_server *server, struct evhttp_request *request)
+{
+	const struct endpoint *endpoint;
+	struct error err = { 0 };
+
+	if (clock_monotonic_ns() >= server->health_due_ns &&
+	    !api_find(HEALTH_PATH, false, &endpoint) &&
+	    !start_call(server, request, endpoint, &err))
+		server->health_due_ns = INT64_MAX;
+	else
+		reply_with_health(server, request);
 }
 
 static void serve_file(struct evhttp_request *request, const struct web_file *file)
@@ -264,7 +301,9 @@ static void on_request(struct evhttp_request *request, void *context)
 	/* The page's own files hold nothing of the cluster's, and ask for the token. */
 	const struct web_file *file = is_post ? NULL : web_file_find(path);
 
-	if (!access_admits(server->access, has_token, clock_monotonic_ns()))
+	if (!is_post && text_equal(path, HEALTH_PATH))
+		serve_health(server, request);
+	else if (!access_admits(server->access, has_token, clock_monotonic_ns()))
 		refuse(request, HTTP_TOO_MANY, "there are too many requests", "wait a moment");
 	else if (!access_knows_host(server->access, host))
 		refuse(request, HTTP_FORBIDDEN, "this server does not go by the name in Host",

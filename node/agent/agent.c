@@ -20,6 +20,7 @@
 #define HEARTBEAT_MAX_MS 60000
 #define BACKOFF_MAX_MS 16000
 #define UNANSWERED_MAX 3
+#define LEAVE_WAIT_MS 1000
 
 struct running_capture {
 	struct agent *agent;
@@ -47,6 +48,7 @@ struct agent {
 	uint32_t backoff_ms;
 	bool welcomed;
 	bool refused;
+	bool is_leaving;
 	uint64_t refused_messages;
 
 	struct shared_scan listing;
@@ -80,6 +82,7 @@ static void send_hello(struct agent *agent, uint32_t request, const struct hello
 	hello.instance = agent->config.instance;
 	hello.clock_offset_ns = clock_offset_estimate_ns(&agent->clock_offset);
 	hello.has_jobs = with_jobs;
+	hello.is_leaving = agent->is_leaving;
 	hello.sent_ns = clock_wall_ns();
 	tell(agent, MESSAGE_HELLO, request, &hello);
 }
@@ -185,6 +188,10 @@ static void take_welcome(struct agent *agent, const struct welcome *welcome)
 	uint32_t interval_ms = MIN(MAX(welcome->interval_ms, HEARTBEAT_MIN_MS), HEARTBEAT_MAX_MS);
 	bool refused = *welcome->refusal;
 
+	if (agent->is_leaving) {
+		agent->welcomed &= !refused;
+		return;
+	}
 	if (!welcome->echo_ns) {
 		agent->welcomed = false;
 		send_hello(agent, 0, NULL);
@@ -271,7 +278,7 @@ static void log_capture(const struct capture_order *order)
 	char what[SELECTOR_TEXT_SIZE], who[ASKER_TEXT_SIZE];
 
 	log_line("began a capture of %s for %s", selector_text(&order->selector, what),
-		 asker_text(order->uid, who));
+		 asker_text(order->uid, order->selector.namespaces, who));
 }
 
 static int check_order(const struct agent *agent, const struct capture_order *order,
@@ -306,7 +313,7 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 			 struct error *err)
 {
 	static const struct capture_session_events events = { on_session_send, on_session_ended };
-	bool is_of_user = order->uid != ANY_USER;
+	bool is_of_user = order->uid != ANY_USER || *order->selector.namespaces;
 	struct running_capture *vacant = NULL;
 	uint32_t running = 0, of_users = 0;
 
@@ -317,7 +324,7 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 	}
 	if (!vacant || (is_of_user && of_users >= CAPTURES_OF_USERS_MAX))
 		return error_say(err, -EBUSY, "the agent is taking %u captures already", running);
-	if (!is_of_user)
+	if (order->uid == ANY_USER)
 		order->uid = agent->uid;
 	order->omits_job_text |= agent->config.omits_job_text;
 	if (order->gpu.stays && !agent->watches_with_probes)
@@ -404,6 +411,23 @@ void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t 
 void agent_greet(struct agent *agent)
 {
 	send_hello(agent, 0, NULL);
+}
+
+static void on_leave_overdue(uv_timer_t *timer)
+{
+	((struct agent *)timer->data)->welcomed = false;
+}
+
+void agent_leave(struct agent *agent)
+{
+	uv_loop_t *loop = agent->heartbeat->loop;
+
+	agent->is_leaving = true;
+	send_hello(agent, 0, NULL);
+	uv_update_time(loop);
+	uv_timer_start(agent->heartbeat, on_leave_overdue, LEAVE_WAIT_MS, 0);
+	while (agent->welcomed)
+		uv_run(loop, UV_RUN_ONCE);
 }
 
 int agent_create(struct pool *pool, const struct agent_config *config, struct agent **ret)

@@ -36,3 +36,6 @@ void agent_greet(struct agent *agent);
 
 /** Take untrusted bytes from a hub that may see the processes of @uid, or of ANY_USER. */
 void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t size);
+
+/** Tell the hub that the agent is being shut down, and run the loop until it knows, or for 1 s. */
+void agent_leave(struct agent *agent);

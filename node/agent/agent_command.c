@@ -145,8 +145,8 @@ static int serve(struct agent_process *service, const char *name, struct error *
 		result = agent_watch(service->agent, &service->watch, ANY_USER,
 				     service->spool_folder, err);
 	result = result ?: connect_hub(service, err);
-	if (!result)
-		loop_run_until_signal(&service->loop);
+	if (!result && loop_run_until_signal(&service->loop) && config.is_service)
+		agent_leave(service->agent);
 	if (!result && spawner.has_died)
 		result = error_say(err, -ECHILD,
 				   "the process that starts the workers has been killed");

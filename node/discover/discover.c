@@ -41,8 +41,8 @@ static int find_jobs(struct discovery *search)
 	if (result)
 		return result;
 	for_each_proc(proc, &search->table)
-		traits_read(proc, search->options, TRAITS_ALL, &search->table.arena);
-	search->jobs = jobs_find(&search->table, &search->job_count);
+		traits_read(&search->table, proc, search->options, TRAITS_ALL);
+	search->jobs = jobs_find(&search->table, search->options->owners, &search->job_count);
 	return check_memory(search);
 }
 
@@ -123,9 +123,9 @@ static void add_gap(struct discovery *search, const char *what, const char *reme
 	arena_push(search->arena, host->gaps, host->gap_count, (struct gap){ what, remedy });
 }
 
-static bool is_permitted(const struct discovery *search, const struct proc *proc)
+static bool is_permitted(struct discovery *search, const struct proc *proc)
 {
-	return search->options->uid == ANY_USER || search->options->uid == proc->uid;
+	return proc_is_permitted(&search->table, proc, search->options);
 }
 
 static void add_process(struct discovery *search, struct proc *proc, enum process_role role,
@@ -143,14 +143,21 @@ static void add_process(struct discovery *search, struct proc *proc, enum proces
 		return;
 	}
 	if (!proc->traits)
-		traits_read(proc, search->options, TRAITS_PROGRAM, &search->table.arena);
+		traits_read(&search->table, proc, search->options, TRAITS_PROGRAM);
 	process = arena_append(search->arena, selection->processes, selection->process_count);
 	if (!process)
 		return;
+
+	const struct pod *pod = proc->traits->pod;
+
+	if (pod && !selection->job.pod_namespace)
+		selection->job.pod_namespace = copy_text(search, pod->namespace_name);
 	*process = (struct process){
 		.name = copy_text(search, proc->name),
 		.program = copy_text(search, program_of(proc)),
-		.pod = copy_text(search, kubernetes_pod(&proc->traits->variables)),
+		.pod = copy_text(search, pod ? pod->name : ""),
+		.container = copy_text(search, pod ? pod->container : ""),
+		.pod_uid = copy_text(search, pod ? pod->uid : ""),
 		.start_ticks = proc->start_ticks,
 		.pid = proc->pid,
 		.parent_pid = proc->parent_pid,
@@ -215,8 +222,9 @@ static const char *list_jobs(struct discovery *search, struct local_job **jobs, 
 
 		if (i == JOBS_NAMED_MAX)
 			return arena_printf(arena, "%s and %u more", text, count - i);
-		text = arena_printf(arena, "%s%s%s (%s%s%s)", text, i ? ", " : "", job->id,
-				    has_id ? job->name : "", has_id ? ", " : "",
+		text = arena_printf(arena, "%s%s%s (%s%s%s)", text, i ? ", " : "",
+				    job_title(job, arena), has_id ? job->name : "",
+				    has_id ? ", " : "",
 				    text_basename(program_of(jobs[i]->ranks[0]->main)));
 	}
 	return text;
@@ -231,7 +239,7 @@ static int select_one(struct discovery *search, struct local_job **fitting, uint
 	for (uint32_t i = 1; i < count; i++) {
 		int order = prefer_lively ? liveliness(fitting[i]) - liveliness(best) : 0;
 
-		has_two_users |= fitting[i]->job.uid != best->job.uid;
+		has_two_users |= !job_has_same_user(&fitting[i]->job, &best->job);
 		if (order > 0)
 			best = fitting[i];
 		if (order >= 0)
@@ -286,6 +294,10 @@ static int select_process(struct discovery *search, uint32_t pid, struct proc *r
 	}
 	if (result)
 		return error_say(search->err, -ESRCH, "there is no process %u", pid);
+	if (!is_permitted(search, ret) &&
+	    (search->options->uid == ANY_USER || search->options->uid == ret->uid))
+		return error_say(search->err, -EPERM, "process %u is in no pod of namespace %s",
+				 pid, search->options->namespaces);
 	if (!is_permitted(search, ret)) {
 		error_say(search->err, -EPERM, "process %u belongs to another user (UID %u)", pid,
 			  ret->uid);

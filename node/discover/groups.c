@@ -91,8 +91,7 @@ struct claim group_claim(struct proc_table *table, const struct proc *proc)
 		claim.key = hash_address(0, own->address, traits);
 		if (is_local_file(own->address))
 			claim.key = hash_address(claim.key, "localhost", traits);
-		claim.key =
-			hash_number(hash_text(claim.key, own->run_id ?: ""), traits->pod_namespace);
+		claim.key = hash_namespace(hash_text(claim.key, own->run_id ?: ""), traits);
 	}
 	claim.key = claim_key(&claim, proc);
 	launcher->name = is_ray ? "ray" : own->library;

@@ -243,7 +243,7 @@ static void add_other_nodes(struct proc_table *table, struct local_job *local)
 		rankset_append(&local->placed, &table->arena, (*rank)->claim.rank);
 }
 
-static void describe(struct local_job *job, struct arena *arena)
+static void describe(struct local_job *job, struct pod_owners *owners, struct arena *arena)
 {
 	const struct slot *first = job->ranks[0];
 	const struct membership *own = &first->main->traits->membership;
@@ -261,7 +261,8 @@ static void describe(struct local_job *job, struct arena *arena)
 	for_each_item(rank, job->ranks, job->rank_count) {
 		const struct slot *slot = *rank;
 
-		schedulers_name_job(&slot->top->traits->variables, arena, &job->job);
+		pods_find_owner(owners, slot->top->traits->pod, arena);
+		schedulers_name_job(slot->top->traits, arena, &job->job);
 		job_settings_add(&slot->main->traits->variables, arena, &job->job,
 				 &job->setting_faults);
 		job->launcher = job->launcher ?: slot->launcher;
@@ -284,7 +285,8 @@ static void describe(struct local_job *job, struct arena *arena)
 		job->job.id = job->job.name;
 }
 
-static struct local_job *make_job(struct proc_table *table, const struct group *group)
+static struct local_job *make_job(struct proc_table *table, const struct group *group,
+				  struct pod_owners *owners)
 {
 	struct local_job *job = arena_new(&table->arena, struct local_job, 1);
 
@@ -297,7 +299,7 @@ static struct local_job *make_job(struct proc_table *table, const struct group *
 		return NULL;
 	}
 	job->placed = placed_ranks(group, false, &table->arena);
-	describe(job, &table->arena);
+	describe(job, owners, &table->arena);
 	add_other_nodes(table, job);
 	account_for_missing(table, job);
 	return job;
@@ -337,7 +339,8 @@ static int compare_jobs(const void *a, const void *b)
 			  (*(struct local_job *const *)b)->oldest);
 }
 
-struct local_job **jobs_find(struct proc_table *table, uint32_t *ret_count)
+struct local_job **jobs_find(struct proc_table *table, struct pod_owners *owners,
+			     uint32_t *ret_count)
 {
 	struct local_job **jobs = NULL, *job;
 	uint32_t slot_count, count = 0;
@@ -359,7 +362,7 @@ struct local_job **jobs_find(struct proc_table *table, uint32_t *ret_count)
 	array_sort(slots, slot_count, compare_slots);
 	for (uint32_t at = 0; at < slot_count; at += group.count) {
 		group = next_group(slots, slot_count, at);
-		job = make_job(table, &group);
+		job = make_job(table, &group, owners);
 		if (job)
 			arena_push(&table->arena, jobs, count, job);
 	}

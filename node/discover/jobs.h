@@ -25,4 +25,5 @@ struct local_job {
  *
  * Return: the jobs, oldest first, in the table's arena. A failure shows in that arena.
  */
-struct local_job **jobs_find(struct proc_table *table, uint32_t *ret_count);
+struct local_job **jobs_find(struct proc_table *table, struct pod_owners *owners,
+			     uint32_t *ret_count);

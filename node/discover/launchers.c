@@ -91,6 +91,13 @@ uint64_t hash_address(uint64_t key, const char *address, const struct traits *tr
 	return hash_number(hash_host(key), traits->network);
 }
 
+uint64_t hash_namespace(uint64_t key, const struct traits *traits)
+{
+	const char *name = traits->pod ? traits->pod->namespace_name : "";
+
+	return hash_number(key, *name ? hash_text(0, name) : 0);
+}
+
 static uint64_t key_from_variables(const struct launcher *launcher, const struct traits *traits)
 {
 	uint64_t key = 0;
@@ -101,11 +108,11 @@ static uint64_t key_from_variables(const struct launcher *launcher, const struct
 
 		/* Pods differ in their names, and agree in the job's name that is part of them. */
 		if (*name == VAR_HOSTNAME)
-			value = kubernetes_job(&traits->variables, job);
+			value = kubernetes_job(traits, job);
 		if (value)
 			key = hash_address(key, value, traits);
 	}
-	return key ? hash_number(key, traits->pod_namespace) : 0;
+	return key ? hash_namespace(key, traits) : 0;
 }
 
 uint64_t claim_key(const struct claim *claim, const struct proc *top)

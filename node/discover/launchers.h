@@ -46,6 +46,9 @@ bool launchers_include(const struct proc *proc);
 /** Add to @key the place where a job's ranks meet, as the process with @traits knows it. */
 uint64_t hash_address(uint64_t key, const char *address, const struct traits *traits);
 
+/** Add the Kubernetes namespace to @key: two teams may call their jobs and services the same. */
+uint64_t hash_namespace(uint64_t key, const struct traits *traits);
+
 /** The key of @claim's job, given that @top is the topmost process to make the claim. */
 uint64_t claim_key(const struct claim *claim, const struct proc *top);
 

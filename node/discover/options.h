@@ -7,6 +7,10 @@
 struct discover_options {
 	/* Only this user's processes are read, listed or selected; or ANY_USER. */
 	uint32_t uid;
+	/* And only those in pods of these, as namespaces_allow() takes them. */
+	const char *namespaces;
+
+	struct pod_owners *owners; /* NULL not to ask the container runtime */
 
 	/* Processes that must not be read. Their relatives place them, if that is certain. */
 	const uint32_t *passed_over;

@@ -7,15 +7,6 @@
 
 #define JOB_ID_MAX 255
 
-const char *kubernetes_pod(const struct variables *variables)
-{
-	const char *const *values = variables->values;
-
-	/* With hostNetwork, HOSTNAME is the node's, so the customary POD_NAME comes first. */
-	return values[VAR_KUBERNETES_SERVICE_HOST] ? values[VAR_POD_NAME] ?: values[VAR_HOSTNAME]
-						   : NULL;
-}
-
 /* Copy label @index, from 0, of a DNS name. Return: @ret, or NULL if there is no such label. */
 static char *dns_label(const char *name, int index, char ret[POD_NAME_MAX])
 {
@@ -58,10 +49,11 @@ static const char *jobset_name(const struct variables *variables, const char *ho
 	return NULL;
 }
 
-const char *kubernetes_job(const struct variables *variables, char ret[POD_NAME_MAX])
+const char *kubernetes_job(const struct traits *traits, char ret[POD_NAME_MAX])
 {
+	const struct variables *variables = &traits->variables;
 	const char *const *values = variables->values;
-	const char *pod = kubernetes_pod(variables);
+	const char *pod = traits->pod ? traits->pod->name : NULL;
 
 	if (values[VAR_LWS_LEADER_ADDRESS])
 		return dns_label(values[VAR_LWS_LEADER_ADDRESS], 0, ret);
@@ -73,7 +65,7 @@ const char *kubernetes_job(const struct variables *variables, char ret[POD_NAME_
 			return ret;
 		if (!dns_label(pod, 0, ret))
 			return NULL;
-		if (values[VAR_POD_NAME] && strrchr(ret, '-'))
+		if ((*traits->pod->container || values[VAR_POD_NAME]) && strrchr(ret, '-'))
 			*strrchr(ret, '-') = '\0';
 		return cut_index(ret) ? ret : NULL;
 	}
@@ -113,14 +105,31 @@ static void add_joined_id(struct job *job, struct arena *arena, const char *firs
 	job_add_id(job, arena, id);
 }
 
-void schedulers_name_job(const struct variables *variables, struct arena *arena, struct job *job)
+static void add_pod(struct job *job, struct arena *arena, const struct traits *traits)
 {
+	const struct pod *pod = traits->pod;
+	char name[POD_NAME_MAX];
+
+	/* Each group of a LeaderWorkerSet is a job of its own, and has its leader's name. */
+	if (!pod || !pod->owner.name || traits->variables.values[VAR_LWS_LEADER_ADDRESS])
+		job_add_id(job, arena, kubernetes_job(traits, name));
+	if (!pod)
+		return;
+	job_add_id(job, arena, pod->owner.name);
+	job->pod_namespace = job->pod_namespace ?: pod->namespace_name;
+	if (!job->owner && pod->owner.name)
+		job->owner = arena_printf(arena, "%s/%s", pod->owner.kind, pod->owner.name);
+}
+
+void schedulers_name_job(const struct traits *traits, struct arena *arena, struct job *job)
+{
+	const struct variables *variables = &traits->variables;
 	const char *const *values = variables->values;
 	const char *run = values[VAR_TORCHELASTIC_RUN_ID];
 	char name[POD_NAME_MAX];
 
 	job_add_id(job, arena, values[VAR_SLURM_JOB_ID]);
-	job_add_id(job, arena, kubernetes_job(variables, name));
+	add_pod(job, arena, traits);
 	job_add_id(job, arena, ray_job(variables));
 	job_add_id(job, arena, run && !text_equal(run, "none") ? run : NULL);
 	job_add_id(job, arena, dns_label(values[VAR_LWS_LEADER_ADDRESS], 1, name));

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "node/discover/pods.h"
 
 #define TABLE_BYTES_MAX (512U << 20)
 
@@ -29,6 +30,7 @@ struct proc_table {
 	struct proc root;   /* above the processes that have no parent; not itself a process */
 	struct proc *procs; /* by PID */
 	uint32_t count;
+	struct pod_list pods;
 };
 
 #define TABLE_INIT ((struct proc_table){ .arena = ARENA_INIT(TABLE_BYTES_MAX) })

@@ -3,9 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -18,7 +16,6 @@
 #define ENVIRON_BYTES_MAX (8 << 20)
 #define ARGUMENT_BYTES_MAX 4096
 #define THREADS_NAMED_MAX 1024
-#define POD_NAMESPACE_FILE "var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 static const struct traits unread = { .executable = "", .program = "", .title = "" };
 
@@ -197,25 +194,7 @@ static void read_memory(const struct proc *proc, int dir_fd, bool is_searched, s
 	traits->spawned |= traits->membership.task && !proc->forked;
 }
 
-/* The job chooses what the path leads to, so it stays in the job's root and must be a file. */
-static uint64_t read_pod_namespace(int dir_fd)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	_cleanup_(closep) int root = openat(dir_fd, "root", O_PATH | O_CLOEXEC);
-	_cleanup_(closep) int fd =
-		syscall(SYS_openat2, root, POD_NAMESPACE_FILE, &how, sizeof(how));
-	char path[32], name[64];
-	struct stat status;
-
-	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-	    !(status.st_mode & S_IROTH) || !status.st_size)
-		return 0;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	file_read_start(AT_FDCWD, path, name, sizeof(name));
-	return hash_text(0, name);
-}
-
-static void read_namespaces(int dir_fd, struct traits *traits)
+static void read_network(int dir_fd, struct traits *traits)
 {
 	const char *const *values = traits->variables.values;
 	struct stat status;
@@ -224,8 +203,6 @@ static void read_namespaces(int dir_fd, struct traits *traits)
 	     traits->membership.address) &&
 	    fstatat(dir_fd, "ns/net", &status, 0) == 0)
 		traits->network = status.st_ino;
-	if (values[VAR_KUBERNETES_SERVICE_HOST])
-		traits->pod_namespace = read_pod_namespace(dir_fd);
 }
 
 static bool is_passed_over(const struct discover_options *options, uint32_t pid)
@@ -242,11 +219,26 @@ static void announce(const struct discover_options *options, uint32_t pid)
 		options->announce(options->context, pid);
 }
 
-void traits_read(struct proc *proc, const struct discover_options *options, enum traits_depth depth,
-		 struct arena *arena)
+bool proc_is_permitted(struct proc_table *table, const struct proc *proc,
+		       const struct discover_options *options)
 {
+	if (options->uid != ANY_USER && options->uid != proc->uid)
+		return false;
+	if (!options->namespaces || !*options->namespaces)
+		return true;
+
+	const struct pod *pod = pods_find(&table->pods, proc->pid, &table->arena);
+
+	return pod && namespaces_allow(options->namespaces, pod->namespace_name);
+}
+
+void traits_read(struct proc_table *table, struct proc *proc,
+		 const struct discover_options *options, enum traits_depth depth)
+{
+	struct arena *arena = &table->arena;
+
 	proc->traits = &unread;
-	if (proc_is_zombie(proc) || (options->uid != ANY_USER && options->uid != proc->uid))
+	if (proc_is_zombie(proc) || !proc_is_permitted(table, proc, options))
 		return;
 
 	uint32_t tid = live_thread(proc);
@@ -263,6 +255,7 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 	}
 	*traits = unread;
 	proc->traits = traits;
+	traits->pod = pods_find(&table->pods, proc->pid, arena);
 	traits->program = traits->executable = read_executable(dir_fd, arena);
 
 	bool is_python = library_name_is(NAME_PYTHON_OBJECT, text_basename(traits->executable));
@@ -278,7 +271,8 @@ void traits_read(struct proc *proc, const struct discover_options *options, enum
 		read_arguments(dir_fd, is_python, arena, traits);
 	read_memory(proc, dir_fd, is_searched, arena, traits);
 	if (depth == TRAITS_ALL)
-		read_namespaces(dir_fd, traits);
+		read_network(dir_fd, traits);
+	traits->pod = traits->pod ?: pods_find_from_inside(dir_fd, &traits->variables, arena);
 	announce(options, 0);
 	if (depth == TRAITS_ALL && !is_python && has_threads && traits->variables.values[VAR_RANK])
 		read_thread_names(dir_fd, proc->pid, traits);

@@ -16,11 +16,11 @@ struct traits {
 	const char *title;	/* of a Python process: its first argument */
 	uint64_t rendezvous; /* a hash of the arguments that say where its job's hosts meet, or 0 */
 	uint64_t network;    /* its namespace's inode, if it has a store's address */
-	uint64_t pod_namespace; /* a hash of its Kubernetes namespace, or 0 */
-	bool readable;		/* its variables are known */
-	bool late_rank;		/* RANK is in its memory, and not in the block from exec */
-	bool is_lone_mpi;	/* MPI_Init() found no launcher, and gave it variables itself */
-	bool spawned;		/* by Python's multiprocessing, as a worker */
+	struct pod *pod;     /* or NULL */
+	bool readable;	     /* its variables are known */
+	bool late_rank;	     /* RANK is in its memory, and not in the block from exec */
+	bool is_lone_mpi;    /* MPI_Init() found no launcher, and gave it variables itself */
+	bool spawned;	     /* by Python's multiprocessing, as a worker */
 	bool tracks_resources; /* it is the helper that multiprocessing starts beside its workers */
 	bool serves_forks;     /* it is the fork server of multiprocessing, or a fork of that */
 	bool communicates;     /* it has a process group's threads */
@@ -37,8 +37,12 @@ enum traits_depth {
  *
  * A process that @options rule out is not read.
  */
-void traits_read(struct proc *proc, const struct discover_options *options, enum traits_depth depth,
-		 struct arena *arena);
+void traits_read(struct proc_table *table, struct proc *proc,
+		 const struct discover_options *options, enum traits_depth depth);
+
+/** True if @options let @proc be read. Its own word on its namespace does not count. */
+bool proc_is_permitted(struct proc_table *table, const struct proc *proc,
+		       const struct discover_options *options);
 
 /** True if the name or the program of @proc is one of @names, which are separated by spaces. */
 bool proc_is_one_of(const struct proc *proc, const char *names);

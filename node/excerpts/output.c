@@ -6,11 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "node/process/container.h"
 #include "node/process/procfs.h"
 #include "node/waits/child.h"
 
-#define CONTAINER_ID_LENGTH 64
-#define HOST_ROOT "/proc/1/root"
 #define TERMINALS "/dev/pts/"
 
 /* A launcher may give a rank a terminal instead of a pipe, as Open MPI does. */
@@ -112,27 +111,6 @@ static bool is_tee(int proc_fd)
 	return !procfs_read_status(proc_fd, 0, &status) && text_equal(status.name, "tee");
 }
 
-/* The outermost, since a container can name cgroups below its own, and a user those of a login. */
-static bool find_container(uint32_t pid, char ret[CONTAINER_ID_LENGTH + 1])
-{
-	_cleanup_(closep) int proc_fd = procfs_open(pid);
-	char cgroups[4096];
-
-	if (procfs_read(proc_fd, 0, "cgroup", cgroups, sizeof(cgroups)) < 0 ||
-	    strstr(cgroups, "/user.slice/"))
-		return false;
-	for (const char *at = cgroups; *at;) {
-		size_t length = strspn(at, "0123456789abcdef");
-
-		if (length == CONTAINER_ID_LENGTH) {
-			snprintf(ret, CONTAINER_ID_LENGTH + 1, "%.*s", CONTAINER_ID_LENGTH, at);
-			return true;
-		}
-		at += length ?: 1;
-	}
-	return false;
-}
-
 /* The kubelet's links are absolute, so they lead to the right file only from the host's root. */
 static bool take_from_host(const char *pattern, enum output_format format, struct output *ret)
 {
@@ -160,9 +138,9 @@ static bool take_container_log(uint32_t writer, uint32_t reader, struct output *
 {
 	char id[CONTAINER_ID_LENGTH + 1], pattern[256];
 
-	if (find_container(reader, id) || !find_container(writer, id))
+	if (container_find(reader, id) || !container_find(writer, id))
 		return false;
-	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/log/containers/*-%s.log", id);
+	snprintf(pattern, sizeof(pattern), CONTAINER_LOGS "/*-%s.log", id);
 	if (take_from_host(pattern, OUTPUT_CRI, ret))
 		return true;
 	snprintf(pattern, sizeof(pattern), HOST_ROOT "/var/lib/docker/containers/%s/*-json.log",

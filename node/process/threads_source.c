@@ -8,10 +8,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "node/process/container.h"
 #include "node/process/procfs.h"
 #include "node/process/target.h"
-
-#define CGROUP_ROOT "/sys/fs/cgroup"
 
 static enum thread_state state_of(char letter)
 {
@@ -90,30 +89,6 @@ static int list_threads(const struct evidence_context *context)
 	return 0;
 }
 
-static bool cgroup_says(const char *mount, const char *group, const char *file, const char *word)
-{
-	char path[PATH_MAX], text[128];
-
-	snprintf(path, sizeof(path), "%s%.*s/%s", mount, (int)strcspn(group, "\n"), group, file);
-	return *group && file_read_start(AT_FDCWD, path, text, sizeof(text)) > 0 &&
-	       strstr(text, word);
-}
-
-/* A frozen thread shows as S under cgroup v2 and as D under v1. */
-static bool is_frozen(const struct target *target)
-{
-	char groups[4096] = "\n";
-
-	if (file_read_start(target->proc_fd, "cgroup", groups + 1, sizeof(groups) - 1) <= 0)
-		return false;
-
-	const char *unified = text_after(groups, "\n0::");
-	return cgroup_says(CGROUP_ROOT, unified, "cgroup.events", "frozen 1") ||
-	       cgroup_says(CGROUP_ROOT "/unified", unified, "cgroup.events", "frozen 1") ||
-	       cgroup_says(CGROUP_ROOT "/freezer", text_after(groups, ":freezer:"), "freezer.state",
-			   "FROZEN");
-}
-
 static void read_counters(const struct target *target, struct sample *sample)
 {
 	struct procfs_stat stat;
@@ -139,7 +114,8 @@ static int gather(void *state _unused_, const struct evidence_context *context, 
 	if (result && result != -ENOENT && result != -ESRCH)
 		return error_set(err, result, "cannot list the threads");
 
-	bool frozen = !result && is_frozen(context->target);
+	/* A frozen thread shows as S under cgroup v2 and as D under v1. */
+	bool frozen = !result && container_is_frozen(context->target->proc_fd);
 	for_each_item(thread, sample->threads, sample->thread_count) {
 		alive |= thread->state != THREAD_ZOMBIE;
 		if (frozen && (thread->state == THREAD_SLEEPING || thread->state == THREAD_BLOCKED))

@@ -148,6 +148,7 @@ static void set_state(struct host_table *host_table, struct node *node, enum nod
 {
 	host_table->expected_count -= node->state == NODE_EXPECTED;
 	node->state = state;
+	node->has_left &= state == NODE_LOST;
 }
 
 void host_table_set_trouble(struct node *node, const char *why)
@@ -160,7 +161,7 @@ void host_table_set_trouble(struct node *node, const char *why)
 
 void host_table_lose(struct host_table *host_table, struct node *node, const char *why)
 {
-	if (host_table->is_service && node->state == NODE_UP)
+	if (host_table->is_service && node->state == NODE_UP && !node->has_left)
 		log_line("lost %s: %s", node->name, why);
 	host_table_set_trouble(node, why);
 	set_state(host_table, node, NODE_LOST);
@@ -370,6 +371,12 @@ int host_table_hello(struct host_table *host_table, struct agent_connection *con
 			 node->version, version, HANGDX_VERSION, PROTOCOL_VERSION);
 		host_table_lose(host_table, node, refusal = why);
 	}
+	if (node && !refusal && hello->is_leaving) {
+		if (!node->has_left)
+			log_line("%s has left: its agent was shut down", node->name);
+		node->has_left = true;
+		host_table_lose(host_table, node, refusal = "its agent was shut down");
+	}
 	if (refusal || !node) {
 		host_table_refuse(host_table, connection, hello, refusal);
 		return 0;
@@ -379,6 +386,26 @@ int host_table_hello(struct host_table *host_table, struct agent_connection *con
 	set_state(host_table, node, NODE_UP);
 	welcome(host_table, connection, hello->sent_ns ?: 1, "");
 	return hello->has_jobs ? keep_jobs(host_table, node, hello, err) : 0;
+}
+
+int host_table_forget(struct host_table *host_table, const char *name, struct error *err)
+{
+	struct node *node = host_table_find(host_table, name);
+
+	if (!node) {
+		error_say(err, -ENOENT, "no agent is known on %s", name);
+		error_remedy(err, "`hangdx nodes` lists the hosts");
+		return -ENOENT;
+	}
+	if (node->state == NODE_UP) {
+		error_say(err, -EBUSY, "the agent on %s still answers", node->name);
+		error_remedy(err, "stop that agent, and the host leaves by itself");
+		return -EBUSY;
+	}
+	log_line("%s is forgotten", node->name);
+	node->has_left = true;
+	node->job_count = 0;
+	return 0;
 }
 
 void host_table_tick(struct host_table *host_table, int64_t excused_ns)
@@ -391,7 +418,8 @@ void host_table_tick(struct host_table *host_table, int64_t excused_ns)
 		if (node->state == NODE_UP && now_ns - node->heard_ns > node->patience_ns)
 			host_table_lose(host_table, node, "its agent has stopped answering");
 		if (host_table->is_service && !node->pins &&
-		    now_ns - node->heard_ns > REMEMBER_NS) {
+		    (now_ns - node->heard_ns > REMEMBER_NS ||
+		     (node->has_left && !node->job_count))) {
 			unindex_node(host_table, node);
 			node_destroy(node);
 		}

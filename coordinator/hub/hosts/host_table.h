@@ -37,6 +37,9 @@ struct node {
 	char *version;
 	char *trouble; /* unless it is up: why not */
 	enum node_state state;
+	/* Its agent has left, or an operator has said so. Only reports on its jobs still name it.
+	 */
+	bool has_left;
 	struct agent_connection *connection; /* a lost node keeps it while the connection lasts */
 	uint32_t generation; /* changes whenever what was asked of it will not be answered */
 	uint32_t pins;	     /* it is not forgotten while someone holds one */
@@ -106,6 +109,9 @@ void host_table_set_trouble(struct node *node, const char *why);
 void host_table_lose(struct host_table *host_table, struct node *node, const char *why);
 void host_table_disconnect(struct host_table *host_table, struct agent_connection *connection,
 			   const char *why);
+
+/** Stop listing the host @name, which has been lost. Return: 0, -ENOENT, or -EBUSY if it is up. */
+int host_table_forget(struct host_table *host_table, const char *name, struct error *err);
 
 /** Lose the silent, not counting @excused_ns in which we did not listen, and forget the long lost.
  */

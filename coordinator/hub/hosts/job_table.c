@@ -15,7 +15,7 @@ struct announced_job {
 
 static int compare_jobs(const struct job *a, const struct job *b)
 {
-	return strcmp(a->name, b->name) ?: array_order(a->uid, b->uid);
+	return strcmp(a->name, b->name) ?: array_order(a->uid, b->uid) ?: strcmp(a->pod_namespace, b->pod_namespace);
 }
 
 static uint32_t lowest_rank(const struct found_job *found)
@@ -103,7 +103,9 @@ static void join_first_nodes(struct arena *arena, struct announced_job *mentions
 
 		for (uint32_t at = 0; at < job->alias_count && !lowest_rank(mentions[i].found);
 		     at++)
-			if (bsearch(&(struct job){ .name = job->aliases[at].id, .uid = job->uid },
+			if (bsearch(&(struct job){ .name = job->aliases[at].id,
+						   .uid = job->uid,
+						   .pod_namespace = job->pod_namespace },
 				    mentions, count, sizeof(*mentions), compare_names))
 				renamed[i] = rename_job(arena, mentions[i].found, at);
 	}
@@ -113,7 +115,7 @@ static void join_first_nodes(struct arena *arena, struct announced_job *mentions
 }
 
 int job_table_init(struct job_table *job_table, const struct host_table *host_table, uint32_t uid,
-		   struct error *err)
+		   const char *namespaces, struct error *err)
 {
 	struct announced_job *mentions = NULL;
 	uint32_t count = 0;
@@ -123,9 +125,10 @@ int job_table_init(struct job_table *job_table, const struct host_table *host_ta
 	{
 		struct hello announced = host_table_jobs(node, &job_table->arena);
 
-		job_table->lost_count += node->state != NODE_UP;
+		job_table->lost_count += node->state != NODE_UP && !node->has_left;
 		for_each_item(found, announced.jobs, announced.job_count)
-			if (uid == ANY_USER || uid == found->job.uid)
+			if ((uid == ANY_USER || uid == found->job.uid) &&
+			    namespaces_allow(namespaces, found->job.pod_namespace))
 				arena_push(&job_table->arena, mentions, count,
 					   (struct announced_job){ found, node });
 	}
@@ -170,7 +173,8 @@ static const char *name_jobs(struct job_table *job_table, const char *text)
 		list = arena_printf(&job_table->arena, "%s%s%.40s", list, *list ? ", " : "",
 				    job->name);
 		if (!text_equal(job->id, job->name))
-			list = arena_printf(&job_table->arena, "%s (%.40s)", list, job->id);
+			list = arena_printf(&job_table->arena, "%s (%.80s)", list,
+					    job_title(job, &job_table->arena));
 	}
 	return count > NAMED_MAX
 		       ? arena_printf(&job_table->arena, "%s and %u more", list, count - NAMED_MAX)
@@ -204,7 +208,8 @@ int job_table_pick(struct job_table *job_table, const char *text, struct error *
 		if (!fits(job, text))
 			continue;
 
-		has_two_users |= best && best->listed.found.job.uid != job->listed.found.job.uid;
+		has_two_users |=
+			best && !job_has_same_user(&best->listed.found.job, &job->listed.found.job);
 
 		/* An ID may also cover what an earlier run left behind. */
 		int order = !best   ? 1
@@ -219,7 +224,8 @@ int job_table_pick(struct job_table *job_table, const char *text, struct error *
 		return refuse_unknown(job_table, text, err);
 	if (is_tied || has_two_users) {
 		error_say(err, -ENOTUNIQ, "several jobs fit: %s", name_jobs(job_table, text));
-		error_remedy(err, "choose one by its name, as in --job %s",
+		error_remedy(err, "%schoose one by its name, as in --job %s",
+			     *best->listed.found.job.pod_namespace ? "give --namespace, or " : "",
 			     best->listed.found.job.name);
 		return -ENOTUNIQ;
 	}

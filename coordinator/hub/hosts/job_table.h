@@ -25,11 +25,11 @@ struct job_table {
 };
 
 /**
- * List the jobs of @uid, or of ANY_USER. It points to nodes, so do not keep it over a turn of the
- * loop. Call job_table_deinit() even after a failure.
+ * List the jobs of @uid, or of ANY_USER, that are in @namespaces. It points to nodes, so do not
+ * keep it over a turn of the loop. Call job_table_deinit() even after a failure.
  */
 int job_table_init(struct job_table *job_table, const struct host_table *host_table, uint32_t uid,
-		   struct error *err);
+		   const char *namespaces, struct error *err);
 void job_table_deinit(struct job_table *job_table);
 
 /**

@@ -84,7 +84,7 @@ int host_poll_create(struct hub_state *hub_state, enum message_kind question, st
 		return -ENOMEM;
 	for_each_node(node, &hub_state->host_table)
 	{
-		if (!only || node == only)
+		if (only ? node == only : !node->has_left)
 			nodes[count++] = node;
 	}
 	array_sort(nodes, count, compare_nodes);

@@ -54,11 +54,31 @@ int targets_of_job(const struct host_table *host_table, const struct cluster_job
 		return check_memory(arena, err);
 	for_each_node(node, host_table)
 	{
-		if (!node->jobs_size ||
+		if ((!node->jobs_size && !node->has_left && !*plan->query.selector.namespaces) ||
 		    (node->state == NODE_UP && node_has_lost_job(node, &plan->job)))
 			add(plan, arena, (struct capture_target){ .node = node });
 	}
 	return check_memory(arena, err);
+}
+
+/* An agent of a release that knows no namespaces would ignore the limit, and announces none. */
+int targets_check_namespaces(const struct capture_plan *plan, struct arena *arena,
+			     struct error *err)
+{
+	const char *namespaces = plan->query.selector.namespaces;
+
+	for_each_item(target, plan->targets, *namespaces ? plan->target_count : 0) {
+		struct hello hello =
+			target->node ? host_table_jobs(target->node, arena) : (struct hello){ 0 };
+		bool has_job = false;
+
+		for_each_item(found, hello.jobs, hello.job_count)
+			has_job |= namespaces_allow(namespaces, found->job.pod_namespace);
+		if (!has_job)
+			return error_say(err, -EPERM, "%s runs no job of namespace %s",
+					 target->name, namespaces);
+	}
+	return 0;
 }
 
 struct placed_entry {

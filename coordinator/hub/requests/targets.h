@@ -24,3 +24,7 @@ int targets_of_rank_map(const struct host_table *host_table, struct arena *arena
  */
 int targets_of_job(const struct host_table *host_table, const struct cluster_job *job,
 		   struct arena *arena, struct error *err, struct capture_plan *plan);
+
+/** Refuse a @plan that is limited to namespaces and has a host with no job in them. */
+int targets_check_namespaces(const struct capture_plan *plan, struct arena *arena,
+			     struct error *err);

@@ -59,14 +59,18 @@ int allowed_keys_add(const char *folder, const char *role, const struct key *key
 	return 0;
 }
 
-static int parse_entry(char *const *words, int count, struct error *err, struct allowed_key *ret)
+static int parse_entry(char *const *words, int count, struct arena *arena, struct error *err,
+		       struct allowed_key *ret)
 {
 	bool is_agent = !strcasecmp(words[0], "agent"), is_user = !strcasecmp(words[0], "user");
+	bool is_team = !strcasecmp(words[0], "namespace");
 	struct key key;
 
-	if ((!is_agent && !is_user && strcasecmp(words[0], "operator")) || count != 2 + is_user)
+	if ((!is_agent && !is_user && !is_team && strcasecmp(words[0], "operator")) ||
+	    count != 2 + (is_user || is_team))
 		return error_say(err, -EBADMSG,
-				 "expected 'agent KEY', 'operator KEY' or 'user KEY NAME'");
+				 "expected 'agent KEY', 'operator KEY', 'user KEY NAME' or "
+				 "'namespace KEY NAME,NAME'");
 	if (!key_from_text(words[1], &key))
 		return error_say(err, -EBADMSG, "a key has %d hexadecimal digits", 2 * KEY_BYTES);
 	key_to_text(&key, ret->key);
@@ -74,6 +78,13 @@ static int parse_entry(char *const *words, int count, struct error *err, struct 
 		(struct rights){ .may_serve = is_agent, .may_ask = !is_agent, .uid = ANY_USER };
 	if (is_user && flag_user(words[2], NULL, &ret->rights.uid))
 		return error_say(err, -EBADMSG, "there is no user %s", words[2]);
+	if (is_team && !namespaces_are_valid(words[2]))
+		return error_say(err, -EBADMSG, "%s is no namespace, nor several with commas",
+				 words[2]);
+	if (is_team)
+		ret->rights.namespaces = arena_printf(arena, "%s", words[2]);
+	if (arena->failed)
+		return error_set(err, -ENOMEM, "cannot keep a key");
 	return 0;
 }
 
@@ -83,13 +94,14 @@ static int add_entry(struct allowed_keys *allowed, char *const *words, int count
 
 	if (!entry)
 		return error_set(err, -ENOMEM, "cannot keep a key");
-	if (parse_entry(words, count, err, entry))
+	if (parse_entry(words, count, &allowed->arena, err, entry))
 		return err->code;
 	HASH_FIND_STR(allowed->entries, entry->key, earlier);
 	if (!earlier)
 		HASH_ADD_STR(allowed->entries, key, entry);
 	else if (earlier->rights.may_serve != entry->rights.may_serve ||
-		 earlier->rights.uid != entry->rights.uid)
+		 earlier->rights.uid != entry->rights.uid ||
+		 !text_equal(earlier->rights.namespaces ?: "", entry->rights.namespaces ?: ""))
 		return error_say(err, -EBADMSG, "an earlier line gives this key other rights");
 	return 0;
 }

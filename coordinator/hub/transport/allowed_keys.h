@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The coordinator's folder: its own key, and the list of the keys that it lets in. Each line of the
- * list is "agent KEY", "operator KEY" or "user KEY NAME", where NAME may be a numeric ID.
+ * list is "agent KEY", "operator KEY", "user KEY NAME", where NAME may be a numeric ID, or
+ * "namespace KEY NAME,NAME".
  */
 #pragma once
 
@@ -15,7 +16,7 @@ struct allowed_keys;
 /** Read the coordinator's own key. If it has none, make one, and the folder too. */
 int allowed_keys_read_own(const char *folder, struct error *err, struct keys *ret);
 
-/** Append a line. @user is NULL unless @role is "user"; @note becomes a comment. */
+/** Append a line. @user is the names after the key, or NULL; @note becomes a comment. */
 int allowed_keys_add(const char *folder, const char *role, const struct key *key, const char *user,
 		     const char *note, struct error *err);
 

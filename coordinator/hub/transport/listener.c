@@ -233,7 +233,7 @@ static void on_message(void *context, struct frames *frames)
 	bool asks = message.kind == MESSAGE_QUERY || message.kind == MESSAGE_CANCEL;
 
 	if (asks && rights.may_ask)
-		listener->events->asked(listener->context, peer, rights.uid, &message);
+		listener->events->asked(listener->context, peer, &rights, &message);
 	else if (!asks && rights.may_serve)
 		hub_receive(listener->hub, &peer->connection, &message);
 	else

@@ -21,7 +21,8 @@ struct credential {
 struct rights {
 	bool may_serve; /* as an agent */
 	bool may_ask;
-	uint32_t uid; /* whose jobs it may ask about; or ANY_USER */
+	uint32_t uid;		/* whose jobs it may ask about; or ANY_USER */
+	const char *namespaces; /* NULL, or the only ones; valid until rights are next looked up */
 };
 
 struct listener_events {
@@ -29,7 +30,7 @@ struct listener_events {
 	struct rights (*rights_of)(void *context, const struct credential *credential);
 
 	/* A query or a cancellation, from a peer that may ask. These two are NULL if none may. */
-	void (*asked)(void *context, struct peer *peer, uint32_t uid,
+	void (*asked)(void *context, struct peer *peer, const struct rights *rights,
 		      const struct message *message);
 	/* The peer is about to be freed. */
 	void (*gone)(void *context, struct peer *peer);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "protocol/capture_file.h"
 
@@ -20,7 +21,8 @@
 struct shared_query {
 	struct query_server *server;
 	struct hub_request *request; /* NULL once it has been answered */
-	uint32_t uid;
+	uint64_t holder;
+	char holder_text[ASKER_TEXT_SIZE];
 	uint32_t asker_count; /* 0 if this entry is free */
 	msgpack_sbuffer bytes;
 	int64_t asked_ns;
@@ -40,6 +42,12 @@ struct query_server {
 	struct shared_query queries[QUERIES_MAX];
 	struct asker askers[ASKERS_MAX];
 };
+
+/* The same for all who may see the same: a user's ID, ANY_USER, or a hash of namespaces. */
+static uint64_t holder_of(const struct rights *rights)
+{
+	return rights->namespaces ? hash_text(0, rights->namespaces) | 1ULL << 63 : rights->uid;
+}
 
 static void drop_asker(struct asker *asker)
 {
@@ -90,7 +98,7 @@ static void serve(struct asker *asker)
 	struct rights rights = listener_rights(asker->peer);
 	struct error err = { 0 };
 
-	if (!rights.may_ask || rights.uid != asker->shared->uid) {
+	if (!rights.may_ask || holder_of(&rights) != asker->shared->holder) {
 		error_say(&err, -EPERM, "the key is no longer allowed what it asked");
 		turn_away(asker, &err);
 	} else if (asker->shared->request) {
@@ -116,11 +124,9 @@ static void on_tick(uv_timer_t *timer)
 
 static void log_capture(const struct shared_query *shared, const struct query_result *answer)
 {
-	char who[ASKER_TEXT_SIZE];
-
 	log_line("captured %u processes of job '%s' for %s (%u asked) in %.3f s: %s",
 		 answer->capture->process_count, answer->capture->info.job.name,
-		 asker_text(shared->uid, who), shared->asker_count,
+		 shared->holder_text, shared->asker_count,
 		 (double)(shared->answered_ns - shared->asked_ns) / NS_PER_S,
 		 answer->verdict ? verdict_status_name(answer->verdict->status) : "a dump");
 }
@@ -153,20 +159,21 @@ static void on_answered(void *context, struct query_result *answer)
 
 /* How many entries of a table users hold: all of them, and the one who asks. */
 struct table_usage {
-	uint32_t uid;
+	uint64_t holder;
 	uint32_t own;
 	uint32_t of_users;
 };
 
-static void usage_add(struct table_usage *usage, uint32_t holder)
+static void usage_add(struct table_usage *usage, uint64_t holder)
 {
-	usage->own += holder == usage->uid;
+	usage->own += holder == usage->holder;
 	usage->of_users += holder != ANY_USER;
 }
 
 static bool usage_allows(const struct table_usage *usage, uint32_t own_max, uint32_t of_users_max)
 {
-	return usage->uid == ANY_USER || (usage->own < own_max && usage->of_users < of_users_max);
+	return usage->holder == ANY_USER ||
+	       (usage->own < own_max && usage->of_users < of_users_max);
 }
 
 static int refuse_busy(struct error *err)
@@ -176,29 +183,32 @@ static int refuse_busy(struct error *err)
 	return -EBUSY;
 }
 
-static int start_query(struct query_server *server, const struct query *query, uint32_t uid,
-		       struct error *err, struct shared_query **ret)
+static int start_query(struct query_server *server, const struct query *query,
+		       const struct rights *rights, struct error *err, struct shared_query **ret)
 {
-	struct table_usage usage = { .uid = uid };
+	struct table_usage usage = { .holder = holder_of(rights) };
 	struct shared_query *vacant = NULL;
 
 	for_each_item(shared, server->queries, QUERIES_MAX) {
-		if (shared->request && hub_will_answer(shared->request, query, uid)) {
+		if (shared->request && shared->holder == usage.holder &&
+		    hub_will_answer(shared->request, query, rights->uid)) {
 			*ret = shared;
 			return 0;
 		}
 		if (shared->asker_count)
-			usage_add(&usage, shared->uid);
+			usage_add(&usage, shared->holder);
 		else
 			vacant = shared;
 	}
 	if (!vacant || !usage_allows(&usage, QUERIES_PER_USER_MAX, QUERIES_OF_USERS_MAX))
 		return refuse_busy(err);
 	vacant->server = server;
-	vacant->uid = uid;
+	vacant->holder = usage.holder;
+	snprintf(vacant->holder_text, sizeof(vacant->holder_text), "%s",
+		 asker_text(rights->uid, rights->namespaces ?: "", (char[ASKER_TEXT_SIZE]){ 0 }));
 	vacant->asked_ns = clock_monotonic_ns();
 	*ret = vacant;
-	return hub_ask(server->hub, query, uid, on_answered, vacant, err, &vacant->request);
+	return hub_ask(server->hub, query, rights->uid, on_answered, vacant, err, &vacant->request);
 }
 
 static void log_query(const struct peer *peer, const struct selector *selector)
@@ -209,11 +219,25 @@ static void log_query(const struct peer *peer, const struct selector *selector)
 		 *selector->host_name ? " on " : "", selector->host_name);
 }
 
-static int slot(struct query_server *server, struct peer *peer, uint32_t uid,
-		const struct message *message, struct error *err)
+/* Whoever has a key for several namespaces may ask about one of them. */
+static int limit_to_namespaces(struct selector *selector, const struct rights *rights,
+			       struct error *err)
+{
+	if (!rights->namespaces)
+		return 0;
+	if (!*selector->namespaces)
+		selector->namespaces = rights->namespaces;
+	else if (!namespaces_allow(rights->namespaces, selector->namespaces))
+		return error_say(err, -EPERM, "the key is not for namespace %s, but for %s",
+				 selector->namespaces, rights->namespaces);
+	return 0;
+}
+
+static int add_asker(struct query_server *server, struct peer *peer, const struct rights *rights,
+		     const struct message *message, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
-	struct table_usage usage = { .uid = uid };
+	struct table_usage usage = { .holder = holder_of(rights) };
 	struct asker *vacant = NULL;
 	union message_body body;
 	struct shared_query *shared;
@@ -225,13 +249,14 @@ static int slot(struct query_server *server, struct peer *peer, uint32_t uid,
 	}
 	for_each_item(asker, server->askers, ASKERS_MAX) {
 		if (asker->peer)
-			usage_add(&usage, asker->shared->uid);
+			usage_add(&usage, asker->shared->holder);
 		else
 			vacant = asker;
 	}
 	if (!vacant || !usage_allows(&usage, ASKERS_PER_USER_MAX, ASKERS_OF_USERS_MAX))
 		return refuse_busy(err);
-	if (start_query(server, &body.query, uid, err, &shared))
+	if (limit_to_namespaces(&body.query.selector, rights, err) ||
+	    start_query(server, &body.query, rights, err, &shared))
 		return err->code;
 	if (body.query.kind == QUERY_CAPTURE)
 		log_query(peer, &body.query.selector);
@@ -242,13 +267,13 @@ static int slot(struct query_server *server, struct peer *peer, uint32_t uid,
 	return 0;
 }
 
-void query_server_take(struct query_server *server, struct peer *peer, uint32_t uid,
+void query_server_take(struct query_server *server, struct peer *peer, const struct rights *rights,
 		       const struct message *message)
 {
 	struct error err = { 0 };
 
 	query_server_forget(server, peer);
-	if (message->kind == MESSAGE_QUERY && slot(server, peer, uid, message, &err))
+	if (message->kind == MESSAGE_QUERY && add_asker(server, peer, rights, message, &err))
 		listener_send_failure(peer, message->request, &err);
 }
 

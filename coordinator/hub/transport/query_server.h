@@ -16,6 +16,6 @@ int query_server_create(struct hub *hub, struct query_server **ret);
 void query_server_close(struct query_server *server);
 
 /** For the listener's `asked` and `gone` events. A peer has one query at a time. */
-void query_server_take(struct query_server *server, struct peer *peer, uint32_t uid,
+void query_server_take(struct query_server *server, struct peer *peer, const struct rights *rights,
 		       const struct message *message);
 void query_server_forget(struct query_server *server, struct peer *peer);

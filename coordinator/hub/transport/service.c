@@ -56,9 +56,10 @@ static struct rights rights_of(void *context, const struct credential *credentia
 	return allowed_keys_rights(service->allowed, credential->key);
 }
 
-static void on_asked(void *context, struct peer *peer, uint32_t uid, const struct message *message)
+static void on_asked(void *context, struct peer *peer, const struct rights *rights,
+		     const struct message *message)
 {
-	query_server_take(((struct service *)context)->query_server, peer, uid, message);
+	query_server_take(((struct service *)context)->query_server, peer, rights, message);
 }
 
 static void on_gone(void *context, struct peer *peer)

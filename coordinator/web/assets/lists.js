@@ -13,7 +13,8 @@ const TIMELINE_LOOKS = {
 };
 
 function jobLink(job) {
-  return h("a", { href: `#/job/${encodeURIComponent(job.name)}` }, job.id || job.name);
+  const title = (job.id || job.name) + (job.namespace ? ` in ${job.namespace}` : "");
+  return h("a", { href: `#/job/${encodeURIComponent(job.name)}` }, title);
 }
 
 function timeText(time) {
@@ -146,7 +147,15 @@ function jobList(jobs, incidents, snapshotButton) {
   if (!jobs.length) return h("p", "No job is in sight.");
   const open = new Map(incidents.map((entry) => [entry.job.name, entry]));
   const sorted = [...jobs].sort((a, b) => open.has(b.name) - open.has(a.name));
-  const words = (job) => [job.id, job.name, job.aliases, job.user, job.program, job.first_host];
+  const words = (job) => [
+    job.id,
+    job.name,
+    job.namespace,
+    job.aliases,
+    job.user,
+    job.program,
+    job.first_host,
+  ];
   const list = h("div");
   const draw = () => {
     const wanted = jobSearch.trim().toLowerCase();

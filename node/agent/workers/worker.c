@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "node/agent/workers/sampler.h"
 #include "node/discover/discover.h"
+#include "node/discover/pods.h"
 #include "node/process/doctor_checks.h"
 #include "node/watch/host_monitor.h"
 
@@ -13,6 +14,7 @@ struct worker_process {
 	int fd;
 	struct worker_slot *slot;
 	struct sampler *sampler;
+	struct pod_owners owners;
 	msgpack_sbuffer out;
 
 	uint64_t session;
@@ -77,6 +79,8 @@ static struct discover_options options_of(struct worker_process *server, const s
 {
 	return (struct discover_options){
 		.uid = task->uid,
+		.namespaces = task->selector.namespaces,
+		.owners = &server->owners,
 		.passed_over = task->pids,
 		.passed_over_count = task->pid_count,
 		.announce = announce,
@@ -107,7 +111,7 @@ static void describe_host(struct worker_process *server, const struct task *task
 				      &(struct evidence_search){ selection, selection->job.name,
 								 selection->job.uid },
 				      arena, &found->selection.host.gpus);
-	else if (result == -ENOENT)
+	else if (result == -ENOENT && !*task->selector.namespaces)
 		sampler_describe_host(
 			server->sampler,
 			&(struct evidence_search){ NULL, task->selector.job ?: "", task->uid },

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+apiVersion: v2
+name: hangdx
+description: Finds the rank that a hung GPU training job waits for
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"
