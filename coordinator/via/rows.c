@@ -7,14 +7,20 @@
 #define DELIMITERS ",;\t|"
 
 /* The likeliest first: beside sinfo's NODELIST, NODES is a count. */
-const char *const rows_host_headings[] = { "hostname",	"host",	     "nodename",  "nodelist",
-					   "node",	"pod",	     "host name", "host_name",
-					   "node name", "hostnames", "hosts",	  "nodes",
-					   NULL };
+const char *const rows_host_headings[] = {
+	"hostname",  "host",	  "nodename",  "nodelist",  "nodelist(reason)",
+	"node",	     "pod",	  "host name", "host_name", "node name",
+	"node_name", "hostnames", "hosts",     "nodes",	    NULL
+};
+
+bool rows_is_number(const char *text)
+{
+	return text[0] && !text[strspn(text, "0123456789")];
+}
 
 size_t rows_span(const char *text, const char *separators)
 {
-	static const char openers[] = "[{\"", closers[] = "]}\"";
+	static const char openers[] = "[{(\"", closers[] = "]})\"";
 	const char *at = text;
 
 	while (*at && !strchr(separators, *at)) {
@@ -47,28 +53,73 @@ static char *unquote(char *text)
 	return trim(text + 1);
 }
 
-/* Return: false if every cell is empty, or part of a rule under headings. */
-static bool split(char *line, struct arena *arena, struct row *row)
+void row_split(struct row *row, char delimiter, struct arena *arena)
 {
-	bool is_delimited = line[rows_span(line, DELIMITERS)], has_text = false;
+	const char *separators = delimiter == ' ' ? " \t" : (char[]){ delimiter, '\0' };
+	char *line = arena_alloc(arena, strlen(row->text) + 1, 1);
 
+	*row = (struct row){ .text = row->text, .line = row->line, .delimiter = delimiter };
+	if (!line)
+		return;
+	line = trim(memcpy(line, row->text, strlen(row->text)));
 	for (bool more = true; more;) {
-		size_t length = rows_span(line, is_delimited ? DELIMITERS : " ");
-		char **cell = arena_append(arena, row->cells, row->cell_count);
+		size_t length = rows_span(line, separators);
+		char *cell = line;
 
-		if (!cell)
-			return false;
 		more = line[length];
-		/* Tabs line columns up, so several count as one. */
-		size_t skip = line[length] == '\t' ? strspn(line + length, "\t") : more;
-
 		line[length] = '\0';
-		*cell = unquote(trim(line));
-		has_text |= (*cell)[strspn(*cell, "-:=")] != '\0';
-		line += length + skip;
-		line += strspn(line, " ");
+		line += length + more;
+		/* Tabs line columns up, so several count as one. */
+		line += strspn(line, " \t");
+		arena_push(arena, row->cells, row->cell_count, unquote(trim(cell)));
 	}
-	return has_text;
+}
+
+static char find_delimiter(const char *line)
+{
+	return line[rows_span(line, ",;|")] ?: line[rows_span(line, "\t")] ?: ' ';
+}
+
+/* False if every cell is empty, or part of a rule under headings. */
+static bool has_text(const struct row *row)
+{
+	for_each_item(cell, row->cells, row->cell_count)
+		if ((*cell)[strspn(*cell, "-:=+ ")])
+			return true;
+	return false;
+}
+
+const char *row_align(struct row *row, const struct row *headings, uint32_t column,
+		      struct arena *arena)
+{
+	struct row aligned = *row;
+
+	if (row->delimiter != headings->delimiter)
+		row_split(&aligned, headings->delimiter, arena);
+	/* Headings may have been typed above rows that a program wrote in its own way. */
+	if (aligned.cell_count > 1)
+		*row = aligned;
+
+	/* Where blanks part the cells, an empty one cannot be seen, and one with a space is two. */
+	bool has_spaces = row->delimiter == ' ';
+	bool hides_cells = has_spaces || row->text[0] == '\t' || strstr(row->text, "\t\t");
+	uint32_t count = row->cell_count;
+
+	while (count && !row->cells[count - 1][0])
+		count--;
+	if (count > headings->cell_count && (column || !has_spaces))
+		return "there are more values than headings";
+	if (count < headings->cell_count && column && hides_cells)
+		return "there are fewer values than headings";
+	return NULL;
+}
+
+bool row_may_be_headings(const struct row *row)
+{
+	for_each_item(cell, row->cells, row->cell_count)
+		if (rows_is_number(*cell) || strchr(*cell, '='))
+			return false;
+	return true;
 }
 
 /* A spreadsheet's error, such as #N/A or #REF!, stays, so that its row is refused and not lost. */
@@ -116,12 +167,21 @@ int rows_read(const char *path, struct arena *arena, struct error *err, struct r
 		*end = '\0';
 		blank_out_invisible(line);
 		cut_comment(line);
-		line = trim(line);
+		row.text = line;
+		row_split(&row, find_delimiter(line + strspn(line, " \t")), arena);
 		/* Excel's note of its delimiter is no row. */
-		if (*line && !text_starts_with(line, "sep=") && split(line, arena, &row))
+		if (has_text(&row) && !text_starts_with(line, "sep="))
 			arena_push(arena, ret->items, ret->count, row);
 	}
 	return arena->failed ? error_say(err, -ENOMEM, "%s has too many values to hold", path) : 0;
+}
+
+int rows_find_name(const char *word, const char *const *names)
+{
+	for (int i = 0; names[i]; i++)
+		if (!strcasecmp(word, names[i]))
+			return i;
+	return -1;
 }
 
 int row_find_column(const struct row *row, const char *const *names)

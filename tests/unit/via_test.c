@@ -179,9 +179,95 @@ TEST(test_host_files_are_read_as_each_tool_writes_them)
 	assert_contains(hosts_in_bytes(utf16, sizeof(utf16)), "is not UTF-8");
 	assert_string_equal(hosts_in("10.0.0.1 a1 a1.example\n"), "10.0.0.1");
 	assert_contains(hosts_in("a1\n\na$2\n"), "line 3: 'a$2' is not a host name");
-	assert_contains(hosts_in("a1 10.0.0.1\n"), "give each a line");
 	assert_contains(hosts_in("# none\n"), "names no host");
 	assert_contains(hosts_in_bytes("a\0b", 3), "is not UTF-8");
+}
+
+TEST(test_the_output_of_schedulers_is_read_as_a_host_file)
+{
+	static const char *const files[] = {
+		"a1 slots=8, a2 slots=8\n",
+		"a1 8 a2 8\n",
+		"a1 a1 a2 a2\n",
+		"a1:8,a2:8\n",
+		"a1 8 all.q@a1.example UNDEFINED\na2 8 all.q@a2 0,0:0,1\n",
+		"node/a1\nnode/a2\n",
+		"pod/a1\npod/a2\n",
+		"NAME STATUS OS-IMAGE\na1 Ready Ubuntu 22.04\na2 Ready,SchedulingDisabled Talos\n",
+		"NAME READY RESTARTS AGE\na1 1/1 0 5m\na2 1/1 2 (3m ago) 5m\n",
+		"HOST_NAME STATUS JL/U MAX\na1 ok - 8\na2 closed - 8\n",
+		"PARTITION NODES NODELIST\ngpu* 2 a1,a2\n",
+		"PARTITION NODES NODELIST\ngpu* 3 a1,a2,a1\n",
+		"Sat Jan 02 10:00:00 2027\nNODELIST REASON\na1 none\na2 Not responding\n",
+		"JOBID NAME NODELIST(REASON)\n7 train a[1-2]\n8 next (Nodes are DOWN, DRAINED)\n",
+		"rack,host,note\n7,\"a1,a2\",a; b\n",
+		"rack\thost\tnote\n7\ta1\n7\ta2\tnew fan\n",
+		"host\na1, a2\n",
+	};
+
+	for_each_item(file, files, ARRAY_SIZE(files))
+		assert_string_equal(hosts_in(*file), "a1 a2");
+	assert_string_equal(hosts_in("a[1-2],login\n"), "a1 a2 login");
+	assert_string_equal(hosts_in("master slots=8\nnode slots=8\n"), "master node");
+	assert_string_equal(hosts_in("10.0.0.1 10.0.0.12\n"), "10.0.0.1 10.0.0.12");
+	assert_string_equal(
+		hosts_in("127.0.0.1\tlocalhost\n::1 localhost ip6-localhost\n"
+			 "ff02::1\tip6-allnodes\n10.0.0.1 a1\nfd00::2\ta2 a2.example\n"),
+		"10.0.0.1 fd00::2");
+}
+
+TEST(test_a_host_file_with_a_word_of_unknown_meaning_is_refused)
+{
+	static const char *const cases[][2] = {
+		{ "a1 Ready worker 12d\n", "line 1: 'Ready' may be another host" },
+		{ "a1 1 batch idle\n", "'batch' may be another host" },
+		{ "a1,idle\na2,idle\n", "'idle' may be another host" },
+		{ "a1,8,idle\n", "'idle' may be another host" },
+		{ "a1 slots=8 spare\n", "'spare' may be another host" },
+		{ "a1 a1-ib\n", "'a1-ib' may be another host" },
+		{ "a1 10.0.0.1\n", "'10.0.0.1' may be another host" },
+		{ "10.0.0.1,a2\n", "'a2' may be another host" },
+		{ "a1 2 3\n", "'3' is not a host name" },
+		{ "rank 0=a1 slot=0\n", "'0=a1' is not a host name" },
+		{ "127.0.1.1 a1\n10.0.0.2 a2\n", "any host has for itself" },
+		{ "master\nnode\nnode2\n", "line 2: 'node' may be a host or a heading" },
+		{ "Host a1\n  User me\nHost a2\n", "line 3: 'Host' may be a host or another" },
+		{ "NAME RESTARTS NODE\nw-0 0 a1\n", "'NODE' lists nodes, while NAME lists pods" },
+		{ "REASON USER NODELIST\nNot responding root a1\n", "more values than headings" },
+		{ "rack host note\na1 spare\n", "fewer values than headings" },
+		{ "rack\thost\tnote\n\ta1\tspare\n", "fewer values than headings" },
+		{ "host,slots\na1,a2,8\n", "more values than headings" },
+		{ "host slots\na1, a2 8\n", "goes on in the next column" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_contains(hosts_in(cases[i][0]), cases[i][1]);
+}
+
+TEST(test_a_rank_is_read_from_a_line_as_jobs_log_it)
+{
+	static const char *const lines[] = {
+		"2026-12-31 10:00:00,123 INFO rank=2 host=b pid=30",
+		"10:00:00 | INFO | rank=2 host=b pid=30",
+		"[10:00:00] (rank=2, host='b', pid=30)",
+		"INFO:root:Rank: 2/8, local rank: 0, hostname: b, PID: 30.",
+		"global_rank=2 rank=0 node=1 host=b pid=30",
+		"{\"rank\": 2, \"host\": \"b\", \"pid\": 30}",
+		"2: b 30",
+		" 2: b:30",
+		"2: 2 b 30",
+		"2\tb 30",
+	};
+
+	for_each_item(line, lines, ARRAY_SIZE(lines))
+		assert_string_equal(ranks_in(*line), "3: 2=b/30");
+	assert_string_equal(ranks_in("0 node:10\n"), "1: 0=node/10");
+	assert_string_equal(ranks_in("0 localhost 10\n1 127.0.0.1 11\n"), "2: 0=/10 1=/11");
+	assert_string_equal(ranks_in("0 localhost 10\n1 b 11\n"), "2: 0=localhost/10 1=b/11");
+	assert_contains(ranks_in("rank=0 pid=10 rank=1 pid=11\n"), "has two values");
+	assert_contains(ranks_in("local rank: 0 pid: 10\n"), "there is no rank");
+	assert_contains(ranks_in("1: 2 b 30\n"), "found 4");
+	assert_contains(ranks_in("rank,pid,host\n0,10\n"), "there is no host");
 }
 
 TEST(test_rank_maps_are_read_by_position_heading_or_key)
@@ -274,6 +360,9 @@ int main(void)
 		cmocka_unit_test(test_a_bad_list_is_refused_with_the_cause),
 		cmocka_unit_test(test_no_name_can_be_an_option_or_mean_something_to_a_shell),
 		cmocka_unit_test(test_host_files_are_read_as_each_tool_writes_them),
+		cmocka_unit_test(test_the_output_of_schedulers_is_read_as_a_host_file),
+		cmocka_unit_test(test_a_host_file_with_a_word_of_unknown_meaning_is_refused),
+		cmocka_unit_test(test_a_rank_is_read_from_a_line_as_jobs_log_it),
 		cmocka_unit_test(test_rank_maps_are_read_by_position_heading_or_key),
 		cmocka_unit_test(test_a_doubtful_rank_map_is_refused_with_its_line),
 		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
