@@ -24,7 +24,8 @@ struct dialer_events {
  * Start dialling @address, which must outlive the dialer. It dials again by itself when the
  * connection breaks, and the hub greets each new connection with a MESSAGE_WELCOME.
  *
- * For tcp://, the key is read from @key_path, or for NULL from ~/.config/hangdx/key.
+ * A name is tried in IPv4 and in IPv6, and never looked up on @loop. For tcp://, the key is read
+ * from @key_path, or for NULL from ~/.config/hangdx/key.
  */
 int dialer_create(uv_loop_t *loop, const char *address, const char *key_path,
 		  const struct dialer_events *events, void *context, struct error *err,
