@@ -9,6 +9,7 @@
 
 #define THOUGHTS_END "</think>"
 #define COMPLETIONS_PATH "/chat/completions"
+#define JWT_START "eyJ"
 #define NAME_BYTES_MAX 80
 #define COMPLAINT_BYTES_MAX 300
 
@@ -47,6 +48,16 @@ static const char *completions_url(struct arena *arena, const char *endpoint)
 
 	return arena_printf(arena, "%s%s%s", base,
 			    text_ends_with(base, COMPLETIONS_PATH) ? "" : COMPLETIONS_PATH, query);
+}
+
+/*
+ * Azure's addresses with an api-version take a key only in the header api-key. OpenAI's client
+ * sends it as a bearer token too, which a gateway may go by. A token of Entra ID is no key.
+ */
+static bool needs_api_key(const char *endpoint, const char *key)
+{
+	return (strstr(endpoint, "?api-version=") || strstr(endpoint, "&api-version=")) &&
+	       !(text_starts_with(key, JWT_START) && strchr(key, '.'));
 }
 
 static const char *plain_text(struct arena *arena, const json_t *string, size_t most)
@@ -111,7 +122,8 @@ int chat_ask(const struct chat *chat, struct arena *arena, struct error *err,
 	struct http_request request = { .url = completions_url(arena, chat->endpoint),
 					.token = key && *key ? key : NULL,
 					.json = body,
-					.timeout_ns = chat->timeout_ns };
+					.timeout_ns = chat->timeout_ns,
+					.has_api_key = key && needs_api_key(chat->endpoint, key) };
 	struct http_reply reply;
 
 	if (!body)

@@ -44,6 +44,8 @@ static int write_settings(int fd, const struct http_request *request)
 		    BODY_FD) < 0 ||
 	    (request->token &&
 	     dprintf(fd, "header = \"Authorization: Bearer %s\"\n", request->token) < 0) ||
+	    (request->token && request->has_api_key &&
+	     dprintf(fd, "header = \"api-key: %s\"\n", request->token) < 0) ||
 	    lseek(fd, 0, SEEK_SET))
 		return error_code(-errno);
 	return 0;

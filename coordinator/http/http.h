@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -19,6 +20,7 @@ struct http_request {
 	const char *token; /* for "Authorization: Bearer", or NULL */
 	const char *json;  /* the body */
 	int64_t timeout_ns;
+	bool has_api_key; /* the token also goes in an "api-key" header */
 };
 
 struct http_reply {

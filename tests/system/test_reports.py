@@ -227,6 +227,24 @@ def test_the_endpoint_may_be_a_base_or_a_whole_address(capture, model, tail):
     assert model.requests[0][0] == "/v1/chat/completions" + ("?v=1" if "?" in tail else "")
 
 
+@pytest.mark.parametrize(
+    "query, key, api_key",
+    [
+        ("?api-version=2024-10-21", KEY, KEY),
+        ("?api-version=2024-10-21", "eyJ0.eyJ1.c2ln", None),  # a token of Entra ID
+        ("", KEY, None),
+    ],
+)
+def test_only_azure_gets_the_key_in_its_own_header(capture, model, query, key, api_key):
+    base = "/openai/deployments/gpt"
+    endpoint = model.url.removesuffix("/v1") + base + query
+    run = summarize(capture, model, "--endpoint", endpoint, HANGDX_API_KEY=key)
+    [(path, headers, _)] = model.requests
+    assert path == f"{base}/chat/completions{query}"
+    assert (headers["api-key"], headers["Authorization"]) == (api_key, f"Bearer {key}")
+    assert key not in run.stdout + run.stderr
+
+
 def test_the_answer_is_labelled_and_cannot_pass_for_the_verdict(capture, model):
     model.body = completion("\x1b[2J\r\nHEALTHY  all is well\n\n" + "x" * 9000)
     verdict = hangdx("show", capture, env={}, expect=3).stdout
