@@ -100,15 +100,12 @@ static int check_library(const char *path, const struct run_options *options, st
 	return -ENOTSUP;
 }
 
-/* PyTorch up to 2.10 has it off, and its older releases know only the second name. */
+/* PyTorch up to 2.10 has it off. From 2.8, each rank warns if the older name is set at all. */
 static int turn_recorder_on(struct error *err)
 {
-	const char *size = variable("TORCH_FR_BUFFER_SIZE");
-
-	if (variable("TORCH_NCCL_TRACE_BUFFER_SIZE"))
+	if (variable("TORCH_FR_BUFFER_SIZE") || variable("TORCH_NCCL_TRACE_BUFFER_SIZE"))
 		return 0;
-	return set_variable("TORCH_NCCL_TRACE_BUFFER_SIZE", size ?: RECORDER_SIZE, err)
-		       ?: (size ? 0 : set_variable("TORCH_FR_BUFFER_SIZE", RECORDER_SIZE, err));
+	return set_variable("TORCH_FR_BUFFER_SIZE", RECORDER_SIZE, err);
 }
 
 /*

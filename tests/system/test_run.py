@@ -57,9 +57,18 @@ def test_failures_name_their_cause(tmp_path):
 
 def test_recorder_is_turned_on_unless_the_user_has_chosen():
     sizes = "TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"
-    assert [variables().get(name) for name in sizes] == ["2000", "2000"]
-    assert [variables(env={sizes[0]: "0"}).get(name) for name in sizes] == ["0", "0"]
+    assert [variables().get(name) for name in sizes] == ["2000", None]
+    assert [variables(env={sizes[0]: "0"}).get(name) for name in sizes] == ["0", None]
     assert [variables(env={sizes[1]: "50"}).get(name) for name in sizes] == [None, "50"]
+
+
+def test_pytorch_records_and_warns_of_no_variable():
+    script = "import pickle, torch, torch.distributed as dist\n"
+    script += "dist.init_process_group('gloo', store=dist.HashStore(), rank=0, world_size=1)\n"
+    script += "dist.all_reduce(torch.ones(1))\n"
+    script += "print(len(pickle.loads(torch._C._distributed_c10d._dump_fr_trace())['entries']))"
+    run = hangdx("run", sys.executable, "-c", script, env=BARE | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert run.stdout == "1\n" and "deprecated" not in run.stderr
 
 
 def test_users_plugin_is_remembered_even_through_a_second_run():
@@ -101,7 +110,7 @@ def under_yama(scope, *prefix, program=HANGDX):
 @needs_root
 def test_by_default_nothing_is_loaded_into_the_job_even_under_yama():
     added = variables(program=under_yama(1)).keys() - BARE.keys() - {"PWD", "SHLVL", "_"}
-    assert added == {"TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"}
+    assert added == {"TORCH_FR_BUFFER_SIZE"}
 
 
 @needs_kernels
