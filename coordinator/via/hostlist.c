@@ -301,10 +301,11 @@ static bool are_alike(const char *a, const char *b)
  */
 static int add_entries(struct hostlist_reader *reading, const struct host_line *line)
 {
+	bool is_list = line->is_one_list && !count_settings(line, 1);
+
 	for (uint32_t at = 0; at < line->count; at += 1 + count_settings(line, at + 1)) {
 		const char *word = line->words[at], *first = line->words[0];
-		bool is_listed = line->is_one_list && !count_settings(line, 1) &&
-				 is_address(word, AF_INET) == is_address(first, AF_INET);
+		bool is_listed = is_list && is_address(word, AF_INET) == is_address(first, AF_INET);
 		int result = add_word(reading, word);
 
 		if (result)
@@ -385,7 +386,8 @@ static int add_lines(struct hostlist_reader *reading, const struct row *rows, ui
 	bool has_hosts = true;
 	int result = 0;
 
-	for (const struct row *row = rows; row < rows + count && !result; row++) {
+	for (uint32_t i = 0; i < count && !result; i++) {
+		const struct row *row = &rows[i];
 		const char *start = row->cells[0];
 
 		move_to(reading, row);
