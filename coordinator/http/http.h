@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -23,6 +24,7 @@ struct http_request {
 	const char *ca_file;	/* NULL for the site's certificates; else its proxies are not used
 				   either */
 	int64_t timeout_ns;
+	bool has_api_key; /* the token also goes in an "api-key" header */
 };
 
 struct http_reply {
