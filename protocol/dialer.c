@@ -29,6 +29,7 @@ struct dialer {
 	void *context;
 	unsigned int attempts;
 	bool was_turned_away;
+	bool is_key_refused;
 
 	/*
 	 * libzmq looks a name up on its own thread, before each attempt, but in one family: IPv4,
@@ -61,6 +62,7 @@ static void report_trouble(struct dialer *dialer, uint16_t event)
 
 	/* A failed handshake is followed by a retry, which says less about it. */
 	dialer->was_turned_away = !is_retry;
+	dialer->is_key_refused |= !is_retry && *dialer->key_path;
 	if (!is_news || !dialer->events->trouble)
 		return;
 	if (is_retry) {
@@ -161,6 +163,12 @@ static int dial(struct dialer *dialer, struct error *err)
 /* A new socket tries at once and again after a pause, so each pause ends with both families. */
 int dialer_redial(struct dialer *dialer, struct error *err)
 {
+	struct keys keys;
+
+	/* Its file may have been replaced. While the key works, its disk is not needed. */
+	if (dialer->is_key_refused && !keys_load(dialer->key_path, &(struct error){ 0 }, &keys))
+		dialer->keys = keys;
+	dialer->is_key_refused = false;
 	if (dialer->is_name && !dialer->has_connected) {
 		dialer->uses_ipv6 = !dialer->uses_ipv6;
 		dialer->retries = 0;

@@ -8,6 +8,8 @@ image:
 # How long a stall with no sign of work lasts before it is a hang.
 patience: 120s
 
+ipv6: false # true if pods have IPv6 addresses
+
 onHang:
   event: true # a Warning on the culprit's pod
   deletePod: false # if it is blamed with high confidence

@@ -226,7 +226,8 @@ static int get_health(struct api *api, const struct parameters *given _unused_,
 {
 	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
 
-	return from_history(api, (struct query){ .kind = QUERY_NODES }, response, &answer);
+	return from_history(api, (struct query){ .kind = QUERY_NODES }, response, &answer)
+		       ?: give(response, "text/plain", "ok\n", strlen("ok\n"));
 }
 
 static int get_metrics(struct api *api, const struct parameters *given _unused_,

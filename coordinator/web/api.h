@@ -7,7 +7,7 @@
 #include "coordinator/web/request_process.h"
 #include "coordinator/web/snapshots.h"
 
-#define HEALTH_PATH "/healthz" /* it needs no token, and its answer has no body */
+#define HEALTH_PATH "/healthz" /* the only endpoint that needs no token */
 
 /** Where the answers come from. */
 struct api {

@@ -157,6 +157,12 @@ static int attach_body(struct evhttp_request *request, int body_fd)
 	return 0;
 }
 
+static bool has_right_token(const struct web_server *server, struct evhttp_request *request)
+{
+	return access_knows_token(server->access, find_header(request, "Authorization"));
+}
+
+/* For those without the token, who learn no more than this. */
 static void reply_with_health(const struct web_server *server, struct evhttp_request *request)
 {
 	if (!server->is_healthy) {
@@ -176,18 +182,18 @@ static void on_done(void *context, const struct response *response)
 	char disposition[2 * RESPONSE_NAME_MAX];
 	int failure = err.code;
 
+	if (!has_right_token(call->server, call->request)) {
+		call->server->is_healthy = !failure;
+		call->server->health_due_ns = clock_monotonic_ns() + HEALTH_INTERVAL_NS;
+		reply_with_health(call->server, call->request);
+		return;
+	}
 	if (!failure && is_post)
 		failure = snapshots_add(&call->api->snapshots, response->body_fd,
 					response->capture_fd);
 	failure = failure ?: attach_body(call->request, response->body_fd);
 	if (failure && !err.code)
 		error_set(&err, failure, "cannot hold the answer");
-	if (text_equal(call->endpoint->path, HEALTH_PATH)) {
-		call->server->is_healthy = !failure;
-		call->server->health_due_ns = clock_monotonic_ns() + HEALTH_INTERVAL_NS;
-		reply_with_health(call->server, call->request);
-		return;
-	}
 	if (failure) {
 		fail(call->request, &err);
 		return;
@@ -296,12 +302,12 @@ static void on_request(struct evhttp_request *request, void *context)
 	struct web_server *server = context;
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
 	const char *host = find_header(request, "Host");
-	bool has_token = access_knows_token(server->access, find_header(request, "Authorization"));
+	bool has_token = has_right_token(server, request);
 	bool is_post = evhttp_request_get_command(request) == EVHTTP_REQ_POST;
 	/* The page's own files hold nothing of the cluster's, and ask for the token. */
 	const struct web_file *file = is_post ? NULL : web_file_find(path);
 
-	if (!is_post && text_equal(path, HEALTH_PATH))
+	if (!has_token && !is_post && text_equal(path, HEALTH_PATH))
 		serve_health(server, request);
 	else if (!access_admits(server->access, has_token, clock_monotonic_ns()))
 		refuse(request, HTTP_TOO_MANY, "there are too many requests", "wait a moment");

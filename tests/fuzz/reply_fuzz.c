@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* What other servers reply: the report of NCCL's status service, and a model's summary. */
+/* What other servers reply: the report of NCCL's status service, a pod's labels, a summary. */
 #include <jansson.h>
 
 #include "coordinator/http/chat.h"
 #include "coordinator/http/http.h"
+#include "node/discover/cri.h"
 #include "node/gpu/nccl/ras_report.h"
+#include "protocol/kubernetes.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *content;
@@ -53,10 +55,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(FUZZ_ARENA_BYTES);
 	_cleanup_(freep) char *text = fuzz_text(bytes, size);
 	struct ras_report report;
+	struct pod_labels labels;
 
 	ras_report_parse(text, is_here, &arena, &report);
 	for_each_item(entry, report.entries, report.entry_count)
 		fuzz_claim(entry->communicator.rank < entry->communicator.size);
 	read_summary(text, &arena);
+	if (!cri_parse_labels(bytes, size, &arena, &labels))
+		fuzz_claim_plain(pod_owner_of(&labels, cri_label).name ?: "");
 	return 0;
 }

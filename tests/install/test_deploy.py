@@ -17,13 +17,14 @@ from tools import run
 
 DEPLOY = ROOT / "examples" / "deploy"
 UNITS = sorted(DEPLOY.glob("systemd/*.service"))
-MANIFEST = DEPLOY / "kubernetes/hangdx.yaml"
+CHART = ROOT / "charts/hangdx"
 VALIDATORS = Path(run(ROOT / "scripts/python-env", "--path", "deploy")).parent
 EXPOSURE_MAX = {"agent": 50, "coordinator": 20, "web": 20}  # of 100; a plain service has 96
 
 AGENT_UNIT = (DEPLOY / "systemd/hangdx-agent.service").read_text()
 OF_UNIT = set(re.findall(r"CAP_(\w+)", AGENT_UNIT))
-OF_POD = set(re.findall(r"\w+", re.search(r"add:\s+\[(.*?)]", MANIFEST.read_text(), re.S)[1]))
+VALUES = (CHART / "values.yaml").read_text()
+OF_POD = set(re.findall(r"\w+", re.search(r"capabilities:\s+\[(.*?)]", VALUES)[1]))
 
 
 @pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.stem)
@@ -42,11 +43,6 @@ def test_the_unit_uses_flags_that_exist(unit):
     hangdx(*words, "--help")
 
 
-def test_the_manifest_fits_the_schemas_of_kubernetes():
-    output = run(VALIDATORS / "kubernetes-validate", "--strict", MANIFEST)
-    assert output.count(" passed for ") == MANIFEST.read_text().count("\nkind: ")
-
-
 def test_hadolint_accepts_the_containerfile():
     run(VALIDATORS / "hadolint", DEPLOY / "Containerfile")
 
@@ -55,6 +51,7 @@ def test_shellcheck_accepts_the_scripts():
     run(
         "shellcheck",
         *DEPLOY.glob("slurm/*"),
+        CHART / "files/make-keys",
         *ROOT.glob("packaging/*-*"),
         *ROOT.glob("tests/install/*-root"),
     )

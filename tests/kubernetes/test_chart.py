@@ -230,6 +230,26 @@ def test_an_upgrade_keeps_the_keys_and_can_delete_the_culprit_alone(release, clu
     assert not cluster.get("node", NODE)["spec"].get("unschedulable")
 
 
+def test_an_agent_in_a_pod_sees_that_another_pod_is_frozen(release, cluster):
+    release.install("agent.privileged=false")
+    pod = cluster.start_job("frozen", TEAMS[1])[1]
+    status = cluster.get("pod", pod, f"--namespace={TEAMS[1]}")["status"]["containerStatuses"][0]
+    task = ["ctr", "--namespace=k8s.io", "tasks"]
+    container = status["containerID"].rpartition("/")[2]
+    cluster.run(*task, "pause", container)
+    try:
+        assert "frozen" in release.json("snapshot", "--job=frozen", expect=3)["verdict"]["summary"]
+    finally:
+        cluster.run(*task, "resume", container)
+
+
+def test_agents_take_up_the_new_key_of_a_coordinator_that_has_lost_its_state(release, cluster):
+    agent = ["pods", "--namespace=hangdx", "--selector=app.kubernetes.io/component=agent"]
+    before = cluster.get(*agent)["items"][0]["metadata"]["uid"]
+    release.install("agent.privileged=false", "coordinator.persistence.enabled=false")
+    assert cluster.get(*agent)["items"][0]["metadata"]["uid"] == before
+
+
 def test_an_agent_that_is_shut_down_leaves(release, cluster):
     cluster.kubectl("delete", "daemonset/hangdx-agent", "--namespace=hangdx")
     cluster.wait(lambda: release.hosts() == {}, "the host to leave")

@@ -263,3 +263,25 @@ def test_a_users_process_with_a_capability_is_not_the_users_to_read():
         assert "nanosleep" in cluster.ask(*flags).stdout
         assert "nanosleep" not in cluster.ask(*flags, key="user", expect=1).stdout
         assert job_ids(cluster.ask_json("jobs", key="user")) == []
+
+
+def test_a_host_that_is_shut_down_leaves_and_a_lost_one_can_be_forgotten():
+    def names():
+        return [node["name"] for node in cluster.ask_json("nodes")["nodes"]]
+
+    with Cluster(3) as cluster:
+        cluster.keygen("user", "--user", str(UID))
+        cluster.wait_for_agents()
+        assert end(cluster.agents["gpu1"], signal.SIGTERM) == 0
+        assert names() == ["gpu2", "gpu3"]
+        end(cluster.agents["gpu2"])
+        cluster.wait(lambda: cluster.answering() == ["gpu3"], "the loss of gpu2")
+        assert (
+            "only an operator" in cluster.ask("nodes", "--forget=gpu2", key="user", expect=1).stderr
+        )
+        assert "still answers" in cluster.ask("nodes", "--forget=gpu3", expect=1).stderr
+        assert names() == ["gpu2", "gpu3"]
+        cluster.ask("nodes", "--forget=gpu2")
+        assert names() == ["gpu3"]
+        cluster.start_agent(cluster.hosts[0])
+        cluster.wait(lambda: cluster.answering() == ["gpu1", "gpu3"], "gpu1 to be back")

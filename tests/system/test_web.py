@@ -17,7 +17,7 @@ from page import Page, services
 HOST = '<b>"gpu1"\\\''
 NOBODY = ["setpriv", "--reuid=45872", "--regid=45872", "--clear-groups"]
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="becoming another user needs root")
-ENDPOINTS = ["/metrics", "/healthz"] + [
+ENDPOINTS = ["/metrics"] + [
     f"/api/v1/{name}"
     for name in ["jobs", "nodes", "history", "snapshots", "stacks", "captures/1", "other"]
 ]
@@ -111,7 +111,7 @@ def test_without_the_token_there_are_only_the_pages_own_files(page):
         for path in ENDPOINTS:
             page.ask(path, headers={"Authorization": wrong}, token=token, expect=401)
     page.ask("/api/v1/snapshots", "POST", {"Authorization": None}, job="x", expect=401)
-    for path in "/", "/page.js", "/page.css":
+    for path in "/", "/page.js", "/page.css", "/healthz", "/healthz":
         reply = page.ask(path, headers={"Authorization": None})
         assert token.encode() not in reply.body
         assert "default-src 'none'; script-src 'self';" in reply.headers["Content-Security-Policy"]
@@ -220,6 +220,8 @@ def test_clients_that_leave_or_pile_up_do_no_harm(page, job):
 def test_health_fails_without_the_coordinator(tmp_path):
     with Page("--coordinator", f"ipc://{tmp_path}/nobody") as page:
         assert "cannot connect" in page.ask("/healthz", expect=503).json["error"]["message"]
+        reply = page.ask("/healthz", headers={"Authorization": None}, expect=503)
+        assert str(tmp_path).encode() not in reply.body
 
 
 def test_a_token_file_is_made_once_and_kept_out_of_the_log(tmp_path):

@@ -346,7 +346,7 @@ TEST(test_flags_that_do_not_go_together_are_refused)
 	assert_contains(PLAN(.via = "ssh"), "needs --hosts");
 	assert_contains(PLAN(.via = "kubectl"), "needs a job");
 	assert_contains(PLAN(.via = "rsh"), "expected slurm");
-	assert_contains(PLAN(.via = "slurm", .container = "a"), "need --via kubectl");
+	assert_contains(PLAN(.via = "slurm", .container = "a"), "needs --via kubectl");
 	assert_contains(PLAN(.via = "kubectl", .job = "a,b!=c"),
 			"not the name of a Kubernetes job");
 	assert_contains(PLAN(.via = "kubectl", .job = "a"), "cannot run kubectl");

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 {{- $name := include "hangdx.name" . }}
 {{- $hang := .Values.onHang }}
+{{- $any := ternary "[::]" "*" .Values.ipv6 }}
 {{- $disk := .Values.coordinator.persistence }}
 apiVersion: v1
 kind: Service
@@ -79,7 +80,7 @@ spec:
           workingDir: /tmp # where `kubectl exec` saves its captures
           args:
             - coordinator
-            - --listen=tcp://*:7400
+            - --listen=tcp://{{ $any }}:7400
             - --listen=ipc:///run/hangdx/socket
             - --patience={{ .Values.patience }}
             {{- if $hang.event }}
@@ -120,7 +121,7 @@ spec:
           {{- include "hangdx.unprivileged" . | nindent 10 }}
           args:
             - web
-            - --listen=*:7480
+            - --listen={{ $any }}:7480
             - --coordinator=ipc:///run/hangdx/socket
             - --token-file=/etc/hangdx/token
             - --allow-host={{ $name }}

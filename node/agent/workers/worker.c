@@ -79,7 +79,7 @@ static struct discover_options options_of(struct worker_process *server, const s
 {
 	return (struct discover_options){
 		.uid = task->uid,
-		.namespaces = task->selector.namespaces,
+		.namespaces = (task->watch ? &task->watch->selector : &task->selector)->namespaces,
 		.owners = &server->owners,
 		.passed_over = task->pids,
 		.passed_over_count = task->pid_count,
