@@ -203,17 +203,19 @@ static void warn_of_yama(const struct run_options *options)
 static int watch(pid_t job, const char *program)
 {
 	char pid[16], *allocation = (char *)variable("SLURM_JOB_ID");
+	bool is_srun = text_equal(text_basename(program), "srun");
 
 	snprintf(pid, sizeof(pid), "%d", job);
 	/* Standard input and output are the job's. */
 	if (!freopen("/dev/null", "r", stdin) || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		return EXIT_CODE_FAILED;
-	if (!allocation || !text_equal(text_basename(program), "srun"))
-		return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
-	/* srun's ranks are not below it. Its step goes first, so that it never waits for ours. */
-	sleep(SRUN_LEAD_S);
-	if (kill(job, 0))
+	/* srun's step goes first, so that it never waits for ours. */
+	if (is_srun)
+		sleep(SRUN_LEAD_S);
+	if (is_srun && kill(job, 0))
 		return EXIT_CODE_OK;
+	if (!is_srun || !allocation)
+		return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
 	return command_call((char *[]){ "hangdx", "watch", "--via", "slurm", "--job", allocation,
 					"--while", pid, NULL });
 }

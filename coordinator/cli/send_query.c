@@ -116,14 +116,13 @@ static bool needs_own_host(const struct route *route, const struct selector *sel
 	return route->coordinator && !route->host && selector->kind != SELECT_JOB;
 }
 
-int send_query(struct route *route, const struct query *query, struct query_result *ret)
+static int ask(struct route *route, const struct query *query, struct query_result *ret)
 {
 	struct asking asking = { .query = *query, .answer = ret, .agent = PRIVATE_AGENT_INIT };
 	bool is_private = !route->coordinator && !route->via.via;
 	char own_name[HOST_NAME_BYTES_MAX + 1];
 	struct error *err = &ret->error;
 
-	*ret = QUERY_RESULT_INIT;
 	asking.query.timeout_ns = MAX(query->timeout_ns, TIMEOUT_MIN_NS);
 	asking.query.selector.host_name = needs_own_host(route, &query->selector)
 						  ? message_own_host_name(own_name)
@@ -148,4 +147,21 @@ int send_query(struct route *route, const struct query *query, struct query_resu
 	    analysis_judge(ret->capture, &ret->verdict))
 		error_set(err, -ENOMEM, "cannot judge the capture");
 	return err->code;
+}
+
+int send_query(struct route *route, const struct query *query, struct query_result *ret)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
+	struct query for_step = *query;
+
+	*ret = QUERY_RESULT_INIT;
+	if (query->selector.kind != SELECT_LAUNCHER || route->host ||
+	    !via_is_srun(query->selector.pid))
+		return ask(route, query, ret);
+	if (!route->coordinator && !route->is_local && !route->via.via)
+		route->via.via = "slurm";
+	for_step.selector = (struct selector){ .kind = SELECT_JOB };
+	return via_find_step(query->selector.pid, query->timeout_ns, &arena, &ret->error,
+			     &for_step.selector.job)
+		       ?: ask(route, &for_step, ret);
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/log.h"
@@ -17,6 +18,9 @@
 #define TICK_MS 250
 #define WIND_DOWN_MAX_NS (30 * NS_PER_S)
 #define END_WAIT_MS 2000 /* for a job that may have been sent the same signal as the watch */
+#define START_POLL_FIRST_MS 1000
+#define START_POLL_MAX_MS 15000
+#define START_FAILURES_MAX 40 /* questions in a row that the scheduler fails to answer */
 
 struct watching {
 	struct options options;
@@ -27,10 +31,13 @@ struct watching {
 	const char *folder;
 	uint32_t life_pid; /* the watch lasts as long as this process; or 0 */
 	bool ends_at_first;
+	bool follows_srun; /* @life_pid is srun, and the job is its step */
 
 	uv_loop_t loop;
 	struct private_agent agent;
 	struct hub *hub;
+	struct agent_launch *launches; /* of --via */
+	uint32_t launch_count;
 	struct stdio_agents *agents;
 	struct cluster_watch *cluster_watch;
 	int pid_fd;
@@ -86,15 +93,21 @@ static void note_losses(struct watching *watching)
 
 static void note_no_job(struct watching *watching)
 {
-	if (watching->has_told_of_no_job || !watching->life_pid ||
+	if (watching->has_told_of_no_job ||
+	    (!watching->life_pid && !watching->via.allocation.outlasts_ranks) ||
 	    cluster_watch_jobs_ever(watching->cluster_watch) ||
 	    cluster_watch_has_unwatched(watching->cluster_watch) ||
 	    clock_monotonic_ns() - watching->began_ns < watching->options.timeout_ns)
 		return;
 	watching->has_told_of_no_job = true;
-	log_line("no job has been found yet, so nothing is watched; the search goes on while "
-		 "process %u runs",
-		 watching->life_pid);
+	if (watching->life_pid)
+		log_line("no job has been found yet, so nothing is watched; the search goes on while "
+			 "process %u runs",
+			 watching->life_pid);
+	else
+		log_line("no rank has been found yet, so nothing is watched; the search goes on "
+			 "while job %s runs",
+			 watching->via.allocation.id);
 }
 
 static bool ends_within(int pid_fd, int wait_ms)
@@ -117,6 +130,9 @@ static bool is_over(struct watching *watching)
 		watching->busy_ns = now_ns;
 		return false;
 	}
+	/* A batch script may take long to start its ranks, and may start others after them. */
+	if (!has_pid && watching->via.allocation.outlasts_ranks)
+		return false;
 	/* A job by its name may be between two attempts of an elastic launcher. */
 	return has_pid ? !cluster_watch_job_count(cluster_watch) || idle_ns > WIND_DOWN_MAX_NS
 		       : idle_ns > watching->options.timeout_ns;
@@ -130,23 +146,49 @@ static void on_tick(uv_timer_t *timer)
 		uv_stop(timer->loop);
 }
 
-static int start_agents(struct watching *watching, struct arena *arena, struct error *err)
+static int plan_agents(struct watching *watching, struct arena *arena, struct error *err)
 {
 	struct via_options *via = &watching->via;
-	struct agent_launch *launches;
-	uint32_t count;
+	int result = 0;
 
-	if (!via->via)
-		return private_agent_join(&watching->agent, watching->hub, err);
-	via->job = watching->order.selector.job;
+	via->job = watching->options.job;
 	via->timeout_ns = watching->options.timeout_ns;
-
-	int result = via_plan(via, arena, err, &launches, &count)
-			     ?: stdio_agents_create(watching->hub, launches, count, err,
-						    &watching->agents);
-
-	watching->order.selector.job = via->job;
+	if (watching->follows_srun)
+		result = via_find_step(watching->life_pid, via->timeout_ns, arena, err, &via->job);
+	result = result ?: via_plan(via, arena, err, &watching->launches, &watching->launch_count);
+	watching->order.selector = (struct selector){ .kind = SELECT_JOB, .job = via->job };
 	return result;
+}
+
+/* Return: 0 with the agents planned, -ECANCELED if the job will never start, or another errno. */
+static int wait_for_start(struct watching *watching, struct arena *arena, struct error *err)
+{
+	int result = plan_agents(watching, arena, err), failures = 0;
+
+	if (result != -EINPROGRESS)
+		return result;
+	log_line("%s; waiting for it to start", err->message);
+	for (int wait_ms = START_POLL_FIRST_MS; result && failures < START_FAILURES_MAX;
+	     wait_ms = MIN(wait_ms + wait_ms / 2, START_POLL_MAX_MS)) {
+		if (ends_within(watching->pid_fd, wait_ms))
+			return error_say(err, -ECANCELED, "process %u has ended", watching->life_pid);
+		arena_deinit(arena);
+		*arena = ARENA_INIT(ANSWER_BYTES_MAX);
+		*err = (struct error){ 0 };
+		result = plan_agents(watching, arena, err);
+		if (result == -ENOENT)
+			return -ECANCELED;
+		failures = result == -EINPROGRESS ? 0 : failures + 1;
+	}
+	return result;
+}
+
+static int start_agents(struct watching *watching, struct error *err)
+{
+	if (!watching->via.via)
+		return private_agent_join(&watching->agent, watching->hub, err);
+	return stdio_agents_create(watching->hub, watching->launches, watching->launch_count, err,
+				   &watching->agents);
 }
 
 static int explain_no_job(const struct watching *watching, struct error *err)
@@ -164,16 +206,23 @@ static int explain_no_job(const struct watching *watching, struct error *err)
 }
 
 /* A scheduler ends the agents with their job, and then knows it no longer as running. */
-static bool has_job_ended(struct watching *watching, struct arena *arena, int wait_ms)
+static bool has_stopped_running(const struct watching *watching)
 {
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
+	struct via_options via = watching->via;
 	struct error err = { 0 };
 	struct agent_launch *launches;
 	uint32_t count;
+	int result = via.via ? via_plan(&via, &arena, &err, &launches, &count) : 0;
 
+	return result == -ENOENT || result == -EINPROGRESS;
+}
+
+static bool has_job_ended(const struct watching *watching, int wait_ms)
+{
 	return !cluster_watch_job_count(watching->cluster_watch) ||
 	       (watching->pid_fd >= 0 && ends_within(watching->pid_fd, wait_ms)) ||
-	       (watching->via.via &&
-		via_plan(&watching->via, arena, &err, &launches, &count) == -ENOENT);
+	       has_stopped_running(watching);
 }
 
 static int explain_loss(const struct watching *watching, struct error *err)
@@ -184,13 +233,12 @@ static int explain_loss(const struct watching *watching, struct error *err)
 
 static int keep_watch(struct watching *watching, struct error *err)
 {
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
 	uv_timer_t *timer = loop_timer_create(&watching->loop, watching);
 	int result = 0;
 
 	if (!timer || hub_create(&watching->loop, false, &watching->hub))
 		result = error_set(err, -ENOMEM, "cannot start the hub");
-	result = result ?: start_agents(watching, &arena, err)
+	result = result ?: start_agents(watching, err)
 		 ?: cluster_watch_create(watching->hub, watching->folder, &watching->watch.settings,
 				  &watching->order, err, &watching->cluster_watch);
 	if (!result) {
@@ -201,8 +249,10 @@ static int keep_watch(struct watching *watching, struct error *err)
 		bool has_watched = cluster_watch_jobs_ever(watching->cluster_watch);
 		bool is_cut_off = signal_number ? watching->has_raised : watching->has_lost_all;
 
-		if (is_cut_off && has_watched && has_job_ended(watching, &arena, END_WAIT_MS))
+		if (is_cut_off && has_watched && has_job_ended(watching, END_WAIT_MS))
 			cluster_watch_note_end(watching->cluster_watch);
+		else if (!signal_number && watching->has_lost_all && has_stopped_running(watching))
+			log_line("nothing was watched: the job ended with no rank in sight");
 		else if (!signal_number && watching->has_lost_all)
 			result = explain_loss(watching, err);
 		else if (!signal_number && !has_watched)
@@ -218,6 +268,7 @@ static int keep_watch(struct watching *watching, struct error *err)
 
 static int run(struct watching *watching, struct error *err)
 {
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
 	uint32_t pid = watching->life_pid;
 	_cleanup_(closep) int pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 
@@ -225,7 +276,13 @@ static int run(struct watching *watching, struct error *err)
 		return error_set(err, -errno, "cannot watch process %u", pid);
 	watching->pid_fd = pid_fd;
 
-	int result = watching->via.via ? 0 : private_agent_fork(&watching->agent, err);
+	int result = watching->via.via ? wait_for_start(watching, &arena, err) : private_agent_fork(&watching->agent, err);
+
+	if (result == -ECANCELED) {
+		log_line("nothing was watched: %s", err->message);
+		return 0;
+	}
+
 	bool has_loop = !result && !(result = loop_init(&watching->loop, err));
 
 	result = result ?: keep_watch(watching, err);
@@ -244,11 +301,14 @@ static int check_usage(const char *command, struct watching *watching)
 
 	if (options->pid && option_is_from_variable(via->via, "HANGDX_VIA"))
 		via->via = NULL;
+	watching->follows_srun = options->pid && via_is_srun(options->pid);
+	if (watching->follows_srun && !via->via)
+		via->via = "slurm";
 	if (options->job && options->pid)
 		return flags_refuse(command, "give only one of --job and --pid");
 	if (!options->job && !options->pid && !(via->via && strchr(via->via, ':')))
 		return flags_refuse(command, "give --job JOB or --pid PID");
-	if (options->pid && via->via)
+	if (options->pid && via->via && !watching->follows_srun)
 		return flags_refuse(command, "--via needs --job, since --pid is of this host");
 	if (report_check_format(options->format, &err) || via_check(via, &err))
 		return flags_refuse(command, "%s", err.message);

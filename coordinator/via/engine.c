@@ -46,6 +46,8 @@ int engine_launch(struct plan *plan, struct command_line *line, const char **hos
 
 	if (launch)
 		*launch = (struct agent_launch){ .argv = line->argv,
+.environment = line->environment,
+.is_other_users = line->is_other_users,
 						 .hosts = hosts,
 						 .host_count = count };
 	return result;
@@ -86,6 +88,7 @@ int engine_ask(struct plan *plan, struct command_line *line, char **ret)
 	const char *program = line->argv[0];
 	const struct child_options options = {
 		.argv = line->argv,
+		.environment = line->environment,
 		.fds = { -1 },
 		.timeout_ns = plan->options->timeout_ns ?: DEFAULT_TIMEOUT_NS,
 	};

@@ -15,6 +15,7 @@ struct plan {
 	const char *job;       /* as the engine knows it, or NULL; it may correct this */
 	bool job_is_explicit;  /* it came from --via ENGINE:JOB, not from --job */
 	struct hostlist hosts; /* those that the user named */
+	struct via_allocation *allocation;
 	struct agent_launch *launches;
 	uint32_t launch_count;
 };
@@ -23,6 +24,8 @@ struct plan {
 struct command_line {
 	char **argv;
 	uint32_t count;
+	char **environment;  /* NULL for ours */
+	bool is_other_users; /* as in struct agent_launch */
 };
 
 /* The engines. Each fills @plan->launches, and returns 0 or a negative errno. */

@@ -2,6 +2,7 @@
 /* What the user has said about reaching a job's hosts with --via. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define VIA_ARGUMENTS_MAX 32
@@ -9,6 +10,13 @@
 struct via_arguments {
 	const char *items[VIA_ARGUMENTS_MAX];
 	uint32_t count;
+};
+
+/** The Slurm job that the first plan found. Later plans keep to it. */
+struct via_allocation {
+	char id[32];
+	bool has_inner_name; /* --job names one of the jobs inside it */
+	bool outlasts_ranks; /* all of it was named, from outside; so its end is the job's end */
 };
 
 /** Starts zeroed. Text is NULL if it was not given. */
@@ -24,4 +32,6 @@ struct via_options {
 	/* The command fills these in. */
 	const char *job;
 	int64_t timeout_ns; /* for a question to squeue or kubectl */
+
+	struct via_allocation allocation;
 };

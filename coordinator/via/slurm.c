@@ -1,124 +1,157 @@
 // SPDX-License-Identifier: MIT
 /* Job steps in the job's own allocation, which overlap those that it is running. */
-#include <ctype.h>
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "base/text.h"
-#include "coordinator/via/engine.h"
+#include "coordinator/via/slurm_job.h"
 
-#define DIGITS "0123456789"
 /* A node that fails to launch takes its step with it, so the nodes are spread over several. */
 #define STEPS_MAX 32
 
-/* A line of squeue's answer. */
-struct allocation {
-	const char *id;	   /* what srun takes */
-	const char *shown; /* what people know: "81230_4" for a task of an array */
-	const char *state;
-	const char *nodes;
+/* Nodes can share a step if they agree in @component and @gpus. */
+struct job_node {
+	const char *name;
+	const struct slurm_component *component;
+	uint32_t gpus; /* 0 to take what the job asked for */
+	uint32_t order;
 };
 
-/* The job of "81234", "81230_4", "81234+1" or "81234.0"; NULL if @text is none of those. */
-static const char *job_of(struct plan *plan, const char *text)
+struct job_nodes {
+	struct job_node *items;
+	uint32_t count;
+};
+
+static int find_job(struct plan *plan, struct slurm_job *ret)
 {
-	size_t length = strspn(text, DIGITS);
+	struct via_allocation *allocation = plan->allocation;
+	const char *step = plan->job ? slurm_step_of(plan->job) : NULL;
+	bool is_again = *allocation->id;
+	int result = slurm_job_find(plan, is_again ? allocation->id : plan->job, ret);
 
-	if (length && (text[length] == '_' || text[length] == '+') &&
-	    isdigit((unsigned char)text[length + 1]))
-		length += 1 + strspn(text + length + 1, DIGITS);
-
-	const char *rest = text + length;
-
-	if (!length || (*rest && (*rest != '.' || !rest[1] || rest[1 + strspn(rest + 1, DIGITS)])))
-		return NULL;
-	return arena_text(plan->arena, text, length);
-}
-
-static int ask_squeue(struct plan *plan, const char *job, struct allocation **ret,
-		      uint32_t *ret_count)
-{
-	_cleanup_(freep) char *answer = NULL;
-	struct command_line line = { 0 };
-
-	engine_add(plan, &line, "squeue", "--noheader", "--format=%A|%i|%T|%N",
-		   job ? "--states=all" : "--states=RUNNING",
-		   job ? engine_flag(plan, "--jobs", job)
-		       : arena_printf(plan->arena, "--user=%u", getuid()));
-
-	int result = engine_ask(plan, &line, &answer);
-
-	if (result == -EIO)
-		error_remedy(plan->err, "`squeue --me` lists your jobs");
-	for (char *rest = answer, *text; (text = strsep(&rest, "\n"));) {
-		const char *fields[4];
-		size_t count = 0;
-
-		for (char *field; count < ARRAY_SIZE(fields) && (field = strsep(&text, "|"));)
-			fields[count++] = arena_text(plan->arena, field, strlen(field));
-		if (count == ARRAY_SIZE(fields) && job_of(plan, fields[0]))
-			arena_push(
-				plan->arena, *ret, *ret_count,
-				(struct allocation){ fields[0], fields[1], fields[2], fields[3] });
+	if (!is_again) {
+		/* --job may be a name that only the agents know, in the user's only job. */
+		allocation->has_inner_name = plan->job && !step && !plan->job_is_explicit &&
+					     (result ? result == -ENOENT
+						     : slurm_job_check_state(plan, ret) == -ENOENT);
+		if (allocation->has_inner_name)
+			result = slurm_job_find(plan, NULL, ret);
+		if (allocation->has_inner_name && result == -ENOENT)
+			error_say(plan->err, result, "no Slurm job named %s is running or pending",
+				  plan->job);
 	}
+	if (result)
+		return result;
+	if (ret->uid != geteuid() && geteuid()) {
+		error_say(plan->err, -EPERM, "Slurm job %s belongs to another user (UID %u)", ret->id,
+			  ret->uid);
+		error_remedy(plan->err, "ask as that user or as root");
+		return -EPERM;
+	}
+	snprintf(allocation->id, sizeof(allocation->id), "%s", ret->id);
+	allocation->outlasts_ranks = !allocation->has_inner_name && !(step && *step) &&
+				     !text_equal(getenv("SLURM_JOB_ID") ?: "", ret->number);
+	result = slurm_job_check_state(plan, ret);
+	/* A node may run several of the user's jobs, and each task is sure to know its number. */
+	if (!result && !allocation->has_inner_name)
+		plan->job = arena_printf(plan->arena, "%s%s", ret->number, step ?: "");
 	return result;
 }
 
-static int refuse_several(struct plan *plan, const struct allocation *found, uint32_t count)
+static int compare_names(const void *a, const void *b)
 {
-	const char *list = found[0].shown;
-
-	for (uint32_t i = 1; i < count && strlen(list) < ERROR_TEXT_MAX; i++)
-		list = arena_printf(plan->arena, "%s, %s", list, found[i].shown);
-	error_say(plan->err, -ENOTUNIQ, "%u Slurm jobs fit: %s", count, list);
-	error_remedy(plan->err, "choose one, as in %s%s",
-		     plan->job && !job_of(plan, plan->job) ? "--via slurm:" : "--job ",
-		     found[0].shown);
-	return -ENOTUNIQ;
+	return strcmp(((const struct job_node *)a)->name, ((const struct job_node *)b)->name);
 }
 
-static int find_allocation(struct plan *plan, struct allocation *ret)
+static int compare_names_in_order(const void *left, const void *right)
 {
-	/* --job may be a name that only the agents know; then it is in the user's only job. */
-	const char *job = plan->job ? job_of(plan, plan->job) : NULL;
-	struct allocation *found = NULL;
-	uint32_t count = 0;
+	const struct job_node *a = left, *b = right;
 
-	if (!job && plan->job_is_explicit)
-		return error_say(plan->err, -EINVAL, "'%s' is not a Slurm job ID", plan->job);
+	return compare_names(a, b) ?: array_order(a->order, b->order);
+}
 
-	int result = ask_squeue(plan, job, &found, &count);
+static int compare_steps(const struct job_node *a, const struct job_node *b)
+{
+	return array_order(a->component, b->component) ?: array_order(a->gpus, b->gpus);
+}
 
-	if (result)
-		return result;
-	if (!count && job)
-		return error_say(plan->err, -ENOENT, "Slurm has no job %s", job);
-	if (!count)
-		return error_say(plan->err, -ENOENT, "you have no running Slurm job");
-	if (count > 1)
-		return refuse_several(plan, found, count);
-	if (!text_equal(found->state, "RUNNING"))
-		return error_say(plan->err, -ENOENT, "Slurm job %s is %s, not running",
-				 found->shown, found->state);
-	/* A node may run several of the user's jobs, and its tasks know no "81234+1". */
-	if (job || !plan->job)
-		plan->job = arena_printf(plan->arena, "%s%s", found->id,
-					 job ? plan->job + strlen(job) : "");
-	*ret = *found;
+static int compare_steps_in_order(const void *left, const void *right)
+{
+	const struct job_node *a = left, *b = right;
+
+	return compare_steps(a, b) ?: array_order(a->order, b->order);
+}
+
+static struct job_node *find_node(const struct job_nodes *nodes, const char *name)
+{
+	return nodes->count ? bsearch(&(struct job_node){ .name = name }, nodes->items, nodes->count,
+				      sizeof(*nodes->items), compare_names)
+			    : NULL;
+}
+
+/* By name. A node that is in two components gets one agent, which sees the ranks of both. */
+static int list_nodes(struct plan *plan, const struct slurm_job *job, struct job_nodes *ret)
+{
+	struct job_nodes all = { 0 };
+
+	for_each_item(component, job->components, job->component_count) {
+		struct hostlist hosts = { 0 };
+		int result = hostlist_add_text(&hosts, component->nodes, plan->arena, plan->err);
+
+		if (result)
+			return result;
+		for_each_item(name, hosts.names, hosts.count) {
+			struct job_node node = { *name, component, .order = all.count };
+
+			arena_push(plan->arena, all.items, all.count, node);
+		}
+	}
+	array_sort(all.items, all.count, compare_names_in_order);
+	*ret = (struct job_nodes){ .items = all.items };
+	for_each_item(node, all.items, all.count)
+		if (!ret->count || compare_names(node, &ret->items[ret->count - 1]))
+			ret->items[ret->count++] = *node;
 	return 0;
 }
 
-/* Inside another allocation, srun would take that one's size and binding from these variables. */
-static void clear_slurm_variables(struct plan *plan, struct command_line *line)
+/*
+ * A step that names no GPUs asks for what its job did. That is too many after --gpus, and too few
+ * after --gpus-per-task. With --gres=none, the device cgroup would hide them from nvidia-smi.
+ */
+static void count_gpus(struct plan *plan, const struct slurm_job *job, struct job_nodes *nodes)
 {
-	for (char **entry = environ; *entry; entry++) {
-		if ((!text_starts_with(*entry, "SLURM_") && !text_starts_with(*entry, "SRUN_")) ||
-		    text_starts_with(*entry, "SLURM_CONF") ||
-		    text_starts_with(*entry, "SLURM_JWT=") ||
-		    text_starts_with(*entry, "SLURM_CLUSTERS="))
-			continue;
-		engine_add(plan, line, line->count ? NULL : "env", "-u",
-			   arena_text(plan->arena, *entry, strcspn(*entry, "=")));
+	struct plan optional = *plan;
+	struct slurm_gpus *found;
+	uint32_t count;
+
+	/* Most jobs need no count, and for the others srun says what is wrong. */
+	optional.err = &(struct error){ 0 };
+	if (slurm_job_gpus(&optional, job, &found, &count))
+		return;
+	for_each_item(gpus, found, count) {
+		struct hostlist hosts = { 0 };
+
+		hostlist_add_text(&hosts, gpus->nodes, plan->arena, optional.err);
+		for_each_item(name, hosts.names, hosts.count) {
+			struct job_node *node = find_node(nodes, *name);
+
+			if (node && node->component == gpus->component)
+				node->gpus = gpus->count;
+		}
 	}
+}
+
+/* srun refuses those that are not the job's. */
+static void keep_named(struct plan *plan, const struct slurm_job *job, struct job_nodes *nodes)
+{
+	struct job_nodes named = { 0 };
+
+	for_each_item(name, plan->hosts.names, plan->hosts.count) {
+		struct job_node other = { *name, job->components, .order = nodes->count + named.count };
+
+		arena_push(plan->arena, named.items, named.count, *(find_node(nodes, *name) ?: &other));
+	}
+	*nodes = named;
 }
 
 static const char *join(struct arena *arena, const char **names, uint32_t count)
@@ -135,38 +168,61 @@ static const char *join(struct arena *arena, const char **names, uint32_t count)
 	return text;
 }
 
-static int add_step(struct plan *plan, const char *job, const char *path, const char **nodes,
-		    uint32_t count)
+static int add_step(struct plan *plan, const struct slurm_job *job, const char *path,
+		    const struct job_node *nodes, uint32_t count)
 {
-	const char *number = arena_printf(plan->arena, "%u", count);
-	struct command_line line = { 0 };
+	const char *number = arena_printf(plan->arena, "%u", count), **names = NULL;
+	bool is_other_users = job->uid != geteuid();
+	struct command_line line = { .environment = slurm_environment(plan, is_other_users),
+				     .is_other_users = is_other_users };
+	uint32_t name_count = 0;
 
-	clear_slurm_variables(plan, &line);
-	engine_add(plan, &line, "srun", engine_flag(plan, "--jobid", job), "--overlap",
-		   engine_flag(plan, "--nodelist", join(plan->arena, nodes, count)),
+	for_each_item(node, nodes, count)
+		arena_push(plan->arena, names, name_count, node->name);
+	/* Slurm starts steps only for the job's user. So nothing of the job's runs as root. */
+	if (is_other_users)
+		engine_add(plan, &line, "env", "--chdir=/", "setpriv", "--init-groups",
+			   arena_printf(plan->arena, "--reuid=%u", job->uid),
+			   arena_printf(plan->arena, "--regid=%u", job->gid), "--");
+	engine_add(plan, &line, "srun", engine_flag(plan, "--jobid", job->number), "--overlap",
+		   engine_flag(plan, "--het-group", nodes->component->group),
+		   engine_flag(plan, "--nodelist", join(plan->arena, names, name_count)),
 		   engine_flag(plan, "--nodes", number), engine_flag(plan, "--ntasks", number),
+		   nodes->gpus ? arena_printf(plan->arena, "--gres=gpu:%u", nodes->gpus) : NULL,
 		   "--ntasks-per-node=1", "--job-name=hangdx", "--mpi=none", "--kill-on-bad-exit=0",
 		   "--wait=0", "--input=all", "--chdir=/", "--quiet");
 	engine_add_user_arguments(plan, &line);
 	engine_add(plan, &line, "--", path, "agent", "--stdio",
-		   count == 1 ? engine_flag(plan, "--name", nodes[0]) : NULL);
-	return engine_launch(plan, &line, nodes, count);
+		   count == 1 ? engine_flag(plan, "--name", nodes->name) : NULL);
+	return engine_launch(plan, &line, names, name_count);
 }
 
 int slurm_plan(struct plan *plan)
 {
-	struct hostlist *nodes = &plan->hosts;
-	struct allocation allocation = { 0 };
+	struct slurm_job job = { 0 };
+	struct job_nodes nodes = { 0 };
 	const char *path = NULL;
-	int result = engine_remote_path(plan, &path) ?: find_allocation(plan, &allocation);
+	int result = engine_remote_path(plan, &path)
+			     ?: find_job(plan, &job) ?: list_nodes(plan, &job, &nodes);
 
-	if (!result && !nodes->count)
-		result = hostlist_add_text(nodes, allocation.nodes, plan->arena, plan->err);
+	if (result)
+		return result;
+	if (plan->arena->failed)
+		return error_set(plan->err, -ENOMEM, "cannot plan --via");
+	count_gpus(plan, &job, &nodes);
+	if (plan->hosts.count)
+		keep_named(plan, &job, &nodes);
+	array_sort(nodes.items, nodes.count, compare_steps_in_order);
 
-	uint32_t per_step = howmany(nodes->count, STEPS_MAX);
+	uint32_t per_step = howmany(nodes.count, STEPS_MAX);
 
-	for (uint32_t at = 0; at < nodes->count && !result; at += per_step)
-		result = add_step(plan, allocation.id, path, nodes->names + at,
-				  MIN(per_step, nodes->count - at));
+	for (uint32_t at = 0, count; at < nodes.count && !result; at += count) {
+		const struct job_node *first = &nodes.items[at];
+
+		for (count = 1; count < MIN(per_step, nodes.count - at); count++)
+			if (compare_steps(first, first + count))
+				break;
+		result = add_step(plan, &job, path, first, count);
+	}
 	return result;
 }

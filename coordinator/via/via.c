@@ -89,6 +89,7 @@ int via_plan(struct via_options *options, struct arena *arena, struct error *err
 	if (result || !engine)
 		return error_code(result);
 
+	plan.allocation = &options->allocation;
 	plan.job_is_explicit = plan.job;
 	plan.job = plan.job ?: options->job;
 	result = engine->plan(&plan);

@@ -113,18 +113,42 @@ static void add_joined_id(struct job *job, struct arena *arena, const char *firs
 	job_add_id(job, arena, id);
 }
 
+static const char *slurm_task(const struct variables *variables, char ret[JOB_ID_MAX + 1])
+{
+	const char *array = variables->values[VAR_SLURM_ARRAY_JOB_ID];
+	const char *index = variables->values[VAR_SLURM_ARRAY_TASK_ID];
+
+	if (!array || !index)
+		return NULL;
+	snprintf(ret, JOB_ID_MAX + 1, "%s_%s", array, index);
+	return ret;
+}
+
+/* A name such as "17" or "17_2" would be taken for the ID of another job. */
+static const char *slurm_name(const struct variables *variables)
+{
+	const char *name = variables->values[VAR_SLURM_JOB_NAME];
+
+	return name && variables->values[VAR_SLURM_JOB_ID] && name[strspn(name, "0123456789_+.")]
+		       ? name
+		       : NULL;
+}
+
 void schedulers_name_job(const struct variables *variables, struct arena *arena, struct job *job)
 {
 	const char *const *values = variables->values;
 	const char *run = values[VAR_TORCHELASTIC_RUN_ID];
 	char name[POD_NAME_MAX];
+	char task[JOB_ID_MAX + 1];
 
+	/* An array's last task has the array's number, which to scancel means all its tasks. */
+	job_add_id(job, arena, slurm_task(variables, task));
 	job_add_id(job, arena, values[VAR_SLURM_JOB_ID]);
 	job_add_id(job, arena, kubernetes_job(variables, name));
 	job_add_id(job, arena, ray_job(variables));
 	job_add_id(job, arena, run && !text_equal(run, "none") ? run : NULL);
 	job_add_id(job, arena, dns_label(values[VAR_LWS_LEADER_ADDRESS], 1, name));
-	add_joined_id(job, arena, values[VAR_SLURM_ARRAY_JOB_ID], '_',
-		      values[VAR_SLURM_ARRAY_TASK_ID]);
+	job_add_id(job, arena, slurm_name(variables));
+	add_joined_id(job, arena, slurm_task(variables, task), '.', values[VAR_SLURM_STEP_ID]);
 	add_joined_id(job, arena, values[VAR_SLURM_JOB_ID], '.', values[VAR_SLURM_STEP_ID]);
 }

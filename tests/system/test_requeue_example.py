@@ -10,13 +10,13 @@ from harness import ROOT
 SURE = {"JOB": "81234", "UID": "1000", "EVENT": "hang", "STATUS": "hung"}
 SURE |= {"CAUSE": "gpu_fault", "CONFIDENCE": "high", "HOSTS": "gpu017"}
 SCONTROL = """
-[ "$1" = show ] && printf 'JobId=81234 Restarts=1\\n   ReqNodeList=(null) ExcNodeList=gpu002\\n' ||
+[ "$2" = show ] && printf 'JobId=81234 Restarts=1\\n   ReqNodeList=(null) ExcNodeList=gpu002\\n' ||
     echo "$@" >> "$(dirname "$0")/changes"
 """
 
 
 def changes_for(folder, facts):
-    for name, body in ("squeue", "echo 1000 RUNNING"), ("scontrol", SCONTROL), ("changes", None):
+    for name, body in ("squeue", "echo 81234 1000 RUNNING"), ("scontrol", SCONTROL), ("changes", None):
         (folder / name).write_text(f"#!/bin/sh\n{body}\n" if body else "")
         (folder / name).chmod(0o755)
     env = {f"HANGDX_INCIDENT_{name}": value for name, value in facts.items()}

@@ -147,7 +147,7 @@ static void on_lines_ended(void *context)
 		       0);
 }
 
-static int run(struct stdio_command *command, char *const *argv)
+static int run(struct stdio_command *command, const struct agent_launch *launch)
 {
 	static const struct stdio_framing_events on_lines = { on_message, on_lines_ended };
 	static const struct stream_events on_stream = { on_errors, on_errors_ended };
@@ -159,7 +159,10 @@ static int run(struct stdio_command *command, char *const *argv)
 		result = pipe2(pipes[i], O_CLOEXEC) ? -errno : 0;
 
 	const struct child_options options = {
-		.argv = argv,
+		.argv = launch->argv,
+		.environment = launch->environment,
+		.closes_other_fds = launch->is_other_users,
+		.has_own_session = launch->is_other_users,
 		.fds = { pipes[STDIN_FILENO][0], pipes[STDOUT_FILENO][1], pipes[STDERR_FILENO][1] },
 	};
 
@@ -196,7 +199,7 @@ static int command_init(struct stdio_command *command, struct hub *hub,
 			command->nodes[command->node_count++] = node;
 	}
 
-	int result = command->node_count ? run(command, launch->argv) : 0;
+	int result = command->node_count ? run(command, launch) : 0;
 	if (!result)
 		return 0;
 	error_set(err, result, "cannot run %s", launch->argv[0]);

@@ -6,6 +6,10 @@
 # COMMAND with `hangdx run --allow-attach --`.
 #SBATCH --nodes=2
 
+# The last task of an array has the array's own number, which to scancel means all its tasks.
+job=$SLURM_JOB_ID
+[ -z "${SLURM_ARRAY_TASK_ID:-}" ] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+
 srun "$@" &
 step=$!
 sleep 3 # the job's step goes first, so that it never waits for hangdx's
@@ -18,10 +22,10 @@ watch=$!
 finish() {
 	kill "$watch" 2>/dev/null
 	wait "$watch"
-	mv "$history" "hangdx-$SLURM_JOB_ID"
+	mv "$history" "hangdx-$job"
 }
 trap finish EXIT
 trap 'exit 143' TERM # from scancel, or at the time limit
 
-# To give the nodes back at the first hang, add to `hangdx watch`:  --on-hang "scancel $SLURM_JOB_ID"
+# To give the nodes back at the first hang, add to `hangdx watch`:  --on-hang "scancel $job"
 wait "$step"

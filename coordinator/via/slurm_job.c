@@ -1,0 +1,370 @@
+// SPDX-License-Identifier: MIT
+#include "coordinator/via/slurm_job.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "coordinator/via/via.h"
+
+#define DIGITS "0123456789"
+#define NODE_GPUS_MAX 4096
+
+/* In the order in which one job is preferred to another that fits as well. */
+enum phase { PHASE_ENDED, PHASE_WAITING, PHASE_RUNNING };
+
+struct job_list {
+	struct slurm_job *jobs;
+	uint32_t count;
+};
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !text_starts_with(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
+#define STARTS_WITH_ANY(text, ...) starts_with_any(text, (const char *[]){ __VA_ARGS__, NULL })
+
+static bool is_passed_on(const char *entry, bool is_for_other_user)
+{
+	if (STARTS_WITH_ANY(entry, "SLURM_CONF", "SLURM_CLUSTERS="))
+		return true;
+	/* That user can read the variables, and ours may hold secrets. */
+	if (is_for_other_user)
+		return STARTS_WITH_ANY(entry, "PATH=", "LD_LIBRARY_PATH=", "HANGDX_NO_");
+	return text_starts_with(entry, "SLURM_JWT=") ||
+	       !STARTS_WITH_ANY(entry, "SLURM_", "_SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_");
+}
+
+char **slurm_environment(struct plan *plan, bool is_for_other_user)
+{
+	char **kept = NULL;
+	uint32_t count = 0;
+
+	for (char **entry = environ; *entry; entry++)
+		if (is_passed_on(*entry, is_for_other_user))
+			arena_push(plan->arena, kept, count, *entry);
+	arena_push(plan->arena, kept, count, NULL);
+	return kept;
+}
+
+/* Of the "81234", "81230_4" or "81234+1" that @text starts with; or 0. */
+static size_t id_length(const char *text)
+{
+	size_t length = strspn(text, DIGITS);
+
+	if (length && (text[length] == '_' || text[length] == '+') &&
+	    isdigit((unsigned char)text[length + 1]))
+		length += 1 + strspn(text + length + 1, DIGITS);
+	return length;
+}
+
+static bool is_number(const char *text)
+{
+	return *text && !text[strspn(text, DIGITS)];
+}
+
+const char *slurm_step_of(const char *text)
+{
+	const char *rest = text + id_length(text);
+
+	return rest > text && (!*rest || (*rest == '.' && is_number(rest + 1))) ? rest : NULL;
+}
+
+static const char *copy_until(struct plan *plan, const char *text, const char *ends)
+{
+	return arena_printf(plan->arena, "%.*s", (int)strcspn(text, ends), text);
+}
+
+static enum phase phase_of(const struct slurm_job *job)
+{
+	if (text_equal(job->state, "RUNNING"))
+		return PHASE_RUNNING;
+	return STARTS_WITH_ANY(job->state, "PENDING", "CONFIGURING", "REQUEUE", "RESV_DEL_HOLD",
+			       "SPECIAL_EXIT", "RESIZING", "SIGNALING", "SUSPENDED", "STOPPED")
+		       ? PHASE_WAITING
+		       : PHASE_ENDED;
+}
+
+/* Sorted by ID, the components of a job follow each other. */
+static void add_row(struct plan *plan, struct job_list *list, char *text)
+{
+	enum { NUMBER, SHOWN, STATE, UID, GID, NODES, FIELD_COUNT };
+	const char *fields[FIELD_COUNT];
+	uint64_t uid, gid;
+
+	for_each_item(field, &fields[0], FIELD_COUNT)
+		*field = arena_printf(plan->arena, "%s", strsep(&text, "|") ?: "");
+	if (!is_number(fields[NUMBER]) || !slurm_step_of(fields[SHOWN]) ||
+	    *slurm_step_of(fields[SHOWN]) || text_to_number(fields[UID], UINT32_MAX - 1, &uid) ||
+	    text_to_number(fields[GID], UINT32_MAX - 1, &gid))
+		return;
+
+	const char *id = copy_until(plan, fields[SHOWN], "+"), *plus = strchr(fields[SHOWN], '+');
+	struct slurm_job *job = list->count ? &list->jobs[list->count - 1] : NULL;
+
+	if (!job || !text_equal(job->id, id))
+		job = arena_append(plan->arena, list->jobs, list->count);
+	if (!job)
+		return;
+	if (!job->component_count)
+		*job = (struct slurm_job){ .number = plus ? id : fields[NUMBER],
+					   .id = id,
+					   .state = fields[STATE],
+					   .uid = uid,
+					   .gid = gid };
+	if (phase_of(job) == PHASE_RUNNING)
+		job->state = fields[STATE];
+	arena_push(plan->arena, job->components, job->component_count,
+		   (struct slurm_component){ fields[NUMBER], plus ? plus + 1 : NULL, fields[NODES] });
+}
+
+static int ask_squeue(struct plan *plan, const char *filter, bool is_own, struct job_list *ret)
+{
+	_cleanup_(freep) char *answer = NULL;
+	struct command_line line = { .environment = slurm_environment(plan, false) };
+
+	engine_add(plan, &line, "squeue", "--noheader", "--all", "--array", "--sort=i",
+		   "--format=%A|%i|%T|%U|%G|%N",
+		   is_own ? arena_printf(plan->arena, "--user=%u", getuid()) : NULL,
+		   filter ? "--states=all" : "--states=RUNNING", filter);
+
+	int result = engine_ask(plan, &line, &answer);
+
+	*ret = (struct job_list){ 0 };
+	for (char *rest = answer, *text; (text = strsep(&rest, "\n"));)
+		add_row(plan, ret, text);
+	if (result == -EIO)
+		error_remedy(plan->err, "`squeue --me` lists your jobs");
+	if (!result)
+		return 0;
+	/* -ENOENT is for the job, which Slurm forgets some minutes after its end; not for squeue. */
+	plan->err->code = strstr(plan->err->message, "Invalid job id") ? -ENOENT : -EIO;
+	return plan->err->code;
+}
+
+static void keep_liveliest(struct job_list *list)
+{
+	enum phase best = PHASE_ENDED;
+	uint32_t kept = 0;
+
+	for_each_item(job, list->jobs, list->count) {
+		if (phase_of(job) > best) {
+			best = phase_of(job);
+			kept = 0;
+		}
+		if (phase_of(job) == best)
+			list->jobs[kept++] = *job;
+	}
+	list->count = best == PHASE_ENDED && kept ? 1 : kept;
+}
+
+/* squeue takes the number of an array's last task for the whole array. */
+static void keep_numbered_task(struct job_list *list, const char *number)
+{
+	struct slurm_job *task = NULL;
+	uint32_t count = 0;
+
+	/* Tasks that have yet to start all have the array's number. */
+	for_each_item(job, list->jobs, list->count) {
+		if (text_equal(job->number, number) && phase_of(job) != PHASE_ENDED) {
+			task = job;
+			count++;
+		}
+	}
+	if (count != 1 || list->count == 1 || phase_of(task) != PHASE_RUNNING)
+		return;
+	if (!text_equal(getenv("SLURM_JOB_ID") ?: "", number))
+		log_line("%s is task %s of an array; its other tasks are left out", number, task->id);
+	*list = (struct job_list){ task, 1 };
+}
+
+static int refuse_several(struct plan *plan, const struct job_list *list)
+{
+	const char *ids = list->jobs[0].id;
+
+	for (uint32_t i = 1; i < list->count && strlen(ids) < ERROR_TEXT_MAX; i++)
+		ids = arena_printf(plan->arena, "%s, %s", ids, list->jobs[i].id);
+	error_say(plan->err, -ENOTUNIQ, "%u Slurm jobs fit: %s", list->count, ids);
+	error_remedy(plan->err, "choose one, as in %s%s",
+		     plan->job && !slurm_step_of(plan->job) ? "--via slurm:" : "--job ",
+		     list->jobs[0].id);
+	return -ENOTUNIQ;
+}
+
+static int find_one(struct plan *plan, const char *text, struct slurm_job *ret)
+{
+	const char *id = text && slurm_step_of(text) ? copy_until(plan, text, "+.") : NULL;
+	const char *filter = id ? engine_flag(plan, "--jobs", id) : engine_flag(plan, "--name", text);
+	struct job_list list;
+	int result = ask_squeue(plan, filter, !text || (!id && geteuid()), &list);
+
+	if (result)
+		return result;
+	if (id)
+		keep_numbered_task(&list, id);
+	keep_liveliest(&list);
+	if (list.count > 1)
+		return refuse_several(plan, &list);
+	if (list.count) {
+		*ret = list.jobs[0];
+		return 0;
+	}
+	if (text)
+		error_say(plan->err, -ENOENT, "Slurm has no job %s", text);
+	else
+		error_say(plan->err, -ENOENT, "you have no running Slurm job");
+	return -ENOENT;
+}
+
+int slurm_job_find(struct plan *plan, const char *text, struct slurm_job *ret)
+{
+	int result = find_one(plan, text, ret);
+
+	/* A component's own number or name lists no other component. */
+	if (!result && ret->component_count && ret->components[0].group &&
+	    !(text && text_equal(copy_until(plan, text, "+."), ret->id)))
+		result = find_one(plan, ret->id, ret);
+	return result;
+}
+
+int slurm_job_check_state(struct plan *plan, const struct slurm_job *job)
+{
+	if (phase_of(job) == PHASE_RUNNING)
+		return 0;
+	return error_say(plan->err, phase_of(job) == PHASE_WAITING ? -EINPROGRESS : -ENOENT,
+			 "Slurm job %s is %s, not running", job->id, job->state);
+}
+
+/* Of "gpu:a100:2(IDX:0,3),nic:1(IDX:0)", or "gpu(CNT:2)" for GPUs with no device files. */
+static uint32_t count_gpus(const char *list)
+{
+	uint64_t total = 0;
+
+	for (const char *item = list, *open; (open = strchr(item, '('));) {
+		const char *digits = open;
+
+		while (digits > item && isdigit((unsigned char)digits[-1]))
+			digits--;
+		if (text_starts_with(open, "(CNT:"))
+			digits = open + strlen("(CNT:");
+		if (STARTS_WITH_ANY(item, "gpu:", "gpu("))
+			total += (uint32_t)strtoul(digits, NULL, 10);
+		item = open + strcspn(open, ")");
+		item += strspn(item, "),");
+	}
+	return total <= NODE_GPUS_MAX ? total : 0;
+}
+
+int slurm_job_gpus(struct plan *plan, const struct slurm_job *job, struct slurm_gpus **ret,
+		   uint32_t *ret_count)
+{
+	_cleanup_(freep) char *answer = NULL;
+	struct command_line line = { .environment = slurm_environment(plan, false) };
+	const struct slurm_component *component = NULL;
+	struct slurm_gpus *found = NULL;
+	uint32_t count = 0, kept = 0;
+
+	engine_add(plan, &line, "scontrol", "--all", "--details", "show", "job", job->id);
+
+	int result = engine_ask(plan, &line, &answer);
+
+	/* Each component has its lines of nodes first, and later what it asked for. */
+	for (char *rest = answer, *text; (text = strsep(&rest, "\n"));) {
+		if (text_starts_with(text, "JobId=")) {
+			const char *number = copy_until(plan, text_after(text, "="), " ");
+
+			count = kept;
+			component = NULL;
+			for_each_item(each, job->components, job->component_count)
+				if (text_equal(each->number, number))
+					component = each;
+		}
+		text += strspn(text, " ");
+		if (component && text_starts_with(text, "Nodes="))
+			arena_push(plan->arena, found, count,
+				   (struct slurm_gpus){ component,
+							copy_until(plan, text_after(text, "="), " "),
+							count_gpus(text_after(text, " GRES=")) });
+		if (STARTS_WITH_ANY(text, "TresPerJob=", "TresPerTask=", "TresPerSocket=") &&
+		    strstr(text, "gpu"))
+			kept = count;
+	}
+	*ret = found;
+	*ret_count = kept;
+	return result;
+}
+
+bool via_is_srun(uint32_t pid)
+{
+	char path[32], name[16];
+
+	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
+	return file_read_start(AT_FDCWD, path, name, sizeof(name)) > 0 &&
+	       text_equal(name, "srun\n");
+}
+
+/* srun forks a helper of the same name, which cleans up if srun is killed. */
+static uint32_t main_srun(uint32_t pid)
+{
+	char path[32], status[512] = "";
+
+	snprintf(path, sizeof(path), "/proc/%u/status", pid);
+	file_read_start(AT_FDCWD, path, status, sizeof(status));
+
+	uint32_t parent = strtoul(text_after(status, "\nPPid:"), NULL, 10);
+
+	return via_is_srun(parent) ? parent : pid;
+}
+
+int via_find_step(uint32_t pid, int64_t timeout_ns, struct arena *arena, struct error *err,
+		  const char **ret)
+{
+	struct plan plan = { .options = &(struct via_options){ .via = "slurm",
+							       .timeout_ns = timeout_ns },
+			     .arena = arena,
+			     .err = err };
+	struct command_line line = { .environment = slurm_environment(&plan, false) };
+	_cleanup_(freep) char *answer = NULL;
+	char host[HOST_NAME_MAX + 1] = "";
+	struct stat process;
+	const char *step = "";
+
+	if (stat(arena_printf(arena, "/proc/%u", pid), &process))
+		return error_say(err, -ENOENT, "there is no process %u", pid);
+	gethostname(host, sizeof(host) - 1);
+
+	const char *own = arena_printf(arena, "SrunHost:Pid=%s:%u", copy_until(&plan, host, "."),
+				       main_srun(pid));
+
+	engine_add(&plan, &line, "scontrol", "--all", "show", "step");
+
+	int result = engine_ask(&plan, &line, &answer);
+
+	for (char *rest = answer, *text; !result && (text = strsep(&rest, "\n"));) {
+		struct slurm_job job;
+
+		if (text_starts_with(text, "StepId="))
+			step = text_after(text, "=");
+		if (!text_equal(text + strspn(text, " "), own))
+			continue;
+
+		/* A step that waits for resources has no number yet. */
+		const char *number = copy_until(&plan, text_after(copy_until(&plan, step, " "), "."), "+");
+
+		if (!is_number(number))
+			continue;
+		result = slurm_job_find(&plan, copy_until(&plan, step, "."), &job);
+		if (!result && job.uid == process.st_uid) {
+			*ret = arena_printf(arena, "%s.%s", job.number, number);
+			return 0;
+		}
+	}
+	return result ?: error_say(err, -EINPROGRESS, "srun (process %u) has no running step", pid);
+}
