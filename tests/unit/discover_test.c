@@ -294,6 +294,17 @@ TEST(test_srun_says_which_tasks_are_here_and_a_task_may_copy_its_number)
 	assert_string_equal(named(arena_printf(&arena, "1%s_7", id)), named(id));
 }
 
+TEST(test_a_task_of_an_array_is_named_as_in_squeue_and_answers_to_its_other_names)
+{
+	start(1, "export SLURM_ARRAY_JOB_ID=$ID SLURM_ARRAY_TASK_ID=1 SLURM_JOB_NAME=llm-$ID; "
+		 "as slurmstepd '(task 0 0 1 0; nap) &'");
+	start(1, "export SLURM_JOB_NAME=$ID; as slurmstepd '(ID=9$ID; task 0 0 2 0; nap) &'");
+	assert_string_equal(named(id), "srun of 1, here 0: r0");
+	assert_string_equal(selection.job.id, arena_printf(&arena, "%s_1", id));
+	assert_true(job_answers_to(&selection.job, arena_printf(&arena, "%s_1.0", id)));
+	assert_true(job_answers_to(&selection.job, arena_printf(&arena, "llm-%s", id)));
+}
+
 TEST(test_under_srun_torchrun_numbers_the_ranks_and_a_monitoring_step_yields)
 {
 	start(4, "export RUN=none; as slurmstepd '(task 0 1 2 1; as torchrun \"workers 0 1 2; "
@@ -545,6 +556,7 @@ int main(void)
 		CASE(test_the_ranks_of_an_earlier_run_do_not_stand_in_for_missing_ones),
 		CASE(test_what_an_earlier_attempt_left_is_no_part_of_a_restarted_job),
 		CASE(test_srun_says_which_tasks_are_here_and_a_task_may_copy_its_number),
+		CASE(test_a_task_of_an_array_is_named_as_in_squeue_and_answers_to_its_other_names),
 		CASE(test_under_srun_torchrun_numbers_the_ranks_and_a_monitoring_step_yields),
 		CASE(test_a_batch_script_and_hangdx_itself_are_no_jobs),
 		CASE(test_each_launcher_is_known_by_its_variables),

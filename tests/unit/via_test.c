@@ -30,6 +30,7 @@ static int tear_down(void **state _unused_)
 {
 	unlink(in_folder("file"));
 	unlink(in_folder("squeue"));
+	unlink(in_folder("scontrol"));
 	arena_deinit(&arena);
 	return rmdir(folder);
 }
@@ -96,11 +97,23 @@ static const char *first_command(struct via_options *options)
 
 #define PLAN(...) first_command(&(struct via_options){ __VA_ARGS__ })
 
-static void set_squeue(const char *commands)
+static void set_program(const char *name, const char *commands)
 {
 	const char *script = arena_printf(&arena, "#!/bin/sh\n%s\n", commands);
 
-	write_file("squeue", script, strlen(script));
+	write_file(name, script, strlen(script));
+}
+
+/* `row NUMBER ID STATE NODES` lists a job of this user. */
+static void set_squeue(const char *commands)
+{
+	set_program("squeue", arena_printf(&arena, "row() { echo \"$1|$2|$3|%u|0|$4\"; }\n%s",
+					   geteuid(), commands));
+}
+
+static const char *command_at(uint32_t index)
+{
+	return joined((const char *const *)launches[index].argv, UINT32_MAX);
 }
 
 TEST(test_ranges_expand_as_in_slurm_ansible_and_the_shell)
@@ -230,23 +243,67 @@ TEST(test_slurm_covers_every_node_of_the_job_in_a_few_steps)
 	struct via_options options = { .via = "slurm", .job = "80_4.2" };
 	uint32_t nodes = 0;
 
-	set_squeue("case $* in *--jobs=80_4) echo '85|80_4|RUNNING|n[001-100]'; esac");
+	set_squeue("case $* in *--jobs=80_4) row 85 80_4 RUNNING 'n[001-100]'; esac");
 	setenv("SLURM_CPUS_PER_TASK", "64", 1);
-	assert_contains(first_command(&options), "-u SLURM_CPUS_PER_TASK srun --jobid=85 --overlap "
+	assert_contains(first_command(&options), "srun --jobid=85 --overlap "
 						 "--nodelist=n001,n002,n003,n004 --nodes=4");
 	assert_string_equal(options.job, "85.2");
+	for (char **entry = launches[0].environment; *entry; entry++)
+		assert_null(strstr(*entry, "SLURM_CPUS_PER_TASK="));
 	for_each_item(launch, launches, launch_count)
 		nodes += launch->host_count;
 	assert_int_equal(nodes, 100);
 	assert_int_equal(launch_count, 25);
 }
 
+TEST(test_slurm_takes_an_arrays_number_for_its_last_task)
+{
+	struct via_options options = { .via = "slurm", .job = "2" };
+
+	set_squeue("row 3 2_0 RUNNING a; row 2 2_1 RUNNING b");
+	assert_contains(first_command(&options), "--jobid=2 --overlap --nodelist=b ");
+	assert_string_equal(options.allocation.id, "2_1");
+	set_squeue("row 3 2_0 RUNNING a; row 4 2_1 RUNNING b; row 2 2_2 PENDING");
+	assert_contains(PLAN(.via = "slurm", .job = "2"), "2 Slurm jobs fit: 2_0, 2_1");
+}
+
+TEST(test_slurm_asks_for_each_nodes_gpus_in_its_component)
+{
+	set_squeue("row 7 7+0 RUNNING a; row 8 7+1 RUNNING 'a,b[1-2]'");
+	set_program("scontrol",
+		    "echo 'JobId=7 HetJobId=7\n"
+		    "     Nodes=a CPU_IDs=0 Mem=1 GRES=gpu:2(IDX:0-1)\n"
+		    "   TresPerNode=gres/gpu:2\n"
+		    "JobId=8 HetJobId=7\n"
+		    "     Nodes=a,b1 CPU_IDs=0 Mem=1 GRES=gpu(CNT:4)\n"
+		    "     Nodes=b2 CPU_IDs=0 Mem=1 GRES=gpu:a100:2(IDX:0,3),nic:4(IDX:0-3),"
+		    "gpu:1g.5gb:1(IDX:4)\n"
+		    "   TresPerJob=gres/gpu:11'");
+	assert_contains(PLAN(.via = "slurm", .job = "7+1"),
+			"--het-group=0 --nodelist=a --nodes=1 --ntasks=1 --ntasks-per-node");
+	assert_int_equal(launch_count, 3);
+	assert_contains(command_at(1), "--jobid=7 --overlap --het-group=1 --nodelist=b2 --nodes=1 "
+				       "--ntasks=1 --gres=gpu:3 ");
+	assert_contains(command_at(2), "--nodelist=b1 --nodes=1 --ntasks=1 --gres=gpu:4 ");
+}
+
+TEST(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents)
+{
+	struct via_options options = { .via = "slurm", .job = "pretrain" };
+
+	set_squeue("case $* in *--name=*) ;; *) row 5 5 RUNNING a; esac");
+	assert_contains(first_command(&options), "--jobid=5 ");
+	assert_string_equal(options.job, "pretrain");
+}
+
 TEST(test_slurm_says_why_there_is_no_one_job)
 {
-	set_squeue("echo '1|1|RUNNING|a'; echo '2|2|RUNNING|b'");
+	set_squeue("row 1 1 RUNNING a; row 2 2 RUNNING b");
 	assert_contains(PLAN(.via = "slurm"), "2 Slurm jobs fit: 1, 2");
-	assert_contains(PLAN(.via = "slurm:--help"), "not a Slurm job ID");
-	set_squeue("echo '1|1|PENDING|'");
+	set_squeue("");
+	assert_contains(PLAN(.via = "slurm:--help"), "Slurm has no job --help");
+	assert_contains(PLAN(.via = "slurm", .job = "llm"), "no Slurm job named llm");
+	set_squeue("row 1 1 PENDING");
 	assert_contains(PLAN(.via = "slurm", .job = "1"), "is PENDING");
 	set_squeue("echo 'Invalid job id specified' >&2; exit 1");
 	assert_contains(PLAN(.via = "slurm", .job = "1"), "squeue failed: Invalid job id");
@@ -278,6 +335,9 @@ int main(void)
 		cmocka_unit_test(test_a_doubtful_rank_map_is_refused_with_its_line),
 		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
 		cmocka_unit_test(test_slurm_covers_every_node_of_the_job_in_a_few_steps),
+		cmocka_unit_test(test_slurm_takes_an_arrays_number_for_its_last_task),
+		cmocka_unit_test(test_slurm_asks_for_each_nodes_gpus_in_its_component),
+		cmocka_unit_test(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents),
 		cmocka_unit_test(test_slurm_says_why_there_is_no_one_job),
 		cmocka_unit_test(test_flags_that_do_not_go_together_are_refused),
 	};
