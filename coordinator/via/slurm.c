@@ -9,11 +9,18 @@
 /* A node that fails to launch takes its step with it, so the nodes are spread over several. */
 #define STEPS_MAX 32
 
-/* Nodes can share a step if they agree in @component and @gpus. */
+/*
+ * A step that names no GPUs asks for what its job did: too many after --gpus, and too few after
+ * --gpus-per-task. With --gres=none, the device cgroup would hide them from nvidia-smi, and Slurm
+ * 22.05 refuses a count for one node if another has fewer. But Slurm counts no GPUs by the socket
+ * for a step, and gives one that asks so all that the job has on each node (20.11 to 26.05). As a
+ * flag, this would draw a warning from 23.11 on.
+ */
+#define ALL_GPUS "SLURM_GPUS_PER_SOCKET=1"
+
 struct job_node {
 	const char *name;
 	const struct slurm_component *component;
-	uint32_t gpus; /* 0 to take what the job asked for */
 	uint32_t order;
 };
 
@@ -70,16 +77,11 @@ static int compare_names_in_order(const void *left, const void *right)
 	return compare_names(a, b) ?: array_order(a->order, b->order);
 }
 
-static int compare_steps(const struct job_node *a, const struct job_node *b)
-{
-	return array_order(a->component, b->component) ?: array_order(a->gpus, b->gpus);
-}
-
-static int compare_steps_in_order(const void *left, const void *right)
+static int compare_components_in_order(const void *left, const void *right)
 {
 	const struct job_node *a = left, *b = right;
 
-	return compare_steps(a, b) ?: array_order(a->order, b->order);
+	return array_order(a->component, b->component) ?: array_order(a->order, b->order);
 }
 
 static struct job_node *find_node(const struct job_nodes *nodes, const char *name)
@@ -114,33 +116,6 @@ static int list_nodes(struct plan *plan, const struct slurm_job *job, struct job
 	return 0;
 }
 
-/*
- * A step that names no GPUs asks for what its job did. That is too many after --gpus, and too few
- * after --gpus-per-task. With --gres=none, the device cgroup would hide them from nvidia-smi.
- */
-static void count_gpus(struct plan *plan, const struct slurm_job *job, struct job_nodes *nodes)
-{
-	struct plan optional = *plan;
-	struct slurm_gpus *found;
-	uint32_t count;
-
-	/* Most jobs need no count, and for the others srun says what is wrong. */
-	optional.err = &(struct error){ 0 };
-	if (slurm_job_gpus(&optional, job, &found, &count))
-		return;
-	for_each_item(gpus, found, count) {
-		struct hostlist hosts = { 0 };
-
-		hostlist_add_text(&hosts, gpus->nodes, plan->arena, optional.err);
-		for_each_item(name, hosts.names, hosts.count) {
-			struct job_node *node = find_node(nodes, *name);
-
-			if (node && node->component == gpus->component)
-				node->gpus = gpus->count;
-		}
-	}
-}
-
 /* srun refuses those that are not the job's. */
 static void keep_named(struct plan *plan, const struct slurm_job *job, struct job_nodes *nodes)
 {
@@ -172,8 +147,9 @@ static int add_step(struct plan *plan, const struct slurm_job *job, const char *
 		    const struct job_node *nodes, uint32_t count)
 {
 	const char *number = arena_printf(plan->arena, "%u", count), **names = NULL;
+	const char *gpus = nodes->component->has_gpus ? ALL_GPUS : NULL;
 	bool is_other_users = job->uid != geteuid();
-	struct command_line line = { .environment = slurm_environment(plan, is_other_users),
+	struct command_line line = { .environment = slurm_environment(plan, is_other_users, gpus),
 				     .is_other_users = is_other_users };
 	uint32_t name_count = 0;
 
@@ -188,7 +164,6 @@ static int add_step(struct plan *plan, const struct slurm_job *job, const char *
 		   engine_flag(plan, "--het-group", nodes->component->group),
 		   engine_flag(plan, "--nodelist", join(plan->arena, names, name_count)),
 		   engine_flag(plan, "--nodes", number), engine_flag(plan, "--ntasks", number),
-		   nodes->gpus ? arena_printf(plan->arena, "--gres=gpu:%u", nodes->gpus) : NULL,
 		   "--ntasks-per-node=1", "--job-name=hangdx", "--mpi=none", "--kill-on-bad-exit=0",
 		   "--wait=0", "--input=all", "--chdir=/", "--quiet");
 	engine_add_user_arguments(plan, &line);
@@ -209,10 +184,9 @@ int slurm_plan(struct plan *plan)
 		return result;
 	if (plan->arena->failed)
 		return error_set(plan->err, -ENOMEM, "cannot plan --via");
-	count_gpus(plan, &job, &nodes);
 	if (plan->hosts.count)
 		keep_named(plan, &job, &nodes);
-	array_sort(nodes.items, nodes.count, compare_steps_in_order);
+	array_sort(nodes.items, nodes.count, compare_components_in_order);
 
 	uint32_t per_step = howmany(nodes.count, STEPS_MAX);
 
@@ -220,7 +194,7 @@ int slurm_plan(struct plan *plan)
 		const struct job_node *first = &nodes.items[at];
 
 		for (count = 1; count < MIN(per_step, nodes.count - at); count++)
-			if (compare_steps(first, first + count))
+			if (first[count].component != first->component)
 				break;
 		result = add_step(plan, &job, path, first, count);
 	}

@@ -12,7 +12,9 @@
 #include "coordinator/via/via.h"
 
 #define DIGITS "0123456789"
-#define NODE_GPUS_MAX 4096
+#define SQUEUE_COLUMNS \
+	"JobID:|,JobArrayID:|,State:|,UserID:|,GroupID:|,NodeList:|," \
+	"tres-per-job:;,tres-per-node:;,tres-per-socket:;,tres-per-task:;"
 
 /* In the order in which one job is preferred to another that fits as well. */
 enum phase { PHASE_ENDED, PHASE_WAITING, PHASE_RUNNING };
@@ -42,7 +44,7 @@ static bool is_passed_on(const char *entry, bool is_for_other_user)
 	       !STARTS_WITH_ANY(entry, "SLURM_", "_SLURM_", "SRUN_", "SQUEUE_", "SCONTROL_");
 }
 
-char **slurm_environment(struct plan *plan, bool is_for_other_user)
+char **slurm_environment(struct plan *plan, bool is_for_other_user, const char *extra)
 {
 	char **kept = NULL;
 	uint32_t count = 0;
@@ -50,6 +52,8 @@ char **slurm_environment(struct plan *plan, bool is_for_other_user)
 	for (char **entry = environ; *entry; entry++)
 		if (is_passed_on(*entry, is_for_other_user))
 			arena_push(plan->arena, kept, count, *entry);
+	if (extra)
+		arena_push(plan->arena, kept, count, (char *)extra);
 	arena_push(plan->arena, kept, count, NULL);
 	return kept;
 }
@@ -92,6 +96,18 @@ static enum phase phase_of(const struct slurm_job *job)
 		       : PHASE_ENDED;
 }
 
+/* The items are as "gres/gpu", "gres/gpu=2" or "gres/gpu:a100:2"; before 23.11, as "gres:gpu:2". */
+static bool names_gpus(char *requests)
+{
+	for (char *item; (item = strsep(&requests, ";,"));) {
+		item += STARTS_WITH_ANY(item, "gres/", "gres:") ? strlen("gres/") : 0;
+		if ((text_equal(item, "gpu") || STARTS_WITH_ANY(item, "gpu:", "gpu=")) &&
+		    !text_ends_with(item, ":0") && !text_ends_with(item, "=0"))
+			return true;
+	}
+	return false;
+}
+
 /* Sorted by ID, the components of a job follow each other. */
 static void add_row(struct plan *plan, struct job_list *list, char *text)
 {
@@ -122,16 +138,16 @@ static void add_row(struct plan *plan, struct job_list *list, char *text)
 	if (phase_of(job) == PHASE_RUNNING)
 		job->state = fields[STATE];
 	arena_push(plan->arena, job->components, job->component_count,
-		   (struct slurm_component){ fields[NUMBER], plus ? plus + 1 : NULL, fields[NODES] });
+		   (struct slurm_component){ plus ? plus + 1 : NULL, fields[NODES], names_gpus(text) });
 }
 
 static int ask_squeue(struct plan *plan, const char *filter, bool is_own, struct job_list *ret)
 {
 	_cleanup_(freep) char *answer = NULL;
-	struct command_line line = { .environment = slurm_environment(plan, false) };
+	struct command_line line = { .environment = slurm_environment(plan, false, NULL) };
 
 	engine_add(plan, &line, "squeue", "--noheader", "--all", "--array", "--sort=i",
-		   "--format=%A|%i|%T|%U|%G|%N",
+		   "--Format=" SQUEUE_COLUMNS,
 		   is_own ? arena_printf(plan->arena, "--user=%u", getuid()) : NULL,
 		   filter ? "--states=all" : "--states=RUNNING", filter);
 
@@ -242,65 +258,6 @@ int slurm_job_check_state(struct plan *plan, const struct slurm_job *job)
 			 "Slurm job %s is %s, not running", job->id, job->state);
 }
 
-/* Of "gpu:a100:2(IDX:0,3),nic:1(IDX:0)", or "gpu(CNT:2)" for GPUs with no device files. */
-static uint32_t count_gpus(const char *list)
-{
-	uint64_t total = 0;
-
-	for (const char *item = list, *open; (open = strchr(item, '('));) {
-		const char *digits = open;
-
-		while (digits > item && isdigit((unsigned char)digits[-1]))
-			digits--;
-		if (text_starts_with(open, "(CNT:"))
-			digits = open + strlen("(CNT:");
-		if (STARTS_WITH_ANY(item, "gpu:", "gpu("))
-			total += (uint32_t)strtoul(digits, NULL, 10);
-		item = open + strcspn(open, ")");
-		item += strspn(item, "),");
-	}
-	return total <= NODE_GPUS_MAX ? total : 0;
-}
-
-int slurm_job_gpus(struct plan *plan, const struct slurm_job *job, struct slurm_gpus **ret,
-		   uint32_t *ret_count)
-{
-	_cleanup_(freep) char *answer = NULL;
-	struct command_line line = { .environment = slurm_environment(plan, false) };
-	const struct slurm_component *component = NULL;
-	struct slurm_gpus *found = NULL;
-	uint32_t count = 0, kept = 0;
-
-	engine_add(plan, &line, "scontrol", "--all", "--details", "show", "job", job->id);
-
-	int result = engine_ask(plan, &line, &answer);
-
-	/* Each component has its lines of nodes first, and later what it asked for. */
-	for (char *rest = answer, *text; (text = strsep(&rest, "\n"));) {
-		if (text_starts_with(text, "JobId=")) {
-			const char *number = copy_until(plan, text_after(text, "="), " ");
-
-			count = kept;
-			component = NULL;
-			for_each_item(each, job->components, job->component_count)
-				if (text_equal(each->number, number))
-					component = each;
-		}
-		text += strspn(text, " ");
-		if (component && text_starts_with(text, "Nodes="))
-			arena_push(plan->arena, found, count,
-				   (struct slurm_gpus){ component,
-							copy_until(plan, text_after(text, "="), " "),
-							count_gpus(text_after(text, " GRES=")) });
-		if (STARTS_WITH_ANY(text, "TresPerJob=", "TresPerTask=", "TresPerSocket=") &&
-		    strstr(text, "gpu"))
-			kept = count;
-	}
-	*ret = found;
-	*ret_count = kept;
-	return result;
-}
-
 bool via_is_srun(uint32_t pid)
 {
 	char path[32], name[16];
@@ -330,7 +287,7 @@ int via_find_step(uint32_t pid, int64_t timeout_ns, struct arena *arena, struct 
 							       .timeout_ns = timeout_ns },
 			     .arena = arena,
 			     .err = err };
-	struct command_line line = { .environment = slurm_environment(&plan, false) };
+	struct command_line line = { .environment = slurm_environment(&plan, false, NULL) };
 	_cleanup_(freep) char *answer = NULL;
 	char host[HOST_NAME_MAX + 1] = "";
 	struct stat process;

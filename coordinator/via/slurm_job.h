@@ -12,9 +12,9 @@
 
 /** A job has one, unless it is heterogeneous. */
 struct slurm_component {
-	const char *number;
 	const char *group; /* for --het-group, or NULL */
 	const char *nodes; /* a host list */
+	bool has_gpus;
 };
 
 struct slurm_job {
@@ -24,13 +24,6 @@ struct slurm_job {
 	uint32_t uid, gid;
 	struct slurm_component *components;
 	uint32_t component_count;
-};
-
-/** So many GPUs of a job are on each of some nodes. */
-struct slurm_gpus {
-	const struct slurm_component *component;
-	const char *nodes;
-	uint32_t count;
 };
 
 /** What follows the job in "81234", "81230_4" or "81234+1.0": "" or ".0". NULL for other text. */
@@ -47,12 +40,7 @@ int slurm_job_find(struct plan *plan, const char *text, struct slurm_job *ret);
 int slurm_job_check_state(struct plan *plan, const struct slurm_job *job);
 
 /**
- * List the GPUs of the components that did not ask for theirs by the node.
- *
- * Return: 0, or as engine_ask().
+ * Our environment, less what would filter the answers of Slurm's commands or shape a step.
+ * @extra is one more "NAME=value", or NULL.
  */
-int slurm_job_gpus(struct plan *plan, const struct slurm_job *job, struct slurm_gpus **ret,
-		   uint32_t *ret_count);
-
-/** Our environment, less what would filter the answers of Slurm's commands or shape a step. */
-char **slurm_environment(struct plan *plan, bool is_for_other_user);
+char **slurm_environment(struct plan *plan, bool is_for_other_user, const char *extra);

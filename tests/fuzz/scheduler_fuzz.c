@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What Slurm and kubectl answer. Nothing in it may reach a command as other than plain text. */
+/* What squeue and kubectl answer. Nothing in it may reach a command as other than plain text. */
 #include "coordinator/via/engine.h"
 #include "coordinator/via/via.h"
 #include "tests/fuzz/fuzz.h"

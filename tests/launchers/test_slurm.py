@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""`--via slurm` under a real Slurm, whose daemons run as root and whose GPUs are empty files."""
+"""`--via slurm` under a real Slurm, whose daemons run as root and whose GPUs are /dev/null."""
 
 import json
 import os
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ MailProg=/bin/true
 {nodes}
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
-HETEROGENEOUS = "--nodelist=gpu1 --ntasks=1 --gpus=3 : --nodelist=gpu[2-3] --nodes=2 --gpus=4"
+HETEROGENEOUS = "--nodelist=gpu1 --ntasks=1 --gpus=3 : --nodelist=gpu[2-3] -N2 --ntasks=2 --gpus=4"
 
 
 def gpus_of(node):
@@ -56,7 +57,7 @@ def cluster():
         settings = CONFIGURATION.format(folder=folder, nodes="\n".join(nodes))
         (folder / "slurm.conf").write_text(settings)
         for index in range(4):
-            (folder / f"nvidia{index}").touch()
+            os.mknod(folder / f"nvidia{index}", stat.S_IFCHR | 0o666, os.stat("/dev/null").st_rdev)
         (folder / "gres.conf").write_text(
             "".join(
                 f"NodeName=gpu{n} Name=gpu Type=a100 File={folder}/nvidia[0-{gpus_of(n) - 1}]\n"
@@ -125,10 +126,10 @@ def wait_for_text(cluster, file, text):
         raise AssertionError(f"{error}\n{file.read_text()}") from None
 
 
-def snapshot(cluster, *flags, **options):
+def snapshot(host, *flags, **options):
     """The job in the report of a short snapshot."""
     flags = [IMPATIENT, "--duration=200ms", "--timeout=30s", *flags]
-    run = cluster.login.hangdx("snapshot", *flags, "--json", expect=None, **options)
+    run = host.hangdx("snapshot", *flags, "--json", expect=None, **options)
     assert run.returncode != 1, run.stderr
     return json.loads(run.stdout)["job"]
 
@@ -247,6 +248,7 @@ def test_every_node_of_a_wide_job_answers(cluster, submit, agents):
         ("--gpus=6 --cpus-per-gpu=1", 4, 2),
         ("--gpus-per-node=2 --mem-per-gpu=500", 2, 2),
         ("--gpus-per-task=1 --ntasks-per-node=2", 2, 2),
+        ("--ntasks-per-gpu=1 --gpus=4", 2, 2),
         ("--gres=gpu:a100:2 --cpus-per-gpu=2", 2, 2),
     ],
 )
@@ -292,7 +294,7 @@ def test_one_task_of_an_array_is_told_from_another_on_its_node(cluster, submit):
     numbers = dict(map(str.split, squeue(cluster, "%i %A")))
     assert numbers[f"{job}_4"] == job
     for task, number in numbers.items():
-        assert snapshot(cluster, "--via=slurm", f"--job={number}")["id"] == task
+        assert snapshot(cluster.login, "--via=slurm", f"--job={number}")["id"] == task
     for task, pid in zip((3, 4), reported_pids(cluster.ready)):
         flags = ["--via=slurm", f"--job={job}_{task}"]
         assert rank_pids(login.hangdx, cluster.home, flags, 1) == [pid]
@@ -335,7 +337,7 @@ def test_the_example_hook_keeps_a_task_off_a_faulty_host(cluster, submit):
 
 def test_the_components_of_a_heterogeneous_job_are_one_job(cluster, submit, agents):
     rank = idle(cluster, "SLURM_PROCID").removeprefix("srun")
-    job = submit(f"--job-name=mixed {HETEROGENEOUS}", f"srun {rank} : {rank}", 3)
+    job = submit(f"--job-name=mixed {HETEROGENEOUS}", f"srun -n1 {rank} : -n2 {rank}", 3)
     remote_path, variables = agents
     for name in job, f"{job}+1", int(job) + 1, "mixed":
         (found,) = cluster.login.hangdx_json("jobs", f"--via=slurm:{name}", remote_path)["jobs"]
@@ -364,7 +366,7 @@ def test_squeues_variables_hide_no_job(cluster, submit):
     env = {"SQUEUE_PARTITION": "other", "SQUEUE_NAMES": "other", "SQUEUE_USERS": "root"}
     assert not cluster.login.run("squeue", "--noheader", env=env).stdout
     for flags in [], [f"--job={job}"]:
-        assert snapshot(cluster, "--via=slurm", *flags, env=env)["id"] == job
+        assert snapshot(cluster.login, "--via=slurm", *flags, env=env)["id"] == job
 
 
 def test_root_reaches_a_users_job_as_that_user_and_keeps_its_secrets(cluster, submit, agents):
@@ -378,7 +380,7 @@ def test_root_reaches_a_users_job_as_that_user_and_keeps_its_secrets(cluster, su
     for each in variables().values():
         assert (each["AGENT_UID"], each["AGENT_GROUPS"]) == (str(UID), str(UID))
         assert "TOKEN" not in each
-    assert snapshot(cluster, "--via=slurm", f"--job={job}", root=True)["world_size"] == 2
+    assert snapshot(cluster.login, "--via=slurm", f"--job={job}", root=True)["world_size"] == 2
     cluster.wait(lambda: len(squeue(cluster, "%i", "--steps")) == 2, "only the job's own steps")
     assert squeue(cluster, "%T") == ["RUNNING"]
 
@@ -388,12 +390,12 @@ def test_a_job_is_found_by_its_name(cluster, submit):
     job = submit("--job-name=llama --nodelist=gpu1", rank, 1)
     submit("--job-name=other --nodelist=gpu1", rank, 2)
     submit("--job-name=llama --hold", rank, 2)
-    assert snapshot(cluster, "--via=slurm", "--job=llama")["id"] == job
-    flags = ["snapshot", IMPATIENT, "--duration=200ms", "--job=llama"]
-    assert cluster.nodes[0].hangdx_json(*flags, expect=None)["job"]["id"] == job
+    assert snapshot(cluster.login, "--via=slurm", "--job=llama")["id"] == job
+    assert snapshot(cluster.nodes[0], "--job=llama")["id"] == job
 
     twin = submit("--job-name=llama --nodelist=gpu2", rank, 3)
-    assert f"{job}, {twin}" in cluster.login.hangdx(*flags, "--via=slurm", expect=1).stderr
+    run = cluster.login.hangdx("snapshot", "--via=slurm", "--job=llama", expect=1)
+    assert f"{job}, {twin}" in run.stderr
 
 
 def test_a_watch_waits_for_a_pending_job_and_then_for_its_ranks(cluster, submit):
@@ -418,14 +420,13 @@ def test_a_watch_ends_when_its_pending_task_is_cancelled(cluster, submit):
 def test_the_pid_of_srun_names_its_step(cluster, submit):
     rank = idle(cluster, "SLURM_PROCID").removeprefix("srun")
     script = f"""
-srun --overlap --nodes=1 --ntasks=1 sleep 600 &
+srun --overlap sleep 600 &
 srun --overlap {rank} &
 echo $! > srun.pid
 wait"""
     job = submit("--array=5 --nodelist=gpu[1-2] --nodes=2", script, 2)
     pid = (cluster.home / "srun.pid").read_text().strip()
-    flags = ["snapshot", IMPATIENT, "--duration=200ms", f"--pid={pid}"]
-    found = cluster.nodes[0].hangdx_json(*flags, expect=None)["job"]
+    found = snapshot(cluster.nodes[0], f"--pid={pid}")
     assert (found["id"], found["world_size"]) == (f"{job}_5", 2)
 
 

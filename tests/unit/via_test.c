@@ -30,7 +30,6 @@ static int tear_down(void **state _unused_)
 {
 	unlink(in_folder("file"));
 	unlink(in_folder("squeue"));
-	unlink(in_folder("scontrol"));
 	arena_deinit(&arena);
 	return rmdir(folder);
 }
@@ -97,23 +96,23 @@ static const char *first_command(struct via_options *options)
 
 #define PLAN(...) first_command(&(struct via_options){ __VA_ARGS__ })
 
-static void set_program(const char *name, const char *commands)
-{
-	const char *script = arena_printf(&arena, "#!/bin/sh\n%s\n", commands);
-
-	write_file(name, script, strlen(script));
-}
-
-/* `row NUMBER ID STATE NODES` lists a job of this user. */
+/* `row NUMBER ID STATE NODES REQUESTS` lists a job of this user. */
 static void set_squeue(const char *commands)
 {
-	set_program("squeue", arena_printf(&arena, "row() { echo \"$1|$2|$3|%u|0|$4\"; }\n%s",
-					   geteuid(), commands));
+	const char *script =
+		arena_printf(&arena, "#!/bin/sh\nrow() { echo \"$1|$2|$3|%u|0|$4|$5\"; }\n%s\n",
+			     geteuid(), commands);
+
+	write_file("squeue", script, strlen(script));
 }
 
-static const char *command_at(uint32_t index)
+static bool has_variable(const struct agent_launch *launch, const char *start)
 {
-	return joined((const char *const *)launches[index].argv, UINT32_MAX);
+	char **entry = launch->environment;
+
+	while (*entry && strncmp(*entry, start, strlen(start)) != 0)
+		entry++;
+	return *entry;
 }
 
 TEST(test_ranges_expand_as_in_slurm_ansible_and_the_shell)
@@ -248,8 +247,7 @@ TEST(test_slurm_covers_every_node_of_the_job_in_a_few_steps)
 	assert_contains(first_command(&options), "srun --jobid=85 --overlap "
 						 "--nodelist=n001,n002,n003,n004 --nodes=4");
 	assert_string_equal(options.job, "85.2");
-	for (char **entry = launches[0].environment; *entry; entry++)
-		assert_null(strstr(*entry, "SLURM_CPUS_PER_TASK="));
+	assert_false(has_variable(&launches[0], "SLURM_CPUS_PER_TASK="));
 	for_each_item(launch, launches, launch_count)
 		nodes += launch->host_count;
 	assert_int_equal(nodes, 100);
@@ -267,24 +265,16 @@ TEST(test_slurm_takes_an_arrays_number_for_its_last_task)
 	assert_contains(PLAN(.via = "slurm", .job = "2"), "2 Slurm jobs fit: 2_0, 2_1");
 }
 
-TEST(test_slurm_asks_for_each_nodes_gpus_in_its_component)
+TEST(test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus)
 {
-	set_squeue("row 7 7+0 RUNNING a; row 8 7+1 RUNNING 'a,b[1-2]'");
-	set_program("scontrol",
-		    "echo 'JobId=7 HetJobId=7\n"
-		    "     Nodes=a CPU_IDs=0 Mem=1 GRES=gpu:2(IDX:0-1)\n"
-		    "   TresPerNode=gres/gpu:2\n"
-		    "JobId=8 HetJobId=7\n"
-		    "     Nodes=a,b1 CPU_IDs=0 Mem=1 GRES=gpu(CNT:4)\n"
-		    "     Nodes=b2 CPU_IDs=0 Mem=1 GRES=gpu:a100:2(IDX:0,3),nic:4(IDX:0-3),"
-		    "gpu:1g.5gb:1(IDX:4)\n"
-		    "   TresPerJob=gres/gpu:11'");
-	assert_contains(PLAN(.via = "slurm", .job = "7+1"),
-			"--het-group=0 --nodelist=a --nodes=1 --ntasks=1 --ntasks-per-node");
-	assert_int_equal(launch_count, 3);
-	assert_contains(command_at(1), "--jobid=7 --overlap --het-group=1 --nodelist=b2 --nodes=1 "
-				       "--ntasks=1 --gres=gpu:3 ");
-	assert_contains(command_at(2), "--nodelist=b1 --nodes=1 --ntasks=1 --gres=gpu:4 ");
+	set_squeue("row 7 7+0 RUNNING a 'N/A;gres/gpumem:9;gres/gpu:0;'; "
+		   "row 8 7+1 RUNNING a,b 'N/A;N/A;N/A;cpu=2,gres/gpu=1;'");
+	assert_contains(PLAN(.via = "slurm", .job = "7+1"), "--het-group=0 --nodelist=a ");
+	assert_int_equal(launch_count, 2);
+	assert_contains(joined((const char *const *)launches[1].argv, UINT32_MAX),
+			"--jobid=7 --overlap --het-group=1 --nodelist=b ");
+	assert_false(has_variable(&launches[0], "SLURM_GPUS_PER_SOCKET="));
+	assert_true(has_variable(&launches[1], "SLURM_GPUS_PER_SOCKET="));
 }
 
 TEST(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents)
@@ -336,7 +326,7 @@ int main(void)
 		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
 		cmocka_unit_test(test_slurm_covers_every_node_of_the_job_in_a_few_steps),
 		cmocka_unit_test(test_slurm_takes_an_arrays_number_for_its_last_task),
-		cmocka_unit_test(test_slurm_asks_for_each_nodes_gpus_in_its_component),
+		cmocka_unit_test(test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus),
 		cmocka_unit_test(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents),
 		cmocka_unit_test(test_slurm_says_why_there_is_no_one_job),
 		cmocka_unit_test(test_flags_that_do_not_go_together_are_refused),
