@@ -10,6 +10,7 @@
 #include "coordinator/cli/private_agent.h"
 #include "coordinator/hub/transport/query_client.h"
 #include "coordinator/hub/transport/stdio_agents.h"
+#include "coordinator/via/srun.h"
 
 #define TIMEOUT_MIN_NS (100 * NS_PER_MS)
 #define PROGRESS_FIRST_MS 400
@@ -156,12 +157,12 @@ int send_query(struct route *route, const struct query *query, struct query_resu
 
 	*ret = QUERY_RESULT_INIT;
 	if (query->selector.kind != SELECT_LAUNCHER || route->host ||
-	    !via_is_srun(query->selector.pid))
+	    !srun_has_pid(query->selector.pid))
 		return ask(route, query, ret);
 	if (!route->coordinator && !route->is_local && !route->via.via)
 		route->via.via = "slurm";
 	for_step.selector = (struct selector){ .kind = SELECT_JOB };
-	return via_find_step(query->selector.pid, query->timeout_ns, &arena, &ret->error,
-			     &for_step.selector.job)
+	return srun_find_step(query->selector.pid, query->timeout_ns, &arena, &ret->error,
+			      &for_step.selector.job)
 		       ?: ask(route, &for_step, ret);
 }

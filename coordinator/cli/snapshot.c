@@ -115,7 +115,8 @@ int snapshot_command(int argc, char **argv)
 	struct rank_map map;
 	const struct flag flags[] = {
 		{ "job", 0, "JOB",
-		  "A Slurm job's ID or name, a torchrun --rdzv-id, a Kubernetes or Ray job, or a name from "
+		  "A Slurm job's ID or name, a torchrun --rdzv-id, a Kubernetes or Ray job, or a "
+		  "name from "
 		  "`hangdx jobs` (default: the only job in sight)",
 		  flag_text, &options.job, NULL },
 		OPTION_PID(options, "A launcher, with all the processes below it"),

@@ -13,6 +13,7 @@
 #include "coordinator/cli/watch_options.h"
 #include "coordinator/hub/transport/stdio_agents.h"
 #include "coordinator/report/report.h"
+#include "coordinator/via/srun.h"
 #include "coordinator/watch/cluster_watch.h"
 
 #define TICK_MS 250
@@ -101,7 +102,8 @@ static void note_no_job(struct watching *watching)
 		return;
 	watching->has_told_of_no_job = true;
 	if (watching->life_pid)
-		log_line("no job has been found yet, so nothing is watched; the search goes on while "
+		log_line("no job has been found yet, so nothing is watched; the search goes on "
+			 "while "
 			 "process %u runs",
 			 watching->life_pid);
 	else
@@ -154,7 +156,7 @@ static int plan_agents(struct watching *watching, struct arena *arena, struct er
 	via->job = watching->options.job;
 	via->timeout_ns = watching->options.timeout_ns;
 	if (watching->follows_srun)
-		result = via_find_step(watching->life_pid, via->timeout_ns, arena, err, &via->job);
+		result = srun_find_step(watching->life_pid, via->timeout_ns, arena, err, &via->job);
 	result = result ?: via_plan(via, arena, err, &watching->launches, &watching->launch_count);
 	watching->order.selector = (struct selector){ .kind = SELECT_JOB, .job = via->job };
 	return result;
@@ -171,7 +173,8 @@ static int wait_for_start(struct watching *watching, struct arena *arena, struct
 	for (int wait_ms = START_POLL_FIRST_MS; result && failures < START_FAILURES_MAX;
 	     wait_ms = MIN(wait_ms + wait_ms / 2, START_POLL_MAX_MS)) {
 		if (ends_within(watching->pid_fd, wait_ms))
-			return error_say(err, -ECANCELED, "process %u has ended", watching->life_pid);
+			return error_say(err, -ECANCELED, "process %u has ended",
+					 watching->life_pid);
 		arena_deinit(arena);
 		*arena = ARENA_INIT(ANSWER_BYTES_MAX);
 		*err = (struct error){ 0 };
@@ -276,7 +279,8 @@ static int run(struct watching *watching, struct error *err)
 		return error_set(err, -errno, "cannot watch process %u", pid);
 	watching->pid_fd = pid_fd;
 
-	int result = watching->via.via ? wait_for_start(watching, &arena, err) : private_agent_fork(&watching->agent, err);
+	int result = watching->via.via ? wait_for_start(watching, &arena, err)
+				       : private_agent_fork(&watching->agent, err);
 
 	if (result == -ECANCELED) {
 		log_line("nothing was watched: %s", err->message);
@@ -301,7 +305,7 @@ static int check_usage(const char *command, struct watching *watching)
 
 	if (options->pid && option_is_from_variable(via->via, "HANGDX_VIA"))
 		via->via = NULL;
-	watching->follows_srun = options->pid && via_is_srun(options->pid);
+	watching->follows_srun = options->pid && srun_has_pid(options->pid);
 	if (watching->follows_srun && !via->via)
 		via->via = "slurm";
 	if (options->job && options->pid)

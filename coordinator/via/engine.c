@@ -46,8 +46,8 @@ int engine_launch(struct plan *plan, struct command_line *line, const char **hos
 
 	if (launch)
 		*launch = (struct agent_launch){ .argv = line->argv,
-.environment = line->environment,
-.is_other_users = line->is_other_users,
+						 .environment = line->environment,
+						 .is_other_users = line->is_other_users,
 						 .hosts = hosts,
 						 .host_count = count };
 	return result;

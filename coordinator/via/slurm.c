@@ -38,9 +38,9 @@ static int find_job(struct plan *plan, struct slurm_job *ret)
 
 	if (!is_again) {
 		/* --job may be a name that only the agents know, in the user's only job. */
-		allocation->has_inner_name = plan->job && !step && !plan->job_is_explicit &&
-					     (result ? result == -ENOENT
-						     : slurm_job_check_state(plan, ret) == -ENOENT);
+		allocation->has_inner_name =
+			plan->job && !step && !plan->job_is_explicit &&
+			(result ? result == -ENOENT : slurm_job_check_state(plan, ret) == -ENOENT);
 		if (allocation->has_inner_name)
 			result = slurm_job_find(plan, NULL, ret);
 		if (allocation->has_inner_name && result == -ENOENT)
@@ -50,8 +50,8 @@ static int find_job(struct plan *plan, struct slurm_job *ret)
 	if (result)
 		return result;
 	if (ret->uid != geteuid() && geteuid()) {
-		error_say(plan->err, -EPERM, "Slurm job %s belongs to another user (UID %u)", ret->id,
-			  ret->uid);
+		error_say(plan->err, -EPERM, "Slurm job %s belongs to another user (UID %u)",
+			  ret->id, ret->uid);
 		error_remedy(plan->err, "ask as that user or as root");
 		return -EPERM;
 	}
@@ -86,8 +86,8 @@ static int compare_components_in_order(const void *left, const void *right)
 
 static struct job_node *find_node(const struct job_nodes *nodes, const char *name)
 {
-	return nodes->count ? bsearch(&(struct job_node){ .name = name }, nodes->items, nodes->count,
-				      sizeof(*nodes->items), compare_names)
+	return nodes->count ? bsearch(&(struct job_node){ .name = name }, nodes->items,
+				      nodes->count, sizeof(*nodes->items), compare_names)
 			    : NULL;
 }
 
@@ -122,9 +122,11 @@ static void keep_named(struct plan *plan, const struct slurm_job *job, struct jo
 	struct job_nodes named = { 0 };
 
 	for_each_item(name, plan->hosts.names, plan->hosts.count) {
-		struct job_node other = { *name, job->components, .order = nodes->count + named.count };
+		struct job_node other = { *name, job->components,
+					  .order = nodes->count + named.count };
 
-		arena_push(plan->arena, named.items, named.count, *(find_node(nodes, *name) ?: &other));
+		arena_push(plan->arena, named.items, named.count,
+			   *(find_node(nodes, *name) ?: &other));
 	}
 	*nodes = named;
 }

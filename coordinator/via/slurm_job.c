@@ -2,22 +2,21 @@
 #include "coordinator/via/slurm_job.h"
 
 #include <ctype.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "coordinator/via/via.h"
 
 #define DIGITS "0123456789"
-#define SQUEUE_COLUMNS \
+#define SQUEUE_COLUMNS                                                \
 	"JobID:|,JobArrayID:|,State:|,UserID:|,GroupID:|,NodeList:|," \
 	"tres-per-job:;,tres-per-node:;,tres-per-socket:;,tres-per-task:;"
 
 /* In the order in which one job is preferred to another that fits as well. */
-enum phase { PHASE_ENDED, PHASE_WAITING, PHASE_RUNNING };
+enum phase {
+	PHASE_ENDED,
+	PHASE_WAITING,
+	PHASE_RUNNING
+};
 
 struct job_list {
 	struct slurm_job *jobs;
@@ -111,7 +110,15 @@ static bool names_gpus(char *requests)
 /* Sorted by ID, the components of a job follow each other. */
 static void add_row(struct plan *plan, struct job_list *list, char *text)
 {
-	enum { NUMBER, SHOWN, STATE, UID, GID, NODES, FIELD_COUNT };
+	enum {
+		NUMBER,
+		SHOWN,
+		STATE,
+		UID,
+		GID,
+		NODES,
+		FIELD_COUNT
+	};
 	const char *fields[FIELD_COUNT];
 	uint64_t uid, gid;
 
@@ -138,7 +145,8 @@ static void add_row(struct plan *plan, struct job_list *list, char *text)
 	if (phase_of(job) == PHASE_RUNNING)
 		job->state = fields[STATE];
 	arena_push(plan->arena, job->components, job->component_count,
-		   (struct slurm_component){ plus ? plus + 1 : NULL, fields[NODES], names_gpus(text) });
+		   (struct slurm_component){ plus ? plus + 1 : NULL, fields[NODES],
+					     names_gpus(text) });
 }
 
 static int ask_squeue(struct plan *plan, const char *filter, bool is_own, struct job_list *ret)
@@ -160,7 +168,8 @@ static int ask_squeue(struct plan *plan, const char *filter, bool is_own, struct
 		error_remedy(plan->err, "`squeue --me` lists your jobs");
 	if (!result)
 		return 0;
-	/* -ENOENT is for the job, which Slurm forgets some minutes after its end; not for squeue. */
+	/* -ENOENT is for the job, which Slurm forgets some minutes after its end; not for squeue.
+	 */
 	plan->err->code = strstr(plan->err->message, "Invalid job id") ? -ENOENT : -EIO;
 	return plan->err->code;
 }
@@ -197,7 +206,8 @@ static void keep_numbered_task(struct job_list *list, const char *number)
 	if (count != 1 || list->count == 1 || phase_of(task) != PHASE_RUNNING)
 		return;
 	if (!text_equal(getenv("SLURM_JOB_ID") ?: "", number))
-		log_line("%s is task %s of an array; its other tasks are left out", number, task->id);
+		log_line("%s is task %s of an array; its other tasks are left out", number,
+			 task->id);
 	*list = (struct job_list){ task, 1 };
 }
 
@@ -217,7 +227,8 @@ static int refuse_several(struct plan *plan, const struct job_list *list)
 static int find_one(struct plan *plan, const char *text, struct slurm_job *ret)
 {
 	const char *id = text && slurm_step_of(text) ? copy_until(plan, text, "+.") : NULL;
-	const char *filter = id ? engine_flag(plan, "--jobs", id) : engine_flag(plan, "--name", text);
+	const char *filter =
+		id ? engine_flag(plan, "--jobs", id) : engine_flag(plan, "--name", text);
 	struct job_list list;
 	int result = ask_squeue(plan, filter, !text || (!id && geteuid()), &list);
 
@@ -256,72 +267,4 @@ int slurm_job_check_state(struct plan *plan, const struct slurm_job *job)
 		return 0;
 	return error_say(plan->err, phase_of(job) == PHASE_WAITING ? -EINPROGRESS : -ENOENT,
 			 "Slurm job %s is %s, not running", job->id, job->state);
-}
-
-bool via_is_srun(uint32_t pid)
-{
-	char path[32], name[16];
-
-	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
-	return file_read_start(AT_FDCWD, path, name, sizeof(name)) > 0 &&
-	       text_equal(name, "srun\n");
-}
-
-/* srun forks a helper of the same name, which cleans up if srun is killed. */
-static uint32_t main_srun(uint32_t pid)
-{
-	char path[32], status[512] = "";
-
-	snprintf(path, sizeof(path), "/proc/%u/status", pid);
-	file_read_start(AT_FDCWD, path, status, sizeof(status));
-
-	uint32_t parent = strtoul(text_after(status, "\nPPid:"), NULL, 10);
-
-	return via_is_srun(parent) ? parent : pid;
-}
-
-int via_find_step(uint32_t pid, int64_t timeout_ns, struct arena *arena, struct error *err,
-		  const char **ret)
-{
-	struct plan plan = { .options = &(struct via_options){ .via = "slurm",
-							       .timeout_ns = timeout_ns },
-			     .arena = arena,
-			     .err = err };
-	struct command_line line = { .environment = slurm_environment(&plan, false, NULL) };
-	_cleanup_(freep) char *answer = NULL;
-	char host[HOST_NAME_MAX + 1] = "";
-	struct stat process;
-	const char *step = "";
-
-	if (stat(arena_printf(arena, "/proc/%u", pid), &process))
-		return error_say(err, -ENOENT, "there is no process %u", pid);
-	gethostname(host, sizeof(host) - 1);
-
-	const char *own = arena_printf(arena, "SrunHost:Pid=%s:%u", copy_until(&plan, host, "."),
-				       main_srun(pid));
-
-	engine_add(&plan, &line, "scontrol", "--all", "show", "step");
-
-	int result = engine_ask(&plan, &line, &answer);
-
-	for (char *rest = answer, *text; !result && (text = strsep(&rest, "\n"));) {
-		struct slurm_job job;
-
-		if (text_starts_with(text, "StepId="))
-			step = text_after(text, "=");
-		if (!text_equal(text + strspn(text, " "), own))
-			continue;
-
-		/* A step that waits for resources has no number yet. */
-		const char *number = copy_until(&plan, text_after(copy_until(&plan, step, " "), "."), "+");
-
-		if (!is_number(number))
-			continue;
-		result = slurm_job_find(&plan, copy_until(&plan, step, "."), &job);
-		if (!result && job.uid == process.st_uid) {
-			*ret = arena_printf(arena, "%s.%s", job.number, number);
-			return 0;
-		}
-	}
-	return result ?: error_say(err, -EINPROGRESS, "srun (process %u) has no running step", pid);
 }

@@ -30,7 +30,8 @@ struct slurm_job {
 const char *slurm_step_of(const char *text);
 
 /**
- * Find the job with the ID or the name @text, in any state; or for NULL, the user's only running one.
+ * Find the job with the ID or the name @text, in any state; or for NULL, the user's only running
+ * one.
  *
  * Return: 0, -ENOENT, -ENOTUNIQ, or as engine_ask().
  */

@@ -25,17 +25,6 @@ int via_check(const struct via_options *options, struct error *err);
 int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct agent_launch **ret, uint32_t *ret_count);
 
-/** True if process @pid of this host is srun, whose ranks are not below it. */
-bool via_is_srun(uint32_t pid);
-
-/**
- * Ask Slurm which step the srun with @pid runs, as in "81234.0".
- *
- * Return: 0, -EINPROGRESS if it has none yet, or another negative errno.
- */
-int via_find_step(uint32_t pid, int64_t timeout_ns, struct arena *arena, struct error *err,
-		  const char **ret);
-
 int via_parse_engine(const char *text, struct error *err, void *value);
 int via_parse_argument(const char *text, struct error *err, void *value);
 

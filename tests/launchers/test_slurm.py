@@ -370,7 +370,9 @@ def test_squeues_variables_hide_no_job(cluster, submit):
 
 
 def test_root_reaches_a_users_job_as_that_user_and_keeps_its_secrets(cluster, submit, agents):
-    job = submit("-J theirs --nodelist=gpu[1-2] --nodes=2 --gpus=6", idle(cluster, "SLURM_PROCID"), 2)
+    job = submit(
+        "-J theirs --nodelist=gpu[1-2] --nodes=2 --gpus=6", idle(cluster, "SLURM_PROCID"), 2
+    )
     remote_path, variables = agents
     for name in job, "theirs":
         flags = ["jobs", f"--via=slurm:{name}", remote_path]

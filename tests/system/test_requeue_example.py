@@ -16,7 +16,11 @@ SCONTROL = """
 
 
 def changes_for(folder, facts):
-    for name, body in ("squeue", "echo 81234 1000 RUNNING"), ("scontrol", SCONTROL), ("changes", None):
+    for name, body in (
+        ("squeue", "echo 81234 1000 RUNNING"),
+        ("scontrol", SCONTROL),
+        ("changes", None),
+    ):
         (folder / name).write_text(f"#!/bin/sh\n{body}\n" if body else "")
         (folder / name).chmod(0o755)
     env = {f"HANGDX_INCIDENT_{name}": value for name, value in facts.items()}

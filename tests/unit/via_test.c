@@ -326,7 +326,8 @@ int main(void)
 		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
 		cmocka_unit_test(test_slurm_covers_every_node_of_the_job_in_a_few_steps),
 		cmocka_unit_test(test_slurm_takes_an_arrays_number_for_its_last_task),
-		cmocka_unit_test(test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus),
+		cmocka_unit_test(
+			test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus),
 		cmocka_unit_test(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents),
 		cmocka_unit_test(test_slurm_says_why_there_is_no_one_job),
 		cmocka_unit_test(test_flags_that_do_not_go_together_are_refused),

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct agent_launch {
-	char **argv; /* for execvp() */
+	char **argv;	    /* for execvp() */
 	char **environment; /* NULL for ours */
 	const char **hosts;
 	uint32_t host_count;
