@@ -19,6 +19,8 @@ int via_check(const struct via_options *options, struct error *err);
  *
  * Sets @options->job to what the agents must be asked for, where the engine knows better.
  * May run squeue or kubectl, and waits for it. Each argv is for execvp(), never for a shell.
+ *
+ * Return: 0, -EINPROGRESS if the job has yet to start, -ENOENT if it is gone, or another errno.
  */
 int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct agent_launch **ret, uint32_t *ret_count);

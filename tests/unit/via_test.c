@@ -96,11 +96,23 @@ static const char *first_command(struct via_options *options)
 
 #define PLAN(...) first_command(&(struct via_options){ __VA_ARGS__ })
 
+/* `row NUMBER ID STATE NODES REQUESTS` lists a job of this user. */
 static void set_squeue(const char *commands)
 {
-	const char *script = arena_printf(&arena, "#!/bin/sh\n%s\n", commands);
+	const char *script =
+		arena_printf(&arena, "#!/bin/sh\nrow() { echo \"$1|$2|$3|%u|0|$4|$5\"; }\n%s\n",
+			     geteuid(), commands);
 
 	write_file("squeue", script, strlen(script));
+}
+
+static bool has_variable(const struct agent_launch *launch, const char *start)
+{
+	char **entry = launch->environment;
+
+	while (*entry && strncmp(*entry, start, strlen(start)) != 0)
+		entry++;
+	return *entry;
 }
 
 TEST(test_ranges_expand_as_in_slurm_ansible_and_the_shell)
@@ -316,23 +328,58 @@ TEST(test_slurm_covers_every_node_of_the_job_in_a_few_steps)
 	struct via_options options = { .via = "slurm", .job = "80_4.2" };
 	uint32_t nodes = 0;
 
-	set_squeue("case $* in *--jobs=80_4) echo '85|80_4|RUNNING|n[001-100]'; esac");
+	set_squeue("case $* in *--jobs=80_4) row 85 80_4 RUNNING 'n[001-100]'; esac");
 	setenv("SLURM_CPUS_PER_TASK", "64", 1);
-	assert_contains(first_command(&options), "-u SLURM_CPUS_PER_TASK srun --jobid=85 --overlap "
+	assert_contains(first_command(&options), "srun --jobid=85 --overlap "
 						 "--nodelist=n001,n002,n003,n004 --nodes=4");
 	assert_string_equal(options.job, "85.2");
+	assert_false(has_variable(&launches[0], "SLURM_CPUS_PER_TASK="));
 	for_each_item(launch, launches, launch_count)
 		nodes += launch->host_count;
 	assert_int_equal(nodes, 100);
 	assert_int_equal(launch_count, 25);
 }
 
+TEST(test_slurm_takes_an_arrays_number_for_its_last_task)
+{
+	struct via_options options = { .via = "slurm", .job = "2" };
+
+	set_squeue("row 3 2_0 RUNNING a; row 2 2_1 RUNNING b");
+	assert_contains(first_command(&options), "--jobid=2 --overlap --nodelist=b ");
+	assert_string_equal(options.allocation.id, "2_1");
+	set_squeue("row 3 2_0 RUNNING a; row 4 2_1 RUNNING b; row 2 2_2 PENDING");
+	assert_contains(PLAN(.via = "slurm", .job = "2"), "2 Slurm jobs fit: 2_0, 2_1");
+}
+
+TEST(test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus)
+{
+	set_squeue("row 7 7+0 RUNNING a 'N/A;gres/gpumem:9;gres/gpu:0;'; "
+		   "row 8 7+1 RUNNING a,b 'N/A;N/A;N/A;cpu=2,gres/gpu=1;'");
+	assert_contains(PLAN(.via = "slurm", .job = "7+1"), "--het-group=0 --nodelist=a ");
+	assert_int_equal(launch_count, 2);
+	assert_contains(joined((const char *const *)launches[1].argv, UINT32_MAX),
+			"--jobid=7 --overlap --het-group=1 --nodelist=b ");
+	assert_false(has_variable(&launches[0], "SLURM_GPUS_PER_SOCKET="));
+	assert_true(has_variable(&launches[1], "SLURM_GPUS_PER_SOCKET="));
+}
+
+TEST(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents)
+{
+	struct via_options options = { .via = "slurm", .job = "pretrain" };
+
+	set_squeue("case $* in *--name=*) ;; *) row 5 5 RUNNING a; esac");
+	assert_contains(first_command(&options), "--jobid=5 ");
+	assert_string_equal(options.job, "pretrain");
+}
+
 TEST(test_slurm_says_why_there_is_no_one_job)
 {
-	set_squeue("echo '1|1|RUNNING|a'; echo '2|2|RUNNING|b'");
+	set_squeue("row 1 1 RUNNING a; row 2 2 RUNNING b");
 	assert_contains(PLAN(.via = "slurm"), "2 Slurm jobs fit: 1, 2");
-	assert_contains(PLAN(.via = "slurm:--help"), "not a Slurm job ID");
-	set_squeue("echo '1|1|PENDING|'");
+	set_squeue("");
+	assert_contains(PLAN(.via = "slurm:--help"), "Slurm has no job --help");
+	assert_contains(PLAN(.via = "slurm", .job = "llm"), "no Slurm job named llm");
+	set_squeue("row 1 1 PENDING");
 	assert_contains(PLAN(.via = "slurm", .job = "1"), "is PENDING");
 	set_squeue("echo 'Invalid job id specified' >&2; exit 1");
 	assert_contains(PLAN(.via = "slurm", .job = "1"), "squeue failed: Invalid job id");
@@ -367,6 +414,10 @@ int main(void)
 		cmocka_unit_test(test_a_doubtful_rank_map_is_refused_with_its_line),
 		cmocka_unit_test(test_ssh_gets_the_host_after_its_options_and_the_path_as_one_word),
 		cmocka_unit_test(test_slurm_covers_every_node_of_the_job_in_a_few_steps),
+		cmocka_unit_test(test_slurm_takes_an_arrays_number_for_its_last_task),
+		cmocka_unit_test(
+			test_slurm_gives_each_node_one_agent_in_its_component_with_any_gpus),
+		cmocka_unit_test(test_slurm_leaves_a_name_that_it_does_not_know_to_the_agents),
 		cmocka_unit_test(test_slurm_says_why_there_is_no_one_job),
 		cmocka_unit_test(test_flags_that_do_not_go_together_are_refused),
 	};
