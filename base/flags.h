@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-#define FLAGS_MAX 32
+#define FLAGS_MAX 64
 #define FLAG_DURATION_MAX_S (7 * 24 * 3600)
 
 struct flag {

@@ -80,7 +80,8 @@ bool job_answers_to(const struct job *job, const char *text)
 	for_each_item(alias, job->aliases, job->alias_count)
 		if (text_equal(alias->id, text))
 			return true;
-	return text_equal(job->id, text) || text_equal(job->name, text);
+	return text_equal(job->id, text) || text_equal(job->name, text) ||
+	       text_equal(text, JOB_ANY);
 }
 
 static bool is_time(int64_t time_ns)

@@ -163,6 +163,8 @@ static inline bool process_has_rank(const struct process *process)
 	       process->role == PROCESS_ORPHAN;
 }
 
+#define JOB_ANY "*" /* every job answers to it, so that the liveliest is taken */
+
 /** True if `--job @text` can mean @job: it is the job's ID, its name or one of its aliases. */
 bool job_answers_to(const struct job *job, const char *text);
 

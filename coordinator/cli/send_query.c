@@ -138,6 +138,7 @@ int send_query(struct route *route, const struct query *query, struct query_resu
 						       &asking, err, &asking.client)
 				 : start_hub(&asking, route, err)))
 		wait_for_answer(&asking);
+	via_explain(&route->via, err);
 	query_client_close(asking.client);
 	stdio_agents_close(asking.agents);
 	private_agent_deinit(&asking.agent);

@@ -160,6 +160,7 @@ static int explain_no_job(const struct watching *watching, struct error *err)
 	}
 	error_say(err, -ENOENT, "no job %s has come into sight", watching->order.selector.job);
 	error_remedy(err, "`hangdx jobs` lists the jobs; --timeout sets the wait");
+	via_explain(&watching->via, err);
 	return -ENOENT;
 }
 

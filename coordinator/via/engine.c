@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define ANSWER_BYTES_MAX (16 << 20)
+#define ANSWER_BYTES_MAX (128 << 20) /* kubectl describes a pod in 10 to 50 KB */
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_S)
 
 void engine_add_all(struct plan *plan, struct command_line *line, const char *const *arguments,

@@ -1,79 +1,210 @@
 // SPDX-License-Identifier: MIT
-/* One `kubectl exec` into each running pod of the job. */
+/*
+ * Start an agent in each pod of a job. `kubectl exec` runs the image's own hangdx. If that fails,
+ * it runs a receiver, which reads a static hangdx from its input and runs it from a file with no
+ * name, so that nothing stays behind however it ends.
+ */
+#include "coordinator/via/kubectl.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
 #include "base/text.h"
-#include "coordinator/via/engine.h"
+#include "coordinator/via/static_binary.h"
+#include "protocol/capture.h"
 
-/* The labels in which controllers put their object's name. */
-static const char *const job_labels[] = {
-	"training.kubeflow.org/job-name",   /* PyTorchJob, MPIJob, JAXJob */
-	"jobset.sigs.k8s.io/jobset-name",   /* JobSet, and the TrainJob that makes one */
-	"leaderworkerset.sigs.k8s.io/name", /* LeaderWorkerSet */
-	"job-name",			    /* Job */
-	"ray.io/cluster",		    /* RayCluster */
-};
+#define OTHER_CPU "the binary is for another CPU than "
 
-static struct command_line start_line(struct plan *plan)
+/*
+ * The receivers' arguments are the binary's CPU, its size, and the agent's arguments. They may read
+ * ahead, since nothing follows the binary until the agent has spoken.
+ *
+ * This one runs an empty file to learn whether a folder allows programs. It keeps away from $HOME
+ * and $TMPDIR, which may be on the mount that the job hangs on.
+ */
+static const char shell_receiver[] =
+	"for tool in cat chmod head rm uname wc; do "
+	"command -v $tool >/dev/null || { echo there is no $tool >&2; exit 1; }; done; "
+	"cpu=$(uname -m); size=$2; "
+	"[ $cpu = $1 ] || { echo " OTHER_CPU "$cpu >&2; exit 1; }; shift 2; "
+	"for folder in /tmp /var/tmp /dev /dev/shm; do "
+	"file=$folder/.hangdx-$$; "
+	"(umask 77; set -C; : >$file) 2>/dev/null || continue; "
+	"if chmod 700 $file && $file 2>/dev/null; then "
+	"exec 3>$file 4<$file; rm $file; echo " LAUNCH_READY_LINE " >&2; "
+	"head -c $size | { cat >&3 || cat >/dev/null; }; exec 3>&-; "
+	"[ $(wc -c </proc/self/fd/4) = $size ] && exec /proc/self/fd/4 \"$@\"; exit 1; "
+	"fi; rm $file; done; "
+	"echo no folder allows writing and running a program >&2; exit 1";
+
+/* This one needs no folder. Some builds of Python lack os.memfd_create(). */
+static const char python_receiver[] =
+	"import ctypes, os, sys; cpu, size = os.uname().machine, int(sys.argv[2]); "
+	"cpu == sys.argv[1] or sys.exit('" OTHER_CPU "' + cpu); "
+	"fd = ctypes.CDLL(None).memfd_create(b'hangdx', 1); file = open(fd, 'wb', closefd=False); "
+	"print('" LAUNCH_READY_LINE "', file=sys.stderr, flush=True); "
+	"binary = sys.stdin.buffer.read(size); len(binary) == size or sys.exit(1); "
+	"file.write(binary); file.close(); "
+	"os.execv('/proc/self/fd/%d' % fd, ['hangdx'] + sys.argv[3:])";
+
+/* Root, or SYS_PTRACE has no effect. With stdinOnce, the agent sees the end of its input. */
+static const char debug_settings[] =
+	"{\"stdinOnce\": true, \"securityContext\": {\"runAsUser\": 0, \"runAsNonRoot\": false}}";
+
+/* The words of runc and crun, which come at the end of a long chain of errors. */
+static bool is_missing(const char *errors)
 {
-	struct command_line line = { 0 };
+	return strstr(errors, "executable file") && strstr(errors, "not found");
+}
 
-	engine_add(plan, &line, "kubectl",
-		   engine_flag(plan, "--namespace", plan->options->pod_namespace));
-	engine_add_user_arguments(plan, &line);
+/* Without kubectl's line about the exit code, unless that is all. */
+static int reason_length(const char *errors)
+{
+	const char *end = strstr(errors, "; command terminated with exit code");
+
+	return end ? (int)(end - errors) : (int)strlen(errors);
+}
+
+static void quote(const char *errors, const char *remedy, char *ret, size_t size)
+{
+	if (strcasestr(errors, "forbidden"))
+		remedy = "ask the cluster's administrator for what is refused";
+	snprintf(ret, size, "kubectl has ended%s%.*s%s%s", *errors ? ": " : "",
+		 reason_length(errors), errors, remedy ? "; " : "", remedy ?: "");
+}
+
+static void explain_given_path(const char *const *errors, uint32_t count _unused_, char *ret,
+			       size_t size)
+{
+	bool is_absent = is_missing(errors[0]) || strstr(errors[0], "no such file");
+
+	quote(errors[0], is_absent ? "check --remote-path" : NULL, ret, size);
+}
+
+static void explain_copy(const char *const *errors, uint32_t count, char *ret, size_t size)
+{
+	const char *last = errors[count - 1];
+
+	if (count == 1 && is_missing(last)) {
+		snprintf(ret, size,
+			 "the container has no hangdx, and this one is not static, so it cannot be "
+			 "copied in; run the hangdx of `make static`, or give it with "
+			 "--static-binary");
+	} else if (count > 1 && (strstr(errors[1], OTHER_CPU) || strstr(last, OTHER_CPU))) {
+		quote(strstr(last, OTHER_CPU) ? last : errors[1],
+		      "give a build for that CPU with --static-binary", ret, size);
+	} else if (count > 1 && is_missing(last)) {
+		const char *shell = is_missing(errors[1]) ? "not found" : errors[1];
+
+		snprintf(
+			ret, size,
+			"cannot copy hangdx into the container (sh: %.*s; python3: not found); add "
+			"hangdx to the image, or use --debug-image",
+			reason_length(shell), shell);
+	} else {
+		quote(last, NULL, ret, size);
+	}
+}
+
+static void add_agent_arguments(struct plan *plan, struct command_line *line,
+				const struct kubectl_pod *pod)
+{
+	engine_add(plan, line, "agent", "--stdio", engine_flag(plan, "--name", pod->name));
+}
+
+static struct command_line exec_line(struct plan *plan, const struct kubectl_pod *pod)
+{
+	struct command_line line = kubectl_line(plan);
+
+	engine_add(plan, &line, "exec", "--stdin", pod->name,
+		   engine_flag(plan, "--container", pod->container), "--");
 	return line;
 }
 
-static int add_labelled_pods(struct plan *plan, const char *label)
+static struct command_line debug_line(struct plan *plan, const struct kubectl_pod *pod,
+				      const char *settings_path)
 {
-	_cleanup_(freep) char *answer = NULL;
-	struct command_line line = start_line(plan);
+	struct command_line line = kubectl_line(plan);
 
-	engine_add(plan, &line, "get", "pods", "--field-selector=status.phase=Running",
-		   arena_printf(plan->arena, "--selector=%s=%s", label, plan->job),
-		   "--output=jsonpath={.items[*].metadata.name}");
-
-	int result = engine_ask(plan, &line, &answer);
-
-	if (result || !answer[strspn(answer, " \n")])
-		return result;
-	return hostlist_add_text(&plan->hosts, answer, plan->arena, plan->err);
+	engine_add(plan, &line, "debug", "--stdin", "--quiet", pod->name, "--profile=general",
+		   engine_flag(plan, "--image", plan->options->debug_image),
+		   engine_flag(plan, "--custom", settings_path),
+		   engine_flag(plan, "--target", pod->container), "--");
+	return line;
 }
 
-static int find_pods(struct plan *plan)
+/* kubectl takes these only from a file. It inherits this one, which stays open for good. */
+static int open_debug_settings(struct plan *plan, const char **ret)
 {
-	if (!plan->job || !plan->job[0])
-		return error_say(plan->err, -EINVAL,
-				 "--via kubectl needs a job, as in --via kubectl:NAME, or the pods "
-				 "in --hosts");
-	/* A comma or an operator would change what the selector means. */
-	if (!hostlist_is_name(plan->job))
-		return error_say(plan->err, -EINVAL, "'%s' is not the name of a Kubernetes job",
-				 plan->job);
-	for_each_item(label, job_labels, ARRAY_SIZE(job_labels)) {
-		int result = add_labelled_pods(plan, *label);
+	static int fd = -1;
+	int result = 0;
 
-		if (result || plan->hosts.count)
-			return result;
+	if (fd < 0) {
+		fd = memfd_create("debug-settings", 0);
+		result = fd < 0 ? -errno
+				: file_write_all(fd, debug_settings, strlen(debug_settings));
 	}
-	error_say(plan->err, -ENOENT, "no running pod in %s%s belongs to a job named %s",
-		  plan->options->pod_namespace ? "namespace " : "",
-		  plan->options->pod_namespace ?: "the current namespace", plan->job);
-	error_remedy(plan->err, "check --namespace, or name the pods with --hosts");
-	return -ENOENT;
+	*ret = arena_printf(plan->arena, "/proc/self/fd/%d", fd);
+	return result ? error_set(plan->err, result, "cannot prepare kubectl debug") : 0;
+}
+
+static void add_receivers(struct plan *plan, const struct kubectl_pod *pod,
+			  const struct static_binary *binary, struct agent_launch *launch)
+{
+	/* The shell comes first, since a job's Python is often on a shared mount. */
+	static const char *const receivers[LAUNCH_FALLBACKS_MAX][4] = {
+		{ "sh", "-c", shell_receiver, "sh" },
+		{ "python3", "-ISc", python_receiver },
+	};
+
+	launch->binary_path = binary->path;
+	for (size_t i = 0; i < ARRAY_SIZE(receivers); i++) {
+		struct command_line line = exec_line(plan, pod);
+
+		engine_add_all(plan, &line, receivers[i], ARRAY_SIZE(receivers[i]));
+		engine_add(plan, &line, binary->cpu,
+			   arena_printf(plan->arena, "%zu", binary->size));
+		add_agent_arguments(plan, &line, pod);
+		arena_push(plan->arena, line.argv, line.count, NULL);
+		launch->fallbacks[i] = line.argv;
+	}
 }
 
 int kubectl_plan(struct plan *plan)
 {
-	int result = plan->hosts.count ? 0 : find_pods(plan);
+	const struct via_options *options = plan->options;
+	bool may_copy = !options->remote_path && !options->debug_image;
+	struct static_binary binary = { 0 };
+	struct kubectl_pods pods = { 0 };
+	const char *settings_path = NULL;
+	int result = kubectl_find_pods(plan, &pods);
 
-	for (uint32_t i = 0; i < plan->hosts.count && !result; i++) {
-		const char **pod = &plan->hosts.names[i];
-		struct command_line line = start_line(plan);
+	if (!result && may_copy)
+		result =
+			static_binary_find(options->static_binary, plan->arena, plan->err, &binary);
+	if (!result && options->debug_image)
+		result = open_debug_settings(plan, &settings_path);
+	if (result)
+		return result;
+	/* The labels have chosen the job. Its ranks may know it by another name, or by none. */
+	if (!plan->hosts.count)
+		plan->job = JOB_ANY;
+	for_each_item(pod, pods.items, pods.count) {
+		struct command_line line =
+			settings_path ? debug_line(plan, pod, settings_path) : exec_line(plan, pod);
 
-		engine_add(plan, &line, "exec", "--stdin", *pod,
-			   engine_flag(plan, "--container", plan->options->container), "--",
-			   plan->options->remote_path ?: "hangdx", "agent", "--stdio",
-			   engine_flag(plan, "--name", *pod));
-		result = engine_launch(plan, &line, pod, 1);
+		engine_add(plan, &line, options->remote_path ?: "hangdx");
+		add_agent_arguments(plan, &line, pod);
+		result = engine_launch(plan, &line, &pod->name, 1);
+		if (result)
+			return result;
+
+		struct agent_launch *launch = &plan->launches[plan->launch_count - 1];
+
+		launch->explain = may_copy ? explain_copy : explain_given_path;
+		if (binary.path)
+			add_receivers(plan, pod, &binary, launch);
 	}
-	return result;
+	return plan->arena->failed ? error_set(plan->err, -ENOMEM, "cannot plan --via") : 0;
 }

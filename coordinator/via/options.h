@@ -19,9 +19,13 @@ struct via_options {
 	const char *remote_path;
 	const char *pod_namespace;
 	const char *container;
+	const char *static_binary;
+	const char *debug_image;
 	struct via_arguments arguments;
 
 	/* The command fills these in. */
 	const char *job;
 	int64_t timeout_ns; /* for a question to squeue or kubectl */
+
+	const char *labelled_job; /* via_plan() keeps the name here when it makes @job JOB_ANY */
 };

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "coordinator/via/engine.h"
+#include "protocol/capture.h"
 
 static const struct engine {
 	const char *name;
@@ -58,8 +59,10 @@ int via_check(const struct via_options *options, struct error *err)
 	const struct engine *engine = options->via ? find_engine(options->via, &job) : NULL;
 	bool has_hosts = options->hosts || options->host_file;
 
-	if ((options->pod_namespace || options->container) && !(engine && engine->has_pods))
-		return error_say(err, -EINVAL, "--namespace and --container need --via kubectl");
+	if ((options->pod_namespace || options->container || options->debug_image) &&
+	    !(engine && engine->has_pods))
+		return error_say(err, -EINVAL,
+				 "--namespace, --container and --debug-image need --via kubectl");
 	if (!engine && (has_hosts || options->arguments.count))
 		return error_say(
 			err, -EINVAL,
@@ -72,6 +75,12 @@ int via_check(const struct via_options *options, struct error *err)
 	if (options->remote_path && options->remote_path[0] == '-')
 		return error_say(err, -EINVAL, "--remote-path must not start with a dash");
 	return 0;
+}
+
+/* True once via_plan() has found pods by their labels. */
+static bool takes_any_job(const struct via_options *options)
+{
+	return options->labelled_job && options->job && text_equal(options->job, JOB_ANY);
 }
 
 int via_plan(struct via_options *options, struct arena *arena, struct error *err,
@@ -90,11 +99,29 @@ int via_plan(struct via_options *options, struct arena *arena, struct error *err
 		return error_code(result);
 
 	plan.job_is_explicit = plan.job;
-	plan.job = plan.job ?: options->job;
+	plan.job = plan.job ?: takes_any_job(options) ? options->labelled_job : options->job;
+	options->labelled_job = engine->has_pods ? plan.job : NULL;
 	result = engine->plan(&plan);
 	if (!plan.job_is_explicit || !options->job)
 		options->job = plan.job;
 	*ret = plan.launches;
 	*ret_count = plan.launch_count;
 	return result;
+}
+
+void via_explain(const struct via_options *options, struct error *err)
+{
+	const char *name = options->labelled_job;
+
+	if (!takes_any_job(options))
+		return;
+	if (err->code == -ENOTUNIQ)
+		error_remedy(err, "choose one with --via kubectl:%s --job NAME", name);
+	if (err->code == -ENOENT) {
+		error_say(err, -ENOENT, "no rank is in sight in the pods of %s", name);
+		error_remedy(err,
+			     "name the job's container with --container; `hangdx jobs --via "
+			     "kubectl:%s` says if a pod did not answer",
+			     name);
+	}
 }

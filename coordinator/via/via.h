@@ -23,6 +23,9 @@ int via_check(const struct via_options *options, struct error *err);
 int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct agent_launch **ret, uint32_t *ret_count);
 
+/** If @err says that the pods have no job or several, put that in the words that the user gave. */
+void via_explain(const struct via_options *options, struct error *err);
+
 int via_parse_engine(const char *text, struct error *err, void *value);
 int via_parse_argument(const char *text, struct error *err, void *value);
 
@@ -36,12 +39,17 @@ int via_parse_argument(const char *text, struct error *err, void *value);
 	{ "hostfile", 0, "FILE", "With --via: a file of hosts, as for mpirun or DeepSpeed", \
 	  flag_text, &(options).host_file, NULL }, \
 	{ "remote-path", 0, "PATH", "With --via: where hangdx is on the hosts (default: where it " \
-	  "is here; in a pod, on the PATH)", flag_text, &(options).remote_path, \
+	  "is here; a pod has its own or gets a copy)", flag_text, &(options).remote_path, \
 	  "HANGDX_REMOTE_PATH" }, \
 	{ "via-option", 0, "ARGUMENT", "With --via: one more argument for srun, ssh or kubectl; " \
 	  "may be repeated", via_parse_argument, &(options).arguments, NULL }, \
 	{ "namespace", 0, "NAME", "With --via kubectl: the pods' namespace", flag_text, \
 	  &(options).pod_namespace, NULL }, \
 	{ "container", 0, "NAME", "With --via kubectl: the job's container in each pod", \
-	  flag_text, &(options).container, NULL }
+	  flag_text, &(options).container, NULL }, \
+	{ "static-binary", 0, "FILE", "With --via kubectl: the static hangdx to copy into pods " \
+	  "that have none (default: this one, if it is static)", flag_text, \
+	  &(options).static_binary, "HANGDX_STATIC_BINARY" }, \
+	{ "debug-image", 0, "IMAGE", "With --via kubectl: run hangdx from IMAGE in an ephemeral " \
+	  "container, which stays listed in the pod", flag_text, &(options).debug_image, NULL }
 /* clang-format on */

@@ -2,6 +2,7 @@
 #include "node/agent/agent_command.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 
 #include "base/flags.h"
@@ -134,6 +135,8 @@ static int serve(struct agent_process *service, const char *name, struct error *
 		config.instance = clock_wall_ns() ^ getpid();
 	service->tag = (uint32_t)config.instance ?: 1;
 	loop_raise_descriptor_limit();
+	/* Discovery knows us by this name, which a copy that runs from a descriptor lacks. */
+	prctl(PR_SET_NAME, "hangdx");
 
 	int result = spawner_init(&spawner, err) ?: loop_init(&service->loop, err);
 	if (result)

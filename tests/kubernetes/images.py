@@ -18,7 +18,7 @@ PYTHON = os.path.realpath(sys.executable)
 FOLDERS = {"usr/bin": 0o755, "usr/lib": 0o755, "usr/lib64": 0o755, "etc": 0o755}
 FOLDERS |= {"tmp": 0o1777, "var/tmp": 0o1777}
 LINKS = {"bin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64"}
-DEBIAN_PROGRAMS = ["sh", "cat", "chmod", "head", "ls", "mkdir", "mv", "rm", "sleep", "uname"]
+DEBIAN_PROGRAMS = ["sh", "cat", "chmod", "head", "ls", "mkdir", "mv", "rm", "sleep", "uname", "wc"]
 
 
 def write(archive, name, files, links=None, **config):
@@ -82,9 +82,14 @@ def others(busybox_program):
     files, links = busybox(busybox_program)
     python = {PYTHON: PYTHON, "/usr/bin/python3": PYTHON}
     debian = {f"/usr/bin/{name}": shutil.which(name) for name in DEBIAN_PROGRAMS}
+    # The same programs, with no python3 on the PATH.
+    hidden = {"Env": ["PATH=/opt/bin"]}
+    busybox_links = {f"opt/bin/{Path(path).name}": "/usr/bin/busybox" for path in links}
+    debian_links = {f"opt/bin/{name}": f"/usr/bin/{name}" for name in DEBIAN_PROGRAMS}
     return {
         "pause": {"files": files, "links": links, "Entrypoint": ["sleep", "inf"]},
         "job": {"files": python | debian},
-        "job-busybox": {"files": python | files, "links": links},
+        "job-no-python": {"files": python | debian, "links": debian_links, **hidden},
+        "job-busybox": {"files": python | files, "links": busybox_links, **hidden},
         "job-no-shell": {"files": python},
     }

@@ -21,6 +21,7 @@ def job():
             env |= {"RANK": str(node), "WORLD_SIZE": "4", "MASTER_ADDR": f"{name}-master-0"}
             host.start(*sandbox.torchrun(node, master=env["MASTER_ADDR"]), env=env)
             labels = [f"training.kubeflow.org/job-name={name}"]
+            labels.append("volcano.sh/job-name=unknown-to-the-ranks")
             pods[pod] = {"labels": labels, "enter": host.enter(), "env": sandbox.env | env}
         sandbox.wait_ready(4)
         path = f"{PROGRAMS}:{os.environ['PATH']}"
@@ -43,7 +44,7 @@ def test_ranks_in_containers_are_diagnosed_from_the_node(job):
 
 
 def test_via_kubectl_finds_the_pods_and_diagnoses_the_job(job):
-    flags = ["--via=kubectl", "--namespace=team", "--job", job.name]
+    flags = ["--via=kubectl", "--namespace=team", "--job=unknown-to-the-ranks"]
     run = hangdx("snapshot", IMPATIENT, *flags, expect=3, **job.with_kubectl)
     assert_stall_is_diagnosed(run, f"{job.name}-worker-0")
 

@@ -6,7 +6,7 @@
 
 #include "protocol/message.h"
 
-#define NODE_TROUBLE_MAX 256
+#define NODE_TROUBLE_MAX 448
 
 /**
  * The connection to one agent. Its transport embeds it, and calls host_table_disconnect() before

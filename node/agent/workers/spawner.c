@@ -9,9 +9,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "node/agent/workers/worker.h"
 
 #define SLOTS_SIZE (WORKERS_MAX * sizeof(struct worker_slot))
+#define REAP_WAIT_MS 1000 /* for killed workers, which a dead mount can hold for ever */
+#define REAP_POLL_US 1000
 
 /* A slot's index: with a descriptor it means "start", and without one "kill". */
 struct spawn_order {
@@ -77,6 +80,20 @@ static void reap(pid_t *workers)
 	}
 }
 
+/* Reap the child @pid, or all children for -1, or give up. */
+static void reap_within(pid_t pid, int64_t wait_ms)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + wait_ms * NS_PER_MS;
+
+	for (pid_t ended; (ended = waitpid(pid, NULL, WNOHANG)) >= 0;) {
+		if (ended)
+			continue;
+		if (clock_monotonic_ns() > deadline_ns)
+			return;
+		usleep(REAP_POLL_US);
+	}
+}
+
 static void interrupt(int number _unused_)
 {
 }
@@ -111,6 +128,7 @@ static void serve(int orders_fd, struct worker_slot *slots)
 		if (workers[i])
 			kill(-workers[i], SIGKILL);
 	}
+	reap_within(-1, REAP_WAIT_MS);
 }
 
 /* A worker that is stuck for ever must not keep a reader of our output waiting for its end. */
@@ -139,11 +157,13 @@ int spawner_init(struct spawner *spawner, struct error *err)
 	pid_t pid = fork();
 
 	spawner->fd = fds[0];
+	spawner->pid = pid;
 	if (pid)
 		return pid > 0 ? 0 : error_set(err, -errno, "cannot start the agent's workers");
 	close(spawner->fd);
 	let_go_of_streams();
 	prctl(PR_SET_NAME, "hangdx-spawner");
+	prctl(PR_SET_CHILD_SUBREAPER, 1); /* for the children of a killed worker */
 	/* These come to the whole group. It stays to kill the workers when the agent has gone. */
 	signal(SIGINT, SIG_IGN);
 	signal(SIGTERM, SIG_IGN);
@@ -155,6 +175,8 @@ int spawner_init(struct spawner *spawner, struct error *err)
 void spawner_deinit(struct spawner *spawner)
 {
 	closep(&spawner->fd);
+	if (spawner->pid > 0)
+		reap_within(spawner->pid, 2 * (int64_t)REAP_WAIT_MS);
 	if (spawner->slots)
 		munmap(spawner->slots, SLOTS_SIZE);
 }

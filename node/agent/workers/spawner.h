@@ -9,12 +9,16 @@
 
 struct spawner {
 	int fd;
+	pid_t pid;
 	struct worker_slot *slots; /* WORKERS_MAX of them */
 	bool has_died;		   /* as spawner_start() has found */
 };
 
 /** Call this while the process has one thread, and no descriptor that a worker may not have. */
 int spawner_init(struct spawner *spawner, struct error *err);
+
+/** End and reap them all, as a container's PID 1 may not. A stuck worker delays this by a second.
+ */
 void spawner_deinit(struct spawner *spawner);
 
 /**
