@@ -82,7 +82,8 @@ bool job_answers_to(const struct job *job, const char *text)
 	for_each_item(alias, job->aliases, job->alias_count)
 		if (text_equal(alias->id, text))
 			return true;
-	return text_equal(job->id, text) || text_equal(job->name, text);
+	return text_equal(job->id, text) || text_equal(job->name, text) ||
+	       text_equal(text, JOB_ANY);
 }
 
 bool job_has_same_user(const struct job *a, const struct job *b)

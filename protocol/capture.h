@@ -125,7 +125,7 @@ struct process {
 	const char *program; /* the executable or script, without arguments, which may be secret */
 	const char *pod;     /* under Kubernetes, else "" */
 	const char *container;	/* in that pod, or "" */
-	const char *pod_uid;	/* "" unless the node's own records have named the pod */
+	const char *pod_uid;	/* "" if only the job itself has named the pod */
 	uint64_t start_ticks;	/* field 22 of /proc/PID/stat */
 	struct sample *samples; /* by round */
 	uint32_t sample_count;
@@ -166,6 +166,8 @@ static inline bool process_has_rank(const struct process *process)
 	return process->role == PROCESS_RANK || process->role == PROCESS_CHILD ||
 	       process->role == PROCESS_ORPHAN;
 }
+
+#define JOB_ANY "*" /* every job answers to it, so that the liveliest is taken */
 
 /** True if `--job @text` can mean @job: it is the job's ID, its name or one of its aliases. */
 bool job_answers_to(const struct job *job, const char *text);

@@ -32,7 +32,7 @@ enum incident_state {
 /** A pod in its job's namespace. */
 struct culprit_pod {
 	const char *name;
-	const char *uid; /* "" unless the node's own records have named it */
+	const char *uid; /* "" if only the job itself has named it */
 	const char *container;
 };
 

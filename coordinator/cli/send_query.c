@@ -128,8 +128,7 @@ static int ask(struct route *route, const struct query *query, struct query_resu
 	asking.query.selector.host_name = needs_own_host(route, &query->selector)
 						  ? message_own_host_name(own_name)
 						  : route->host;
-	asking.query.selector.namespaces =
-		text_starts_with(route->via.via ?: "", "kubectl") ? NULL : route->via.pod_namespace;
+	asking.query.selector.namespaces = via_namespace_limit(&route->via);
 	if ((is_private && private_agent_fork(&asking.agent, err)) ||
 	    loop_init(&asking.loop, err)) {
 		private_agent_deinit(&asking.agent);
@@ -140,6 +139,7 @@ static int ask(struct route *route, const struct query *query, struct query_resu
 						       &asking, err, &asking.client)
 				 : start_hub(&asking, route, err)))
 		wait_for_answer(&asking);
+	via_explain(&route->via, err);
 	query_client_close(asking.client);
 	stdio_agents_close(asking.agents);
 	private_agent_deinit(&asking.agent);

@@ -158,7 +158,8 @@ static int plan_agents(struct watching *watching, struct arena *arena, struct er
 	if (watching->follows_srun)
 		result = srun_find_step(watching->life_pid, via->timeout_ns, arena, err, &via->job);
 	result = result ?: via_plan(via, arena, err, &watching->launches, &watching->launch_count);
-	watching->order.selector = (struct selector){ .kind = SELECT_JOB, .job = via->job };
+	watching->order.selector.kind = SELECT_JOB;
+	watching->order.selector.job = via->job;
 	return result;
 }
 
@@ -205,6 +206,7 @@ static int explain_no_job(const struct watching *watching, struct error *err)
 	}
 	error_say(err, -ENOENT, "no job %s has come into sight", watching->order.selector.job);
 	error_remedy(err, "`hangdx jobs` lists the jobs; --timeout sets the wait");
+	via_explain(&watching->via, err);
 	return -ENOENT;
 }
 
@@ -371,7 +373,8 @@ int watch_command(int argc, char **argv)
 	watching.order.selector =
 		(struct selector){ .kind = options->pid ? SELECT_LAUNCHER : SELECT_JOB,
 				   .job = options->job,
-				   .pid = options->pid };
+				   .pid = options->pid,
+				   .namespaces = via_namespace_limit(&watching.via) };
 
 	int code = run(&watching, &err) ? error_print(&err) : EXIT_CODE_OK;
 

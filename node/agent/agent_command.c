@@ -2,11 +2,13 @@
 #include "node/agent/agent_command.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 
 #include "base/flags.h"
 #include "base/log.h"
 #include "node/agent/agent.h"
+#include "node/discover/pods.h"
 #include "protocol/dialer.h"
 #include "protocol/stdio_framing.h"
 
@@ -134,6 +136,8 @@ static int serve(struct agent_process *service, const char *name, struct error *
 		config.instance = clock_wall_ns() ^ getpid();
 	service->tag = (uint32_t)config.instance ?: 1;
 	loop_raise_descriptor_limit();
+	/* Discovery knows us by this name, which a copy that runs from a descriptor lacks. */
+	prctl(PR_SET_NAME, "hangdx");
 
 	int result = spawner_init(&spawner, err) ?: loop_init(&service->loop, err);
 	if (result)
@@ -165,6 +169,12 @@ static int flag_name(const char *text, struct error *err, void *value)
 				 "expected 1 to %d printable characters, with no space",
 				 HOST_NAME_BYTES_MAX);
 	return flag_text(text, err, value);
+}
+
+/* The workers read it. */
+static int flag_pod(const char *text, struct error *err, void *value _unused_)
+{
+	return setenv(POD_VARIABLE, text, true) ? error_set(err, -errno, "cannot keep it") : 0;
 }
 
 int agent_command(int argc, char **argv)
@@ -199,6 +209,7 @@ int agent_command(int argc, char **argv)
 		{ "stdio", 0, NULL,
 		  "Speak on standard input and output until they close, as --via does", flag_switch,
 		  &service.on_stdio, NULL },
+		{ "pod", 0, "POD", NULL, flag_pod, NULL, NULL },
 		{ "private", 0, NULL, NULL, flag_switch, &service.is_private, NULL },
 	};
 

@@ -127,10 +127,31 @@ static const char *read_namespace(int proc_fd, struct arena *arena)
 	return namespaces_are_valid(name) ? arena_printf(arena, "%s", name) : "";
 }
 
+static struct pod *parse_own_pod(const char *text, struct arena *arena)
+{
+	struct pod *pod = arena_new(arena, struct pod, 1);
+	char *rest = pod ? (char *)arena_printf(arena, "%s", text) : NULL;
+
+	if (arena->failed)
+		return NULL;
+	pod->namespace_name = strsep(&rest, "/") ?: "";
+	pod->name = strsep(&rest, "/") ?: "";
+	pod->container = strsep(&rest, "/") ?: "";
+	pod->uid = strsep(&rest, "/") ?: "";
+	pod->owner.kind = strsep(&rest, "/");
+	pod->owner.name = rest && *rest ? rest : NULL;
+	return pod;
+}
+
 struct pod *pods_find_from_inside(int proc_fd, const struct variables *variables,
 				  struct arena *arena)
 {
 	const char *const *values = variables->values;
+	const char *own = getenv(POD_VARIABLE);
+
+	if (own)
+		return parse_own_pod(own, arena);
+
 	struct pod *pod =
 		values[VAR_KUBERNETES_SERVICE_HOST] ? arena_new(arena, struct pod, 1) : NULL;
 

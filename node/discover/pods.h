@@ -4,7 +4,8 @@
  *
  * The node's own records say so, and a job cannot change them: the process's cgroup has the ID of
  * its container, the kubelet's link to that container's log has the names, and the runtime has the
- * pod's labels. Where those cannot be read, as from inside a pod, the job's own word is taken.
+ * pod's labels. An agent that runs inside a pod is told by kubectl. Where neither says, the job's
+ * own word is taken.
  */
 #pragma once
 
@@ -12,6 +13,8 @@
 #include "node/process/container.h"
 #include "protocol/kubernetes.h"
 
+/* Where --via kubectl has started us: NAMESPACE/POD/CONTAINER/UID/OWNER'S KIND/OWNER. */
+#define POD_VARIABLE "HANGDX_AGENT_POD"
 #define POD_CONTAINERS_MAX 4096
 #define POD_OWNERS_MAX 256
 #define POD_OWNER_SIZE 64 /* a label's value */
@@ -21,7 +24,7 @@ struct pod {
 	const char *name;
 	const char *namespace_name;
 	const char *container;
-	const char *uid; /* only the node's records give it */
+	const char *uid; /* the job's own word gives none */
 	struct pod_owner owner;
 };
 
