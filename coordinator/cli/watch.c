@@ -18,7 +18,8 @@
 
 #define TICK_MS 250
 #define WIND_DOWN_MAX_NS (30 * NS_PER_S)
-#define END_WAIT_MS 2000 /* for a job that may have been sent the same signal as the watch */
+#define END_WAIT_MS 2000   /* for a job that may have been sent the same signal as the watch */
+#define START_LEAD_MS 3000 /* for a job that has just started, so that its own step goes first */
 #define START_POLL_FIRST_MS 1000
 #define START_POLL_MAX_MS 15000
 #define START_FAILURES_MAX 40 /* questions in a row that the scheduler fails to answer */
@@ -183,6 +184,8 @@ static int wait_for_start(struct watching *watching, struct arena *arena, struct
 			return -ECANCELED;
 		failures = result == -EINPROGRESS ? 0 : failures + 1;
 	}
+	if (!result && !watching->follows_srun)
+		ends_within(watching->pid_fd, START_LEAD_MS);
 	return result;
 }
 

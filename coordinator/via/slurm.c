@@ -56,8 +56,10 @@ static int find_job(struct plan *plan, struct slurm_job *ret)
 		return -EPERM;
 	}
 	snprintf(allocation->id, sizeof(allocation->id), "%s", ret->id);
-	allocation->outlasts_ranks = !allocation->has_inner_name && !(step && *step) &&
-				     !text_equal(getenv("SLURM_JOB_ID") ?: "", ret->number);
+	if (!is_again)
+		allocation->outlasts_ranks = !allocation->has_inner_name && !(step && *step) &&
+					     !(plan->job_is_explicit && plan->options->job) &&
+					     !text_equal(getenv("SLURM_JOB_ID") ?: "", ret->number);
 	result = slurm_job_check_state(plan, ret);
 	/* A node may run several of the user's jobs, and each task is sure to know its number. */
 	if (!result && !allocation->has_inner_name)

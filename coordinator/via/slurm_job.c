@@ -155,7 +155,7 @@ static int ask_squeue(struct plan *plan, const char *filter, bool is_own, struct
 	struct command_line line = { .environment = slurm_environment(plan, false, NULL) };
 
 	engine_add(plan, &line, "squeue", "--noheader", "--all", "--array", "--sort=i",
-		   "--Format=" SQUEUE_COLUMNS,
+		   engine_flag(plan, "--Format", SQUEUE_COLUMNS),
 		   is_own ? arena_printf(plan->arena, "--user=%u", getuid()) : NULL,
 		   filter ? "--states=all" : "--states=RUNNING", filter);
 
