@@ -105,6 +105,8 @@ def sidecar():
 def assert_is_diagnosed(run, pods):
     assert "2 of 2 ranks" in run.stdout, run.stdout
     assert f"rank 1 on {pods[1]}" in run.stdout, run.stdout
+    assert f"pod {pods[1]}, container trainer" in " ".join(run.stdout.split()), run.stdout
+    assert "in namespace " in " ".join(run.stdout.split()), run.stdout
     assert "wait_for_data" in run.stdout, run.stdout
     assert "confidence: high" in run.stdout, run.stdout
 
