@@ -82,6 +82,14 @@ static void explain_given_path(const char *const *errors, uint32_t count _unused
 	quote(errors[0], is_absent ? "check --remote-path" : NULL, ret, size);
 }
 
+/* kubectl does not pass on why a container failed to start. */
+static void explain_debug(const char *const *errors, uint32_t count _unused_, char *ret,
+			  size_t size)
+{
+	quote(errors[0], "check that --debug-image has hangdx; `kubectl describe pod` says more",
+	      ret, size);
+}
+
 static void explain_copy(const char *const *errors, uint32_t count, char *ret, size_t size)
 {
 	const char *last = errors[count - 1];
@@ -127,7 +135,7 @@ static struct command_line debug_line(struct plan *plan, const struct kubectl_po
 {
 	struct command_line line = kubectl_line(plan);
 
-	engine_add(plan, &line, "debug", "--stdin", "--quiet", pod->name, "--profile=general",
+	engine_add(plan, &line, "debug", "--stdin", pod->name, "--profile=general",
 		   engine_flag(plan, "--image", plan->options->debug_image),
 		   engine_flag(plan, "--custom", settings_path),
 		   engine_flag(plan, "--target", pod->container), "--");
@@ -203,6 +211,8 @@ int kubectl_plan(struct plan *plan)
 		struct agent_launch *launch = &plan->launches[plan->launch_count - 1];
 
 		launch->explain = may_copy ? explain_copy : explain_given_path;
+		if (settings_path)
+			launch->explain = explain_debug;
 		if (binary.path)
 			add_receivers(plan, pod, &binary, launch);
 	}

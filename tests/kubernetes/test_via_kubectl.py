@@ -253,6 +253,13 @@ def test_a_job_is_diagnosed_from_a_debug_image(team, pods):
     team.assert_nothing_is_left(pods[0])
 
 
+def test_a_debug_image_with_no_hangdx_is_named_as_the_cause(team):
+    team.start_rank("debugged")
+    assert "--debug-image has hangdx" in team.trouble(
+        "debugged", "--debug-image=localhost/job:test"
+    )
+
+
 def test_an_images_own_hangdx_needs_no_copy(team, dynamic):
     spec = rank_pod(image="hangdx", command=["sleep", "inf"], volumeMounts=[])
     team.start_pod("prepared", spec)
