@@ -88,3 +88,12 @@ uint64_t loop_raise_descriptor_limit(void)
 	}
 	return limit.rlim_cur;
 }
+
+void loop_ignore_warning_signals(void)
+{
+	signal(SIGUSR1, SIG_IGN);
+	signal(SIGUSR2, SIG_IGN);
+	signal(SIGXCPU, SIG_IGN);
+	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+		signal(number, SIG_IGN);
+}

@@ -29,3 +29,7 @@ int loop_run_until_signal(uv_loop_t *loop);
 
 /** Raise the limit on open descriptors as far as is allowed. Return: the limit. */
 uint64_t loop_raise_descriptor_limit(void);
+
+/** Ignore the signals with which schedulers warn all of a job's processes that its time is short.
+ */
+void loop_ignore_warning_signals(void);

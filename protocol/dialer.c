@@ -179,19 +179,22 @@ int dialer_redial(struct dialer *dialer, struct error *err)
 	return dial(dialer, err);
 }
 
-static int load_key(struct dialer *dialer, const char *path, struct error *err)
+const char *dialer_key_path(const char *given, char ret[PATH_MAX])
 {
 	const char *config = getenv("XDG_CONFIG_HOME");
 
-	if (path)
-		snprintf(dialer->key_path, sizeof(dialer->key_path), "%s", path);
+	if (given)
+		snprintf(ret, PATH_MAX, "%s", given);
 	else if (config && *config)
-		snprintf(dialer->key_path, sizeof(dialer->key_path), "%s/hangdx/key", config);
+		snprintf(ret, PATH_MAX, "%s/hangdx/key", config);
 	else
-		snprintf(dialer->key_path, sizeof(dialer->key_path), "%s/.config/hangdx/key",
-			 getenv("HOME") ?: "");
+		snprintf(ret, PATH_MAX, "%s/.config/hangdx/key", getenv("HOME") ?: "");
+	return ret;
+}
 
-	int result = keys_load(dialer->key_path, err, &dialer->keys);
+static int load_key(struct dialer *dialer, const char *path, struct error *err)
+{
+	int result = keys_load(dialer_key_path(path, dialer->key_path), err, &dialer->keys);
 	if (result == -ENOENT && !path) {
 		error_say(err, result, "tcp:// needs a key, and there is no %s", dialer->key_path);
 		error_remedy(err, "give --key FILE; `hangdx keygen`, on the coordinator's host, "

@@ -2,6 +2,8 @@
 /* The calling end of a connection to a hub: an agent's, or a command's to the coordinator. */
 #pragma once
 
+#include <limits.h>
+
 #include "protocol/keys.h"
 #include "protocol/socket.h"
 
@@ -30,6 +32,9 @@ struct dialer_events {
 int dialer_create(uv_loop_t *loop, const char *address, const char *key_path,
 		  const struct dialer_events *events, void *context, struct error *err,
 		  struct dialer **ret);
+
+/** The file of the key: @given, or for NULL the usual one. Return: @ret. */
+const char *dialer_key_path(const char *given, char ret[PATH_MAX]);
 
 /** Not to be called from an event. Accepts NULL. */
 void dialer_close(struct dialer *dialer);

@@ -27,6 +27,7 @@ const struct codec_type history_entry_codec = CODEC_TYPE(history_entry,
 	CODEC_INT(17, history_entry, raised_ns),
 	CODEC_INT(19, history_entry, closed_ns),
 	CODEC_UINT(20, history_entry, aftermath_id),
+	CODEC_UINT(22, history_entry, writer),
 	CODEC_ARRAY(21, history_entry, pods, pod_count, pod_codec, HISTORY_PODS_MAX));
 
 const struct codec_type history_filter_codec = CODEC_TYPE(history_filter,

@@ -61,6 +61,7 @@ struct history_entry {
 	int64_t raised_ns; /* it was found worth a notification */
 	int64_t closed_ns;
 	uint64_t aftermath_id;
+	uint64_t writer; /* the coordinator or the watch that stored it last; or 0 */
 };
 
 /** True for an incident that never became a hang, so that nobody was notified. */

@@ -27,7 +27,8 @@ const struct codec_type hello_codec = CODEC_TYPE(hello,
 	CODEC_INT(5, hello, clock_offset_ns),
 	CODEC_ARRAY(6, hello, jobs, job_count, found_job_codec, HELLO_JOBS_MAX),
 	CODEC_BOOL(7, hello, has_jobs),
-	CODEC_BOOL(8, hello, is_leaving));
+	CODEC_BOOL(8, hello, is_leaving),
+	CODEC_BOOL(9, hello, fails_to_watch));
 
 static const struct codec_type welcome_codec = CODEC_TYPE(welcome,
 	CODEC_INT(1, welcome, echo_ns),

@@ -47,8 +47,9 @@ struct hello {
 	int64_t clock_offset_ns;
 	struct found_job *jobs;
 	uint32_t job_count;
-	bool has_jobs;	 /* if not, those that it announced before still stand */
-	bool is_leaving; /* it is being shut down; the hub answers with a refusal */
+	bool has_jobs;	     /* if not, those that it announced before still stand */
+	bool fails_to_watch; /* it should, and has no worker that does */
+	bool is_leaving;     /* it is being shut down; the hub answers with a refusal */
 };
 
 struct welcome {

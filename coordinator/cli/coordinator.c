@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/coordinator.h"
 
+#include "base/relay.h"
 #include "coordinator/cli/options.h"
 #include "coordinator/cli/watch_options.h"
 #include "coordinator/hub/transport/service.h"
@@ -54,7 +55,8 @@ int coordinator_command(int argc, char **argv)
 	}
 	if (watch_options_settle(argv[0], &watch))
 		return EXIT_CODE_USAGE;
-	if (loop_init(&loop, &err))
+	loop_ignore_warning_signals();
+	if (relay_start(&err) || loop_init(&loop, &err))
 		return error_print(&err);
 
 	int result = service_create(&loop, &config, &err, &service)

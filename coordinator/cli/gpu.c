@@ -11,6 +11,7 @@
 #include "coordinator/cli/options.h"
 #include "coordinator/cli/send_query.h"
 #include "coordinator/cli/summarize.h"
+#include "coordinator/history/saving.h"
 #include "protocol/capture_file.h"
 
 #define DURATION_NS (10 * NS_PER_S)
@@ -141,6 +142,27 @@ static int check_usage(const char *command, const struct options *options, const
 	return 0;
 }
 
+static bool save_capture(struct query_result *answer, const char *path, int64_t timeout_ns)
+{
+	int result = answer->file.size ? 0 : capture_file_encode(answer->capture, &answer->file);
+	struct saving saving;
+
+	if (result) {
+		error_set(&answer->error, result, "cannot save the capture");
+		return !error_print(&answer->error);
+	}
+	saving_start(&answer->file, &answer->capture->info, path, NULL,
+		     clock_monotonic_ns() + timeout_ns, &saving);
+
+	const char *saved = saving_wait(&saving, INT64_MAX);
+
+	if (saved && !saving.is_elsewhere)
+		return true;
+	if (saved)
+		error_remedy(&saving.first_error, "it is saved as %s instead", saved);
+	return !error_print(&saving.first_error);
+}
+
 int gpu_command(int argc, char **argv)
 {
 	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
@@ -203,10 +225,8 @@ int gpu_command(int argc, char **argv)
 	if (path ? load(path, &answer) : trace(&options, request, &route, &answer))
 		return error_print(&answer.error);
 
-	/* What was traced is reported even if it cannot be saved. */
-	bool is_lost = save && query_result_save(&answer, save, &answer.error) &&
-		       error_print(&answer.error);
 	int code = conclude(&answer, report, &asking, path);
+	bool is_lost = save && !save_capture(&answer, save, options.timeout_ns);
 
 	return is_lost && !code ? EXIT_CODE_FAILED : code;
 }

@@ -56,7 +56,7 @@ int option_backend(const char *text, struct error *err, void *value);
 #define OPTION_PID(options, help) \
 	{ "pid", 'p', "PID", help, flag_pid, &(options).pid, NULL }
 #define OPTION_TIMEOUT(options) \
-	{ "timeout", 0, "TIME", "How long to wait for a host or a process that does not answer " \
+	{ "timeout", 0, "TIME", "How long the whole command may wait for what does not answer " \
 	  "(default: 10s)", flag_duration, &(options).timeout_ns, "HANGDX_TIMEOUT" }
 #define OPTION_PATIENCE(patience_ns) \
 	{ "patience", 0, "TIME", "How long a stall with no sign of work lasts before it is a hang " \

@@ -6,8 +6,13 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "coordinator/cli/command.h"
+
+#define AGENT_RESTARTS_MAX 10
+#define RESTARTS_SPAN_NS (60 * NS_PER_S) /* between two that count as in a row */
 
 static _Noreturn void become_agent(struct private_agent *agent, pid_t parent)
 {
@@ -50,6 +55,33 @@ int private_agent_join(struct private_agent *agent, struct hub *hub, struct erro
 	return listener_create(hub, 1, &events, NULL, err, &agent->listener)
 		       ?: listener_listen(agent->listener, agent->address, NULL,
 					  take_fd(&agent->listen_fd), err);
+}
+
+bool private_agent_keep_alive(struct private_agent *agent)
+{
+	const struct child_options options = {
+		.argv = (char *[]){ "/proc/self/exe", "agent", "--private", "--coordinator",
+				    agent->address, "--name", agent->name, NULL },
+		.fds = { -1, -1, STDERR_FILENO },
+		.closes_other_fds = true,
+	};
+	int64_t now_ns = clock_monotonic_ns();
+	struct child child;
+	int status;
+
+	if (agent->pid > 0 && waitpid(agent->pid, &status, WNOHANG | WUNTRACED) <= 0)
+		return true;
+	if (agent->pid > 0 && WIFSTOPPED(status))
+		return !kill(agent->pid, SIGCONT);
+	agent->pid = 0;
+	agent->restarts = now_ns - agent->restarted_ns < RESTARTS_SPAN_NS ? agent->restarts + 1 : 1;
+	agent->restarted_ns = now_ns;
+	if (agent->restarts > AGENT_RESTARTS_MAX)
+		return false;
+	log_line("the agent of this watch has ended; starting another");
+	child_start(&options, &child);
+	agent->pid = child.pid;
+	return true;
 }
 
 void private_agent_deinit(struct private_agent *agent)

@@ -10,6 +10,8 @@ struct private_agent {
 	char address[64];
 	char name[HOST_NAME_BYTES_MAX + 1];
 	struct listener *listener;
+	uint32_t restarts;
+	int64_t restarted_ns;
 };
 
 #define PRIVATE_AGENT_INIT ((struct private_agent){ .listen_fd = -1 })
@@ -19,6 +21,9 @@ int private_agent_fork(struct private_agent *agent, struct error *err);
 
 /** Let it in to @hub. */
 int private_agent_join(struct private_agent *agent, struct hub *hub, struct error *err);
+
+/** Continue it if it is stopped, and start another if it has ended. Return: false to give up. */
+bool private_agent_keep_alive(struct private_agent *agent);
 
 /** End it, without waiting for its workers, which may be stuck. */
 void private_agent_deinit(struct private_agent *agent);

@@ -4,14 +4,12 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/flags.h"
 #include "base/text.h"
-#include "coordinator/cli/command.h"
+#include "coordinator/cli/run_watch.h"
 #include "protocol/injection.h"
 
 #define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
@@ -21,7 +19,6 @@
 #define LIBRARY_BYTES_MAX (16 << 20)
 #define KERNELS_ENTRY "InitializeInjection"
 #define SETTINGS_BYTES_MAX (4 << 20)
-#define SRUN_LEAD_S 3
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126
@@ -197,43 +194,6 @@ static void warn_of_yama(const struct run_options *options)
 		warn("Yama will not let the watch read this job", "add --allow-attach");
 }
 
-static int watch(pid_t job, const char *program)
-{
-	char pid[16], *allocation = (char *)variable("SLURM_JOB_ID");
-	bool is_srun = text_equal(text_basename(program), "srun");
-
-	snprintf(pid, sizeof(pid), "%d", job);
-	/* Standard input and output are the job's. */
-	if (!freopen("/dev/null", "r", stdin) || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
-		return EXIT_CODE_FAILED;
-	/* srun's step goes first, so that it never waits for ours. */
-	if (is_srun)
-		sleep(SRUN_LEAD_S);
-	if (is_srun && kill(job, 0))
-		return EXIT_CODE_OK;
-	if (!is_srun || !allocation)
-		return command_call((char *[]){ "hangdx", "watch", "--pid", pid, NULL });
-	return command_call((char *[]){ "hangdx", "watch", "--via", "slurm", "--job", allocation,
-					"--while", pid, NULL });
-}
-
-/* As a grandchild, so that a command that waits for all its children does not wait for it. */
-static int start_watching(const char *program, struct error *err)
-{
-	pid_t job = getpid(), child = fork();
-	int status = 0;
-
-	if (child == 0) {
-		child = fork();
-		if (child == 0)
-			exit(watch(job, program));
-		_exit(child < 0);
-	}
-	if (child > 0)
-		waitpid(child, &status, 0);
-	return child < 0 || status ? error_set(err, -EAGAIN, "cannot start `hangdx watch`") : 0;
-}
-
 static int prepare(const struct run_options *options, const char *program, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(SETTINGS_BYTES_MAX);
@@ -247,7 +207,7 @@ static int prepare(const struct run_options *options, const char *program, struc
 		return result;
 	warn_of_yama(options);
 	if (options->watch)
-		result = start_watching(program, err);
+		result = run_watch_start(program, err);
 	if (!result && options->nccl_events)
 		result = add_plugin(path, err);
 	if (!result && options->kernels)

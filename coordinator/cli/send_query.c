@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/detached.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/cli/options.h"
@@ -11,7 +12,9 @@
 #include "coordinator/hub/transport/query_client.h"
 #include "coordinator/hub/transport/stdio_agents.h"
 #include "coordinator/via/srun.h"
+#include "protocol/dialer.h"
 
+#define TIMEOUT_STEP_NS (100 * NS_PER_MS)
 #define TIMEOUT_MIN_NS (100 * NS_PER_MS)
 #define PROGRESS_FIRST_MS 400
 #define PROGRESS_INTERVAL_MS 100
@@ -20,6 +23,7 @@
 struct asking {
 	uv_loop_t loop;
 	struct query query;
+	int64_t began_ns; /* of the command */
 	struct query_result *answer;
 
 	struct query_client *client;
@@ -74,6 +78,29 @@ static void on_answered(void *context, struct query_result *answer)
 	uv_stop(&asking->loop);
 }
 
+/* What the steps so far have taken comes off the timeout of those that follow. */
+static void use_up_time(struct asking *asking)
+{
+	int64_t used_ns =
+		(clock_monotonic_ns() - asking->began_ns) / TIMEOUT_STEP_NS * TIMEOUT_STEP_NS;
+
+	asking->query.timeout_ns = MAX(asking->query.timeout_ns - used_ns, TIMEOUT_MIN_NS);
+	asking->began_ns += used_ns;
+}
+
+static int start_client(struct asking *asking, struct route *route, struct error *err)
+{
+	char path[PATH_MAX];
+
+	if (!socket_is_ipc(route->coordinator) &&
+	    detached_check_file(dialer_key_path(route->key_path, path),
+				clock_monotonic_ns() + asking->query.timeout_ns, err))
+		return err->code;
+	use_up_time(asking);
+	return query_client_create(&asking->loop, route->coordinator, route->key_path,
+				   &asking->query, on_answered, asking, err, &asking->client);
+}
+
 static int start_hub(struct asking *asking, struct route *route, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
@@ -94,6 +121,7 @@ static int start_hub(struct asking *asking, struct route *route, struct error *e
 	} else {
 		result = private_agent_join(&asking->agent, asking->hub, err);
 	}
+	use_up_time(asking);
 	return result
 		       ?: hub_ask(asking->hub, &asking->query, ANY_USER, on_answered, asking, err,
 				  &asking->request);
@@ -117,14 +145,18 @@ static bool needs_own_host(const struct route *route, const struct selector *sel
 	return route->coordinator && !route->host && selector->kind != SELECT_JOB;
 }
 
-static int ask(struct route *route, const struct query *query, struct query_result *ret)
+static int ask(struct route *route, const struct query *query, int64_t began_ns,
+	       struct query_result *ret)
 {
-	struct asking asking = { .query = *query, .answer = ret, .agent = PRIVATE_AGENT_INIT };
+	struct asking asking = {
+		.query = *query, .began_ns = began_ns, .answer = ret, .agent = PRIVATE_AGENT_INIT
+	};
 	bool is_private = !route->coordinator && !route->via.via;
 	char own_name[HOST_NAME_BYTES_MAX + 1];
 	struct error *err = &ret->error;
 
 	asking.query.timeout_ns = MAX(query->timeout_ns, TIMEOUT_MIN_NS);
+	use_up_time(&asking);
 	asking.query.selector.host_name = needs_own_host(route, &query->selector)
 						  ? message_own_host_name(own_name)
 						  : route->host;
@@ -134,10 +166,7 @@ static int ask(struct route *route, const struct query *query, struct query_resu
 		private_agent_deinit(&asking.agent);
 		return err->code;
 	}
-	if (!(route->coordinator ? query_client_create(&asking.loop, route->coordinator,
-						       route->key_path, &asking.query, on_answered,
-						       &asking, err, &asking.client)
-				 : start_hub(&asking, route, err)))
+	if (!(route->coordinator ? start_client : start_hub)(&asking, route, err))
 		wait_for_answer(&asking);
 	via_explain(&route->via, err);
 	query_client_close(asking.client);
@@ -156,15 +185,16 @@ int send_query(struct route *route, const struct query *query, struct query_resu
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
 	struct query for_step = *query;
+	int64_t began_ns = clock_monotonic_ns();
 
 	*ret = QUERY_RESULT_INIT;
 	if (query->selector.kind != SELECT_LAUNCHER || route->host ||
 	    !srun_has_pid(query->selector.pid))
-		return ask(route, query, ret);
+		return ask(route, query, began_ns, ret);
 	if (!route->coordinator && !route->is_local && !route->via.via)
 		route->via.via = "slurm";
 	for_step.selector = (struct selector){ .kind = SELECT_JOB };
 	return srun_find_step(query->selector.pid, query->timeout_ns, &arena, &ret->error,
 			      &for_step.selector.job)
-		       ?: ask(route, &for_step, ret);
+		       ?: ask(route, &for_step, began_ns, ret);
 }

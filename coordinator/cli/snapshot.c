@@ -1,84 +1,76 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/snapshot.h"
 
-#include <ctype.h>
-#include <fcntl.h>
-#include <limits.h>
+#include <sys/param.h>
 
+#include "base/text.h"
 #include "coordinator/cli/options.h"
 #include "coordinator/cli/send_query.h"
+#include "coordinator/history/saving.h"
 #include "coordinator/report/report.h"
 #include "coordinator/via/rank_file.h"
 
-#define NAME_JOB_MAX 48
-#define NAME_ATTEMPTS_MAX 100
+#define SAVED_AS_WAIT_NS NS_PER_S /* for a format that says where the capture is */
 
-/* The file is created first, so that no other is replaced and no link in /tmp is followed. */
-static int save_as_new(const struct query_result *answer, const char *folder, struct error *err,
-		       char ret[PATH_MAX])
+struct capture_copy {
+	struct query_result *answer;
+	const char *wanted;
+	int64_t deadline_ns;
+	bool has_begun;
+	struct saving saving;
+};
+
+static const char *save_until(struct capture_copy *copy, int64_t until_ns)
 {
-	const struct capture *capture = answer->capture;
-	time_t seconds = capture->info.start_ns / NS_PER_S;
-	char job[NAME_JOB_MAX], stamp[32], suffix[16] = "";
-	struct tm parts;
-	int fd = -1;
+	struct query_result *answer = copy->answer;
+	int64_t least_ns = clock_monotonic_ns() + SAVING_WAIT_S * NS_PER_S;
+	int result = copy->has_begun || answer->file.size
+			     ? 0
+			     : capture_file_encode(answer->capture, &answer->file);
 
-	snprintf(job, sizeof(job), "%s", *capture->info.job.id ? capture->info.job.id : "job");
-	for (char *at = job; *at; at++)
-		*at = isalnum((unsigned char)*at) || strchr("-._", *at) ? *at : '_';
-	strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%S", localtime_r(&seconds, &parts));
-	for (int attempt = 2; fd < 0; attempt++) {
-		snprintf(ret, PATH_MAX, "%s%shangdx-%s-%s%s.hdx", folder, *folder ? "/" : "", job,
-			 stamp, suffix);
-		snprintf(suffix, sizeof(suffix), "-%d", attempt);
-		fd = open(ret, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-		if (fd < 0 && (errno != EEXIST || attempt > NAME_ATTEMPTS_MAX))
-			return error_set(err, -errno, "cannot write %s", ret);
+	if (result) {
+		error_set(&copy->saving.state.error, result, "cannot save the capture");
+		copy->saving.is_over = true;
+	} else if (!copy->has_begun) {
+		saving_start(&answer->file, &answer->capture->info, copy->wanted, "",
+			     MAX(copy->deadline_ns, least_ns), &copy->saving);
 	}
-	close(fd);
-
-	int result = query_result_save(answer, ret, err);
-	if (result)
-		unlink(ret);
-	return result;
+	copy->has_begun = true;
+	return saving_wait(&copy->saving, until_ns);
 }
 
-/*
- * Save at @wanted, or for NULL in the current folder; failing that, among the temporary files.
- * @ret is where, or "". Return: false if it is not at @wanted.
- */
-static bool save(const struct query_result *answer, const char *wanted, char ret[PATH_MAX])
+/* Return: false unless the capture is where it was wanted. */
+static bool finish_saving(struct capture_copy *copy, const struct report_options *report)
 {
-	const char *temporary = getenv("TMPDIR");
-	struct error err = { 0 };
+	const char *path = save_until(copy, INT64_MAX);
+	char shown[TEXT_ESCAPED_SIZE(PATH_MAX)];
 
-	snprintf(ret, PATH_MAX, "%s", wanted ?: "");
-	if (!(wanted ? query_result_save(answer, wanted, &err)
-		     : save_as_new(answer, "", &err, ret)))
-		return true;
-	error_print(&err);
-	if (save_as_new(answer, temporary && *temporary ? temporary : "/tmp", &err, ret)) {
-		error_print(&err);
-		*ret = '\0';
-	}
-	return !wanted;
+	if (copy->saving.is_elsewhere)
+		error_print(&copy->saving.first_error);
+	if (!path)
+		return !error_print(&copy->saving.state.error);
+	text_escape(path, strlen(path), shown);
+	if (!report->saved_as)
+		fprintf(text_equal(report->format, "text") ? stdout : stderr,
+			"saved as %s; all stacks: hangdx show --tree FILE\n", shown);
+	return !copy->wanted || !copy->saving.is_elsewhere;
 }
 
-static int conclude(const struct query_result *answer, const char *output,
-		    struct report_options report)
+/* The verdict comes first: the folder may be on the mount that has hung the job. */
+static int conclude(struct capture_copy *copy, struct report_options report)
 {
+	const struct query_result *answer = copy->answer;
 	enum exit_code code = verdict_exit_code(answer->verdict);
-	struct error err = { 0 };
-	char path[PATH_MAX] = "";
-
 	bool is_stuck = code == EXIT_CODE_HUNG || answer->verdict->status == VERDICT_STALLED;
+	bool saves = copy->wanted || is_stuck;
+	struct error err = { 0 };
 
-	if ((output || is_stuck) && !save(answer, output, path) && !is_stuck)
+	if (saves && text_equal(report.format, "json"))
+		report.saved_as = save_until(copy, clock_monotonic_ns() + SAVED_AS_WAIT_NS);
+	report_verdict(answer->capture, answer->verdict, &report, &err);
+	if (saves && !finish_saving(copy, &report) && !is_stuck)
 		code = EXIT_CODE_FAILED;
-	report.saved_as = *path ? path : NULL;
-	if (report_verdict(answer->capture, answer->verdict, &report, &err))
-		return error_print(&err);
-	return code;
+	return err.code ? error_print(&err) : (int)code;
 }
 
 static int check_usage(const char *command, const struct options *options, struct route *route)
@@ -160,12 +152,19 @@ int snapshot_command(int argc, char **argv)
 						: options.pid ? SELECT_LAUNCHER
 							      : SELECT_JOB);
 	query.selector.rank_map = map_path ? &map : NULL;
-	if ((map_path && rank_file_load(map_path, &arena, &answer.error, &map)) ||
+	struct capture_copy copy = { .answer = &answer,
+				     .wanted = options.output,
+				     .deadline_ns = clock_monotonic_ns() + options.duration_ns +
+						    options.timeout_ns };
+
+	if (detached_check_file(map_path, clock_monotonic_ns() + options.timeout_ns,
+				&answer.error) ||
+	    (map_path && rank_file_load(map_path, &arena, &answer.error, &map)) ||
 	    send_query(&route, &query, &answer))
 		return error_print(&answer.error);
 	report.format = options.format;
 	report.has_job_text = !options.omits_job_text;
-	return conclude(&answer, options.output, report);
+	return conclude(&copy, report);
 }
 
 /* A dump that shows no stack at all has failed, although its report says why. */

@@ -2,14 +2,15 @@
 #include "coordinator/cli/watch.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
 #include "base/log.h"
+#include "base/process_end.h"
+#include "base/relay.h"
 #include "base/text.h"
 #include "coordinator/cli/capture_source.h"
 #include "coordinator/cli/private_agent.h"
+#include "coordinator/cli/run_watch.h"
 #include "coordinator/cli/watch_options.h"
 #include "coordinator/hub/transport/stdio_agents.h"
 #include "coordinator/report/report.h"
@@ -17,6 +18,7 @@
 #include "coordinator/watch/cluster_watch.h"
 
 #define TICK_MS 250
+#define REPORT_WAIT_MS 1000
 #define WIND_DOWN_MAX_NS (30 * NS_PER_S)
 #define END_WAIT_MS 2000   /* for a job that may have been sent the same signal as the watch */
 #define START_LEAD_MS 3000 /* for a job that has just started, so that its own step goes first */
@@ -31,7 +33,8 @@ struct watching {
 	struct watched_log logs[WATCH_LOGS_MAX];
 	struct via_options via;
 	const char *folder;
-	uint32_t life_pid; /* the watch lasts as long as this process; or 0 */
+	struct terminal_style style; /* of standard output, before it is relayed */
+	uint32_t life_pid;	     /* the watch lasts as long as this process; or 0 */
 	bool ends_at_first;
 	bool follows_srun; /* @life_pid is srun, and the job is its step */
 
@@ -57,16 +60,19 @@ static void on_raised(void *context, const struct history_entry *incident,
 		      const struct capture *capture, const struct verdict *verdict)
 {
 	struct watching *watching = context;
+	const struct report_options options = { .format = watching->options.format,
+						.has_job_text = true,
+						.style = watching->style };
+	struct rendering report;
 	struct error err = { 0 };
 
 	watching->has_raised = true;
-	if (report_verdict(capture, verdict,
-			   &(struct report_options){ .format = watching->options.format,
-						     .has_job_text = true },
-			   &err))
-		error_print(&err);
-	fflush(stdout);
-	if (incident->id)
+	if (report_render(capture, verdict, &options, &err, &report))
+		log_line("%s", err.message);
+	else if (!relay_write(STDOUT_FILENO, report.bytes, report.size, REPORT_WAIT_MS))
+		log_line("standard output has not taken the whole report");
+	free(report.bytes);
+	if (incident->id && watching->folder)
 		log_line("all stacks: hangdx show --tree --state-dir %s %" PRIu64, watching->folder,
 			 incident->id);
 }
@@ -86,7 +92,8 @@ static void note_losses(struct watching *watching)
 		if (lost_count == 1 || node->heard_ns > watching->lost->heard_ns)
 			watching->lost = node;
 	}
-	watching->has_lost_all = count && unlinked_count == count;
+	watching->has_lost_all = watching->via.via ? count && unlinked_count == count
+						   : !private_agent_keep_alive(&watching->agent);
 	if (lost_count > watching->lost_count && !watching->has_lost_all)
 		log_line("%u of %u hosts are not watched; on %s, %s", lost_count, count,
 			 watching->lost->name, watching->lost->trouble);
@@ -113,11 +120,6 @@ static void note_no_job(struct watching *watching)
 			 watching->via.allocation.id);
 }
 
-static bool ends_within(int pid_fd, int wait_ms)
-{
-	return poll(&(struct pollfd){ pid_fd, POLLIN, 0 }, 1, wait_ms) > 0;
-}
-
 static bool is_over(struct watching *watching)
 {
 	const struct cluster_watch *cluster_watch = watching->cluster_watch;
@@ -128,7 +130,7 @@ static bool is_over(struct watching *watching)
 		return false;
 	if (watching->has_lost_all || (watching->has_raised && watching->ends_at_first))
 		return true;
-	if (has_pid ? !ends_within(watching->pid_fd, 0)
+	if (has_pid ? !process_ends_within(watching->pid_fd, 0)
 		    : cluster_watch_job_count(cluster_watch) > 0) {
 		watching->busy_ns = now_ns;
 		return false;
@@ -174,7 +176,7 @@ static int wait_for_start(struct watching *watching, struct arena *arena, struct
 	log_line("%s; waiting for it to start", err->message);
 	for (int wait_ms = START_POLL_FIRST_MS; result && failures < START_FAILURES_MAX;
 	     wait_ms = MIN(wait_ms + wait_ms / 2, START_POLL_MAX_MS)) {
-		if (ends_within(watching->pid_fd, wait_ms))
+		if (process_ends_within(watching->pid_fd, wait_ms))
 			return error_say(err, -ECANCELED, "process %u has ended",
 					 watching->life_pid);
 		arena_deinit(arena);
@@ -186,7 +188,7 @@ static int wait_for_start(struct watching *watching, struct arena *arena, struct
 		failures = result == -EINPROGRESS ? 0 : failures + 1;
 	}
 	if (!result && !watching->follows_srun)
-		ends_within(watching->pid_fd, START_LEAD_MS);
+		process_ends_within(watching->pid_fd, START_LEAD_MS);
 	return result;
 }
 
@@ -229,12 +231,15 @@ static bool has_stopped_running(const struct watching *watching)
 static bool has_job_ended(const struct watching *watching, int wait_ms)
 {
 	return !cluster_watch_job_count(watching->cluster_watch) ||
-	       (watching->pid_fd >= 0 && ends_within(watching->pid_fd, wait_ms)) ||
+	       (watching->pid_fd >= 0 && process_ends_within(watching->pid_fd, wait_ms)) ||
 	       has_stopped_running(watching);
 }
 
 static int explain_loss(const struct watching *watching, struct error *err)
 {
+	if (!watching->via.via)
+		return error_say(err, -ECHILD,
+				 "nothing can be watched, since the agent keeps ending");
 	return error_say(err, -EHOSTUNREACH, "no host can be watched; on %s, %s",
 			 watching->lost->name, watching->lost->trouble);
 }
@@ -278,11 +283,20 @@ static int run(struct watching *watching, struct error *err)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(ANSWER_BYTES_MAX);
 	uint32_t pid = watching->life_pid;
-	_cleanup_(closep) int pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+	_cleanup_(closep) int pid_fd = pid ? process_end_open(pid) : -1;
 
 	if (pid && pid_fd < 0)
-		return error_set(err, -errno, "cannot watch process %u", pid);
+		return error_set(err, pid_fd, "cannot watch process %u", pid);
 	watching->pid_fd = pid_fd;
+	watching->style = report_terminal_style();
+	loop_ignore_warning_signals();
+	if (relay_start(err))
+		return err->code;
+	if (!watching->folder)
+		log_line("there is no home folder and no --state-dir, so nothing is stored");
+	if (getenv(RUN_WATCH_KILLED_BY))
+		log_line("the watch has been started again, after the signal '%s'",
+			 getenv(RUN_WATCH_KILLED_BY));
 
 	int result = watching->via.via ? wait_for_start(watching, &arena, err)
 				       : private_agent_fork(&watching->agent, err);
@@ -321,8 +335,6 @@ static int check_usage(const char *command, struct watching *watching)
 		return flags_refuse(command, "--via needs --job, since --pid is of this host");
 	if (report_check_format(options->format, &err) || via_check(via, &err))
 		return flags_refuse(command, "%s", err.message);
-	if (!watching->folder)
-		return flags_refuse(command, "there is no home folder: give --state-dir DIR");
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+
 #define APPLICATION_ID 0x48445848 /* "HDXH" */
 #define BUSY_MAX_MS 2000
 #define JOURNAL_RESERVE_BYTES (1 << 20)
@@ -29,11 +31,6 @@ static const char *const schema_steps[] = {
 	"CREATE INDEX testimonies_by_job ON testimonies(job, time_ns);",
 };
 
-/* The timeout captures that could not be written to disk, in at most 256 MB of memory. */
-static const char *const memory_schema =
-	"CREATE TEMP TABLE unstored(id UNIQUE, time_ns, uid, job, host, is_heard, testimony);"
-	"PRAGMA temp.max_page_count=65536";
-
 static void note_failure(struct database *database)
 {
 	int code = sqlite3_errcode(database->handle);
@@ -44,8 +41,11 @@ static void note_failure(struct database *database)
 		return;
 	error_say(&database->failure, is_full ? -ENOSPC : -EIO, "cannot use the history %s: %s",
 		  database->path, is_full ? "the disk is full" : sqlite3_errmsg(database->handle));
-	if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-		error_remedy(&database->failure, "move the file away, and a new one is made");
+	database->is_in_doubt |= !is_full && code != SQLITE_BUSY;
+	database->is_damaged |= code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+	if (database->is_damaged)
+		error_remedy(&database->failure,
+			     "the next watch or coordinator sets it aside, and makes a new one");
 }
 
 void database_check(struct database *database, int code)
@@ -54,9 +54,16 @@ void database_check(struct database *database, int code)
 		error_set(&database->failure, code, "cannot use the history %s", database->path);
 }
 
+static bool is_usable(struct database *database)
+{
+	if (!database->handle)
+		database->failure = database->open_failure;
+	return !database->failure.code;
+}
+
 static void run_script(struct database *database, const char *sql)
 {
-	if (!database->failure.code && sqlite3_exec(database->handle, sql, NULL, NULL, NULL))
+	if (is_usable(database) && sqlite3_exec(database->handle, sql, NULL, NULL, NULL))
 		note_failure(database);
 }
 
@@ -74,7 +81,7 @@ sqlite3_stmt *database_prepare(struct database *database, const char *sql, const
 {
 	_cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
 
-	if (database->failure.code)
+	if (!is_usable(database))
 		return NULL;
 
 	int result = sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL);
@@ -123,9 +130,9 @@ void database_begin(struct database *database)
 
 int database_end(struct database *database, struct error *err)
 {
-	if (!sqlite3_get_autocommit(database->handle))
+	if (database->handle && !sqlite3_get_autocommit(database->handle))
 		run_script(database, "COMMIT");
-	if (!sqlite3_get_autocommit(database->handle))
+	if (database->handle && !sqlite3_get_autocommit(database->handle))
 		sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
 
 	int code = database->failure.code;
@@ -186,7 +193,7 @@ static int create_file(const char *folder, const char *path)
 
 void database_reserve(const struct database *database)
 {
-	const char *name = sqlite3_db_filename(database->handle, "main");
+	const char *name = database->handle ? sqlite3_db_filename(database->handle, "main") : NULL;
 	_cleanup_(closep) int fd = name && *name ? open(sqlite3_filename_journal(name),
 							O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
 						 : -1;
@@ -196,9 +203,9 @@ void database_reserve(const struct database *database)
 		fallocate(fd, 0, 0, JOURNAL_RESERVE_BYTES);
 }
 
-int database_init(struct database *database, const char *folder, bool may_write, struct error *err)
+static int open_file(struct database *database, const char *folder, bool may_write,
+		     struct error *err)
 {
-	*database = (struct database){ 0 };
 	/* With "./", no folder's name can read as one of SQLite's URIs. */
 	if (asprintf(&database->path, "%s%s%s", folder && !strncmp(folder, "file:", 5) ? "./" : "",
 		     folder ?: ":memory:", folder ? "/" DATABASE_NAME : "") < 0) {
@@ -228,11 +235,45 @@ int database_init(struct database *database, const char *folder, bool may_write,
 	if (may_write)
 		database_begin(database);
 	check_schema(database, may_write);
-	run_script(database, memory_schema);
 	result = database_end(database, err);
 	if (!result && may_write)
 		database_reserve(database);
 	return result;
+}
+
+int database_init(struct database *database, const char *folder, bool may_write, struct error *err)
+{
+	*database = (struct database){ 0 };
+
+	int result = open_file(database, folder, may_write, &database->open_failure);
+
+	if (result)
+		sqlite3_close(take_ptr(database->handle));
+	if (result && err)
+		*err = database->open_failure;
+	return result;
+}
+
+bool database_has_moved(const struct database *database)
+{
+	int has_moved = 0;
+
+	if (database->handle)
+		sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+	return has_moved;
+}
+
+int database_set_aside(const char *path, char ret[PATH_MAX])
+{
+	char journal[PATH_MAX + 16], kept_journal[PATH_MAX + 16];
+
+	snprintf(ret, PATH_MAX, "%s.damaged-%" PRId64, path, clock_wall_ns() / NS_PER_MS);
+	snprintf(journal, sizeof(journal), "%s-journal", path);
+	snprintf(kept_journal, sizeof(kept_journal), "%s-journal", ret);
+	if (rename(path, ret))
+		return -errno;
+	rename(journal, kept_journal);
+	return 0;
 }
 
 void database_deinit(struct database *database)

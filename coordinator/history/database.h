@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <sqlite3.h>
 
 #include "protocol/codec.h"
@@ -14,9 +15,12 @@
 #define DATABASE_NAME "history.db"
 
 struct database {
-	sqlite3 *handle;
+	sqlite3 *handle; /* NULL if it could not be opened */
 	char *path;
 	struct error failure;
+	struct error open_failure; /* of each statement, while there is no @handle */
+	bool is_damaged;
+	bool is_in_doubt; /* it has failed in a way that opening it again may cure */
 };
 
 /** A parameter of a statement. */
@@ -35,6 +39,12 @@ struct datum {
  */
 int database_init(struct database *database, const char *folder, bool may_write, struct error *err);
 void database_deinit(struct database *database);
+
+/** True if the file has been renamed or deleted since it was opened. */
+bool database_has_moved(const struct database *database);
+
+/** Rename the closed file at @path, and its journal, to @ret. Return: 0 or a negative errno. */
+int database_set_aside(const char *path, char ret[PATH_MAX]);
 
 /** Set room aside for the journal, without which nothing can be deleted on a full disk. */
 void database_reserve(const struct database *database);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/history/history.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "coordinator/history/database.h"
 #include "coordinator/history/entry_summary.h"
 #include "protocol/capture_file.h"
@@ -12,6 +14,7 @@
 #define TIMEOUT_CAPTURE_AGE_NS \
 	(24 * NS_PER_S * 3600) /* how late another host's may still join it */
 #define EVICTIONS_MAX 256      /* in one transaction, which bounds its journal */
+#define WRITERS_NAME "writers.lock"
 #define FULL_DISK_ATTEMPTS 8
 #define SCRATCH_BYTES_MAX (16 << 20)
 #define LAGGARD_SAMPLES_MIN 3
@@ -42,6 +45,12 @@ _Static_assert(ANY_USER == 4294967295 && HISTORY_SAMPLE == 0 && HISTORY_INCIDENT
 struct history {
 	struct database database;
 	struct history_limits limits;
+	const char *folder;
+	uint64_t writer;
+	int writers_fd; /* each writer locks the byte at its number for as long as it lives */
+	uint64_t last_id;
+	uint32_t file_count;
+	bool has_failed_to_open;
 };
 
 /* For SQL, to ask what only the encoded entry says. */
@@ -78,33 +87,138 @@ static void is_in_namespaces(sqlite3_context *context, int count _unused_, sqlit
 					   namespaces_allow(namespaces, entry.job.pod_namespace));
 }
 
-int history_create(const char *folder, const struct history_limits *limits, struct error *err,
-		   struct history **ret)
+static struct flock lock_of(uint64_t writer)
 {
-	_cleanup_(history_destroyp) struct history *history = calloc(1, sizeof(*history));
+	return (struct flock){ .l_type = F_WRLCK,
+			       .l_start = (off_t)(writer % INT32_MAX),
+			       .l_len = 1 };
+}
 
-	if (!history)
-		return error_set(err, -ENOMEM, "cannot open the history");
-	if (limits)
-		history->limits = *limits;
+static void announce_writer(struct history *history)
+{
+	struct flock lock = lock_of(history->writer);
+	char path[PATH_MAX];
 
-	int result = database_init(&history->database, folder, limits, err);
+	closep(&history->writers_fd);
+	snprintf(path, sizeof(path), "%s/" WRITERS_NAME, history->folder);
+	history->writers_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	fcntl(history->writers_fd, F_OFD_SETLK, &lock);
+}
+
+static bool is_writer_alive(const struct history *history, uint64_t writer)
+{
+	struct flock lock = lock_of(writer);
+
+	return writer &&
+	       (writer == history->writer ||
+		(!fcntl(history->writers_fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK));
+}
+
+static int open_database(struct history *history, bool may_write, struct error *err)
+{
+	struct database *database = &history->database;
+	int result = database_init(database, history->folder, may_write, err);
 
 	if (result)
 		return result;
-	if (sqlite3_create_function(history->database.handle, "has_recovered", 1, SQLITE_UTF8, NULL,
-				    has_recovered, NULL, NULL) ||
-	    sqlite3_create_function(history->database.handle, "is_in_namespaces", 2, SQLITE_UTF8,
-				    NULL, is_in_namespaces, NULL, NULL))
-		return error_set(err, -ENOMEM, "cannot open the history");
-	*ret = take_ptr(history);
+	sqlite3_create_function(database->handle, "has_recovered", 1, SQLITE_UTF8, NULL,
+				has_recovered, NULL, NULL);
+	sqlite3_create_function(database->handle, "is_in_namespaces", 2, SQLITE_UTF8, NULL,
+				is_in_namespaces, NULL, NULL);
+	if (history->writer && history->folder)
+		announce_writer(history);
 	return 0;
+}
+
+int history_create_closed(const char *folder, const struct history_limits *limits, uint64_t writer,
+			  struct history **ret)
+{
+	*ret = malloc(sizeof(**ret));
+	if (!*ret)
+		return -ENOMEM;
+	**ret = (struct history){
+		.limits = *limits, .folder = folder, .writer = writer, .writers_fd = -1
+	};
+	return 0;
+}
+
+int history_create(const char *folder, const struct history_limits *limits, struct error *err,
+		   struct history **ret)
+{
+	_cleanup_(history_destroyp) struct history *history = NULL;
+
+	if (history_create_closed(folder, limits ?: &(struct history_limits){ 0 }, 0, &history))
+		return error_set(err, -ENOMEM, "cannot open the history");
+
+	int result = open_database(history, limits, err);
+
+	if (!result)
+		*ret = take_ptr(history);
+	return result;
+}
+
+static void close_database(struct history *history)
+{
+	struct database *database = &history->database;
+	bool has_moved = database_has_moved(database);
+	char kept[PATH_MAX];
+
+	sqlite3_close(take_ptr(database->handle));
+	if (database->is_damaged && !has_moved && history->folder &&
+	    !database_set_aside(database->path, kept)) {
+		log_line("the history is damaged; it is kept as %s, and a new one begins", kept);
+		has_moved = true;
+	}
+	history->file_count += has_moved;
+	database_deinit(database);
+}
+
+/* An ID that has been notified must not come to mean another entry. */
+static void continue_numbering(struct history *history)
+{
+	struct database *database = &history->database;
+
+	if (!history->last_id || database_run(database, "SELECT count(*) FROM sqlite_sequence"))
+		return;
+	history->file_count++;
+	database_run(database, "INSERT INTO sqlite_sequence VALUES ('entries', ?)",
+		     DATUM_NUMBER(history->last_id));
+}
+
+void history_mend(struct history *history)
+{
+	struct database *database = &history->database;
+	struct error err = { 0 };
+
+	if (database->handle &&
+	    (!history->folder || (!database->is_in_doubt && !database_has_moved(database))))
+		return;
+	close_database(history);
+	if (open_database(history, true, &err) && database->is_damaged) {
+		close_database(history);
+		open_database(history, true, &err);
+	}
+	if (!database->handle && !history->has_failed_to_open)
+		log_line("%s; watching goes on, and incidents are stored once it works",
+			 err.message);
+	if (database->handle && history->has_failed_to_open)
+		log_line("the history works again");
+	history->has_failed_to_open = !database->handle;
+	continue_numbering(history);
+	database_end(database, NULL);
+}
+
+uint32_t history_file_count(const struct history *history)
+{
+	return history->file_count;
 }
 
 void history_destroy(struct history *history)
 {
-	if (history)
-		database_deinit(&history->database);
+	if (!history)
+		return;
+	database_deinit(&history->database);
+	closep(&history->writers_fd);
 	free(history);
 }
 
@@ -163,8 +277,6 @@ int history_prune(struct history *history, struct error *err)
 	int64_t now_ns = clock_wall_ns();
 
 	database_reserve(database);
-	database_run(database, "DELETE FROM unstored WHERE time_ns < ?",
-		     DATUM_NUMBER(now_ns - TIMEOUT_CAPTURE_AGE_NS));
 	database_begin(database);
 	database_run(database, "DELETE FROM entries WHERE kind = 0 AND time_ns < ?",
 		     DATUM_NUMBER(now_ns - history->limits.sample_age_ns));
@@ -197,18 +309,25 @@ static uint64_t write_entry(struct database *database, const struct history_entr
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
 
+	/* In a file that has been replaced, another writer may have taken the ID. */
+	bool is_taken =
+		database_run(database, "SELECT count(*) FROM entries WHERE id = ? AND job != ?",
+			     DATUM_NUMBER(entry->id), DATUM_TEXT(entry->job.name));
+	uint64_t id = is_taken ? 0 : entry->id;
+
 	database_check(database, codec_encode(&history_entry_codec, entry, &bytes));
 	database_run(database,
 		     "INSERT INTO entries VALUES (nullif(?1, 0), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0)"
 		     " ON CONFLICT (id) DO UPDATE SET is_open = ?7, is_raised = ?8, entry = ?9,"
 		     " is_notified = iif(is_notified AND is_open AND NOT ?7, " END_IS_OWED
 		     ", is_notified)",
-		     DATUM_NUMBER(entry->id), DATUM_NUMBER(entry->time_ns),
-		     DATUM_NUMBER(entry->kind), DATUM_NUMBER(entry->job.uid),
-		     DATUM_TEXT(entry->job.name), DATUM_TEXT(job_ids(arena, &entry->job)),
+		     DATUM_NUMBER(id), DATUM_NUMBER(entry->time_ns), DATUM_NUMBER(entry->kind),
+		     DATUM_NUMBER(entry->job.uid), DATUM_TEXT(entry->job.name),
+		     DATUM_TEXT(job_ids(arena, &entry->job)),
 		     DATUM_NUMBER(entry->state == INCIDENT_OPEN),
 		     DATUM_NUMBER(entry->raised_ns != 0), DATUM_BYTES(bytes.data, bytes.size));
-	return entry->id ?: (uint64_t)sqlite3_last_insert_rowid(database->handle);
+	return id || database->failure.code ? id
+					    : (uint64_t)sqlite3_last_insert_rowid(database->handle);
 }
 
 static void write_capture(struct database *database, uint64_t id, const msgpack_sbuffer *bytes,
@@ -231,6 +350,7 @@ int history_put(struct history *history, struct history_entry *entry, const stru
 	struct database *database = &history->database;
 	int result = capture ? capture_file_encode(capture, &bytes) : 0, attempt = 0;
 	struct rank_locations locations = { 0 };
+	struct history_entry stamped = *entry;
 	uint64_t id;
 
 	if (result)
@@ -239,17 +359,20 @@ int history_put(struct history *history, struct history_entry *entry, const stru
 		entry_summary_locate(
 			capture, entry->kind == HISTORY_SAMPLE ? &entry->awaited : &entry->culprits,
 			&locations);
+	stamped.writer = history->writer;
 	do {
 		database_begin(database);
 		keep_within_size(history);
-		id = write_entry(database, entry, &arena);
+		id = write_entry(database, &stamped, &arena);
 		if (capture)
 			write_capture(database, id, &bytes, &locations);
 		result = database_end(database, err);
 	} while (make_room(database, result, attempt++));
-	if (!result)
-		entry->id = id;
-	return result;
+	if (result)
+		return result;
+	entry->id = id;
+	history->last_id = MAX(history->last_id, id);
+	return 0;
 }
 
 /* @statement gives an ID and an entry in each row. It is finalised. */
@@ -390,6 +513,16 @@ int history_mark_notified(struct history *history, uint64_t id, struct error *er
 	return database_end(&history->database, err);
 }
 
+static void drop_of_live_writers(const struct history *history, struct history_list *list)
+{
+	uint32_t count = 0;
+
+	for_each_item(entry, list->entries, list->entry_count)
+		if (!is_writer_alive(history, entry->writer))
+			list->entries[count++] = *entry;
+	list->entry_count = count;
+}
+
 int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
 			    struct history_list *ret_open, struct history_list *ret_owed,
 			    struct history_list *ret_owed_ends)
@@ -407,6 +540,9 @@ int history_list_unfinished(struct history *history, struct arena *arena, struct
 	read_entries(database, database_query(database, open), arena, ret_open);
 	read_entries(database, database_query(database, owed), arena, ret_owed);
 	read_entries(database, database_query(database, owed_ends), arena, ret_owed_ends);
+	drop_of_live_writers(history, ret_open);
+	drop_of_live_writers(history, ret_owed);
+	drop_of_live_writers(history, ret_owed_ends);
 	return database_end(database, err);
 }
 
@@ -426,10 +562,7 @@ int history_find_incident(struct history *history, const struct job *job, int64_
 	return database_end(database, err);
 }
 
-#define INSERT_TIMEOUT_CAPTURE(table) "INSERT OR IGNORE INTO " table " VALUES (?, ?, ?, ?, ?, ?, ?)"
-
-static void write_timeout_capture(struct database *database, const char *insert,
-				  struct stored_timeout_capture *record)
+static void write_timeout_capture(struct database *database, struct stored_timeout_capture *record)
 {
 	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
 	const struct alarm *alarm = &record->timeout_capture.alarm;
@@ -437,10 +570,10 @@ static void write_timeout_capture(struct database *database, const char *insert,
 	database_check(database,
 		       codec_encode(&timeout_capture_codec, &record->timeout_capture, &bytes));
 	/* One from a job that only ended starts no incident, so it is stored as processed. */
-	database_run(database, insert, DATUM_NUMBER(record->timeout_capture.id),
-		     DATUM_NUMBER(alarm->time_ns), DATUM_NUMBER(alarm->job.uid),
-		     DATUM_TEXT(alarm->job.name), DATUM_TEXT(record->host),
-		     DATUM_NUMBER(alarm->kind != ALARM_TIMEOUT),
+	database_run(database, "INSERT OR IGNORE INTO testimonies VALUES (?, ?, ?, ?, ?, ?, ?)",
+		     DATUM_NUMBER(record->timeout_capture.id), DATUM_NUMBER(alarm->time_ns),
+		     DATUM_NUMBER(alarm->job.uid), DATUM_TEXT(alarm->job.name),
+		     DATUM_TEXT(record->host), DATUM_NUMBER(alarm->kind != ALARM_TIMEOUT),
 		     DATUM_BYTES(bytes.data, bytes.size));
 	record->is_new = !database->failure.code && sqlite3_changes(database->handle);
 }
@@ -453,17 +586,12 @@ int history_add_timeout_captures(struct history *history, struct stored_timeout_
 
 	do {
 		database_begin(database);
-		for_each_item(record, records, count) {
-			database_run(database, "DELETE FROM unstored WHERE id = ?",
-				     DATUM_NUMBER(record->timeout_capture.id));
-			write_timeout_capture(database, INSERT_TIMEOUT_CAPTURE("testimonies"),
-					      record);
-		}
+		for_each_item(record, records, count)
+			write_timeout_capture(database, record);
 		result = database_end(database, err);
 	} while (make_room(database, result, attempt++));
 	for_each_item(record, records, result ? count : 0)
-		write_timeout_capture(database, INSERT_TIMEOUT_CAPTURE("unstored"), record);
-	database_end(database, NULL);
+		record->is_new = false;
 	return result;
 }
 
@@ -497,8 +625,8 @@ int history_list_timeout_captures(struct history *history, const struct job *job
 	return read_timeout_captures(
 		&history->database,
 		database_query(&history->database,
-			       "SELECT host, testimony FROM (SELECT * FROM testimonies"
-			       " UNION ALL SELECT * FROM unstored) WHERE " SPAN " ORDER BY time_ns",
+			       "SELECT host, testimony FROM testimonies WHERE " SPAN
+			       " ORDER BY time_ns",
 			       AROUND_DATA(job, time_ns)),
 		arena, err, ret, ret_count);
 }

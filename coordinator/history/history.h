@@ -26,6 +26,20 @@ struct history_limits {
  */
 int history_create(const char *folder, const struct history_limits *limits, struct error *err,
 		   struct history **ret);
+
+/**
+ * The same with @limits, but nothing is opened before history_mend(). Until that succeeds, every
+ * call fails. @writer is a random number other than 0, and @folder must outlive the history.
+ */
+int history_create_closed(const char *folder, const struct history_limits *limits, uint64_t writer,
+			  struct history **ret);
+
+/** Open the file if it is not open, or has failed or moved. A damaged one is set aside. It logs. */
+void history_mend(struct history *history);
+
+/** How often the file has been replaced by one that lacks what was stored before. */
+uint32_t history_file_count(const struct history *history);
+
 void history_destroy(struct history *history);
 DEFINE_CLEANUP(struct history, history_destroy)
 
@@ -56,8 +70,10 @@ int history_answer(struct history *history, const struct query *query, uint32_t 
 /** Note that every attempt to notify of the incident @id has ended. */
 int history_mark_notified(struct history *history, uint64_t id, struct error *err);
 
-/** List the incidents that are open, those whose notification is owed, and those of which only the
- * end is. */
+/**
+ * List the incidents that are open, those whose notification is owed, and those of which only the
+ * end is. Those of a writer that is still alive are left out.
+ */
 int history_list_unfinished(struct history *history, struct arena *arena, struct error *err,
 			    struct history_list *ret_open, struct history_list *ret_owed,
 			    struct history_list *ret_owed_ends);
@@ -73,7 +89,7 @@ struct stored_timeout_capture {
 	bool is_new; /* set when it is added, unless it was there already */
 };
 
-/** Add them all in one transaction. If that fails, they are kept in memory, to be listed. */
+/** Add them all in one transaction. */
 int history_add_timeout_captures(struct history *history, struct stored_timeout_capture *records,
 				 size_t count, struct error *err);
 

@@ -11,6 +11,7 @@
 
 #define SETTING_BYTES_MAX 8192
 #define STATUS_DIGITS 3 /* which curl writes after the body */
+#define SYSTEM_FOLDER "/usr/bin"
 #define ORPHAN_GRACE_S 2
 #define BODY_FD 3 /* in curl */
 
@@ -54,13 +55,21 @@ static int write_settings(int fd, const struct http_request *request)
 	return 0;
 }
 
+/* The job's environment comes first in PATH, and may be on the mount that has hung the job. */
+static char *curl_path(void)
+{
+	return strstr(getenv("PATH") ?: "", SYSTEM_FOLDER) && !access(SYSTEM_FOLDER "/curl", X_OK)
+		       ? SYSTEM_FOLDER "/curl"
+		       : "curl";
+}
+
 static int run_curl(const struct http_request *request, struct child_output *ret)
 {
 	_cleanup_(closep) int settings_fd = memfd_create("settings", MFD_CLOEXEC);
 	_cleanup_(closep) int body_fd = memfd_create("body", MFD_CLOEXEC);
 	const struct child_options options = {
 		/* --disable, which has to come first, keeps ~/.curlrc from changing the request. */
-		.argv = (char *[]){ "curl", "--disable", "--config", "-", NULL },
+		.argv = (char *[]){ curl_path(), "--disable", "--config", "-", NULL },
 		.fds = { [STDIN_FILENO] = settings_fd, [BODY_FD] = body_fd },
 		.has_fourth_fd = true,
 		.timeout_ns = request->timeout_ns,

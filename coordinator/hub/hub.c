@@ -10,6 +10,9 @@
 #include "coordinator/hub/requests/targets.h"
 
 #define TICK_NS NS_PER_S
+#define TIME_STEP_NS (250 * NS_PER_MS)
+#define START_PERCENT 60       /* of the timeout, for the agents of --via to start */
+#define FIRST_START_PERCENT 90 /* while none has */
 #define WAIT_STEP_MS 100
 #define SETTLE_NS (5 * NS_PER_S)      /* after a restart, for the agents to dial in again */
 #define REFRESH_MAX_NS (3 * NS_PER_S) /* of the jobs, before a capture */
@@ -42,6 +45,7 @@ struct hub_request {
 	struct host_poll *host_poll;
 	struct capture_request *capture_request;
 	struct history_query *history_query;
+	void (*cancel_history_query)(struct history_query *query); /* the observer may go first */
 	bool refreshed;
 	const char *job_name; /* once it has been found in the job table */
 	struct query_result answer;
@@ -59,7 +63,7 @@ void hub_cancel(struct hub_request *request)
 	host_poll_close(request->host_poll);
 	capture_request_close(request->capture_request);
 	if (request->history_query)
-		request->hub->observer->cancel(request->history_query);
+		request->cancel_history_query(request->history_query);
 	query_result_deinit(&request->answer);
 	arena_deinit(&request->arena);
 	free(request);
@@ -133,10 +137,25 @@ static int start_host_poll(struct hub_request *request, enum message_kind questi
 	return 0;
 }
 
-/* In a cluster, a sick host that has nothing to do with the job must not hold its capture up. */
+/* The steps of a request share its timeout. None takes so much that the next has no chance. */
+static int64_t time_left_ns(const struct hub_request *request)
+{
+	int64_t used_ns =
+		(clock_monotonic_ns() - request->started_ns) / TIME_STEP_NS * TIME_STEP_NS;
+
+	return MAX(request->query.timeout_ns - used_ns, request->query.timeout_ns / 10);
+}
+
+static bool has_used_percent(const struct hub_request *request, int percent)
+{
+	return clock_monotonic_ns() - request->started_ns >=
+	       request->query.timeout_ns / 100 * percent;
+}
+
+/* A sick host that has nothing to do with the job must not hold its capture up. */
 static int64_t refresh_timeout_ns(const struct hub_request *request)
 {
-	int64_t timeout_ns = request->query.timeout_ns;
+	int64_t timeout_ns = time_left_ns(request) / 2;
 
 	return request->hub->hub_state.host_table.is_service ? MIN(timeout_ns, REFRESH_MAX_NS)
 							     : timeout_ns;
@@ -160,6 +179,7 @@ static int start_capture_request(struct hub_request *request, struct capture_pla
 {
 	const struct hub *hub = request->hub;
 
+	plan->query.timeout_ns = time_left_ns(request);
 	if (hub->observer)
 		hub->observer->fill_patience(hub->observer_context, &plan->job,
 					     &plan->query.patience);
@@ -180,10 +200,21 @@ static int wait_a_while(struct hub_request *request)
 	return uv_timer_start(request->timer, on_wait_step, WAIT_STEP_MS, 0);
 }
 
-static bool is_settling(const struct hub *hub)
+static bool is_settling(const struct hub_request *request)
 {
-	return hub->hub_state.host_table.is_service &&
-	       clock_monotonic_ns() - hub->started_ns < SETTLE_NS;
+	return request->hub->hub_state.host_table.is_service && !has_used_percent(request, 50) &&
+	       clock_monotonic_ns() - request->hub->started_ns < SETTLE_NS;
+}
+
+static bool awaits_agents(const struct hub_request *request)
+{
+	const struct host_table *host_table = &request->hub->hub_state.host_table;
+	bool has_any = false;
+
+	if (!host_table->expected_count)
+		return false;
+	for_each_node(node, host_table) has_any |= node->state == NODE_UP;
+	return !has_used_percent(request, has_any ? START_PERCENT : FIRST_START_PERCENT);
 }
 
 /* If no host answers, the reason for that says more than that the job was not found. */
@@ -219,9 +250,9 @@ static int capture_job(struct hub_request *request, struct capture_plan *plan)
 		return -ENOMEM;
 	job_table_pick(&job_table, wanted, &err, &job);
 	if (!request->refreshed && !(job && *wanted && cluster_job_is_whole(job)))
-		return is_settling(request->hub) ? wait_a_while(request)
-						 : start_host_poll(request, MESSAGE_LIST,
-								   refresh_timeout_ns(request));
+		return is_settling(request) ? wait_a_while(request)
+					    : start_host_poll(request, MESSAGE_LIST,
+							      refresh_timeout_ns(request));
 	if (!job)
 		return explain_no_job(request, &err);
 	request->job_name = arena_printf(&request->arena, "%s", job->listed.found.job.name);
@@ -239,7 +270,7 @@ static int start_capture(struct hub_request *request)
 
 	if (selector->kind == SELECT_JOB && !has_one_host && !*selector->host_name)
 		return capture_job(request, &plan);
-	if (is_settling(request->hub) &&
+	if (is_settling(request) &&
 	    (is_mapped || !host_table_find(host_table, selector->host_name)))
 		return wait_a_while(request);
 	return (is_mapped ? targets_of_rank_map : targets_of_host)(host_table, &request->arena,
@@ -275,6 +306,7 @@ static void query_history(struct hub_request *request)
 		finish(request);
 		return;
 	}
+	request->cancel_history_query = hub->observer->cancel;
 	request->history_query = hub->observer->query(hub->observer_context, &request->query,
 						      request->uid, on_history_query, request);
 	uv_timer_start(request->timer, on_history_overdue,
@@ -305,8 +337,7 @@ static void advance(struct hub_request *request)
 		finish(request);
 		return;
 	}
-	if (host_table->expected_count &&
-	    clock_monotonic_ns() - request->started_ns < query->timeout_ns) {
+	if (awaits_agents(request)) {
 		wait_a_while(request);
 		return;
 	}
@@ -317,7 +348,7 @@ static void advance(struct hub_request *request)
 	}
 	if (query->kind == QUERY_CAPTURE
 		    ? start_capture(request)
-		    : start_host_poll(request, questions[query->kind], query->timeout_ns))
+		    : start_host_poll(request, questions[query->kind], time_left_ns(request)))
 		finish(request);
 }
 

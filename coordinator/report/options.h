@@ -10,10 +10,16 @@
 struct gpu_profile;
 struct summary;
 
+struct terminal_style {
+	unsigned int width; /* 0 for that of a file */
+	bool has_colour;
+};
+
 struct report_options {
+	struct terminal_style style;   /* for report_render() */
 	const char *format;	       /* as --format names it */
 	const char *output;	       /* a path, or NULL for standard output */
-	const char *saved_as;	       /* where the capture is, for the last line; or NULL */
+	const char *saved_as;	       /* where the capture is, for JSON; or NULL */
 	const struct summary *summary; /* a model's, or NULL */
 	bool tree;		       /* the merged stacks, below the verdict */
 	bool has_job_text;	       /* see job_text.h */

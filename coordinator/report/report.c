@@ -92,11 +92,10 @@ bool report_takes_summary(const char *format)
 	return found && found->takes_summary;
 }
 
-static void fit_terminal(struct report *report)
+static struct terminal_style style_for(bool is_terminal)
 {
 	const char *columns = getenv("COLUMNS"), *no_colour = getenv("NO_COLOR");
 	const char *terminal = getenv("TERM");
-	bool is_terminal = !report->options->output && isatty(STDOUT_FILENO);
 	struct winsize size = { 0 };
 	uint64_t width = REPORT_WIDTH_DEFAULT;
 
@@ -104,9 +103,22 @@ static void fit_terminal(struct report *report)
 		width = size.ws_col;
 	else if (!columns || text_to_number(columns, UINT16_MAX, &width))
 		width = REPORT_WIDTH_DEFAULT;
-	report->width = MIN(MAX(width, WIDTH_MIN), WIDTH_MAX);
-	report->has_colour = is_terminal && !(no_colour && *no_colour) && terminal &&
-			     !text_equal(terminal, "dumb");
+	return (struct terminal_style){ MIN(MAX(width, WIDTH_MIN), WIDTH_MAX),
+					is_terminal && !(no_colour && *no_colour) && terminal &&
+						!text_equal(terminal, "dumb") };
+}
+
+struct terminal_style report_terminal_style(void)
+{
+	return style_for(isatty(STDOUT_FILENO));
+}
+
+static void fit_terminal(struct report *report)
+{
+	struct terminal_style style = style_for(!report->options->output && isatty(STDOUT_FILENO));
+
+	report->width = style.width;
+	report->has_colour = style.has_colour;
 }
 
 static int render(struct report report, struct error *err, struct rendering *ret)
@@ -144,7 +156,8 @@ int report_render(const struct capture *capture, const struct verdict *verdict,
 	struct report report = { .capture = capture,
 				 .verdict = verdict,
 				 .options = options,
-				 .width = REPORT_WIDTH_DEFAULT };
+				 .width = options->style.width ?: REPORT_WIDTH_DEFAULT,
+				 .has_colour = options->style.has_colour };
 
 	return render(report, err, ret);
 }

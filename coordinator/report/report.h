@@ -22,6 +22,9 @@ bool report_takes_summary(const char *format);
 /** Print @summary, below text that is on standard output already. */
 int report_summary(const struct summary *summary, struct error *err);
 
+/** How a report on standard output should look. */
+struct terminal_style report_terminal_style(void);
+
 struct rendering {
 	char *bytes; /* the caller frees them */
 	size_t size;

@@ -327,15 +327,9 @@ void text_write_verdict(const struct report *report)
 		}
 		terminal_job_text(report, line->text);
 	}
-	if (step_count || verdict->absence_count || verdict->gap_count || report->options->saved_as)
+	if (step_count || verdict->absence_count || verdict->gap_count)
 		fputc('\n', report->out);
 	for (uint32_t i = 0; i < step_count; i++)
 		write_note(report, i ? "" : "NEXT", steps[i]);
 	write_unseen(report);
-	if (report->options->saved_as)
-		terminal_paragraph(report, 0,
-				   arena_printf(report->arena,
-						"saved as %s; all stacks: hangdx show --tree FILE",
-						arena_text(report->arena, report->options->saved_as,
-							   strlen(report->options->saved_as))));
 }

@@ -90,7 +90,8 @@ int engine_ask(struct plan *plan, struct command_line *line, char **ret)
 		.argv = line->argv,
 		.environment = line->environment,
 		.fds = { -1 },
-		.timeout_ns = plan->options->timeout_ns ?: DEFAULT_TIMEOUT_NS,
+		.timeout_ns = plan->began_ns + (plan->options->timeout_ns ?: DEFAULT_TIMEOUT_NS) -
+			      clock_monotonic_ns(),
 	};
 
 	result = child_run(options, ANSWER_BYTES_MAX, &output);

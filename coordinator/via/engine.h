@@ -10,6 +10,7 @@
 
 struct plan {
 	const struct via_options *options;
+	int64_t began_ns; /* monotonic; all of its questions share one timeout */
 	struct arena *arena;
 	struct error *err;
 	const char *job;       /* as the engine knows it, or NULL; it may correct this */

@@ -33,7 +33,7 @@ struct via_options {
 
 	/* The command fills these in. */
 	const char *job;
-	int64_t timeout_ns; /* for a question to squeue or kubectl */
+	int64_t timeout_ns; /* for all questions to squeue or kubectl */
 
 	struct via_allocation allocation;
 	const char *labelled_job; /* via_plan() keeps the name here when it makes @job JOB_ANY */

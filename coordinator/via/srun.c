@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "coordinator/via/slurm_job.h"
@@ -83,7 +84,10 @@ int srun_find_step(uint32_t pid, int64_t timeout_ns, struct arena *arena, struct
 		   const char **ret)
 {
 	const struct via_options options = { .via = "slurm", .timeout_ns = timeout_ns };
-	struct plan plan = { .options = &options, .arena = arena, .err = &(struct error){ 0 } };
+	struct plan plan = { .options = &options,
+			     .began_ns = clock_monotonic_ns(),
+			     .arena = arena,
+			     .err = &(struct error){ 0 } };
 	char host[HOST_NAME_MAX + 1] = "";
 	struct stat process;
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/via/via.h"
 
+#include "base/clock.h"
+#include "base/detached.h"
 #include "base/text.h"
 #include "coordinator/via/engine.h"
 #include "protocol/capture.h"
@@ -92,7 +94,9 @@ static bool takes_any_job(const struct via_options *options)
 int via_plan(struct via_options *options, struct arena *arena, struct error *err,
 	     struct agent_launch **ret, uint32_t *ret_count)
 {
-	struct plan plan = { .options = options, .arena = arena, .err = err };
+	struct plan plan = {
+		.options = options, .began_ns = clock_monotonic_ns(), .arena = arena, .err = err
+	};
 	const struct engine *engine = find_engine(options->via, &plan.job);
 	int result =
 		engine ? via_check(options, err) : via_parse_engine(options->via, err, &plan.job);
@@ -100,7 +104,9 @@ int via_plan(struct via_options *options, struct arena *arena, struct error *err
 	if (!result && options->hosts)
 		result = hostlist_add_text(&plan.hosts, options->hosts, arena, err);
 	if (!result && options->host_file)
-		result = hostlist_add_file(&plan.hosts, options->host_file, arena, err);
+		result = detached_check_file(options->host_file,
+					     plan.began_ns + (options->timeout_ns ?: NS_PER_S), err)
+				 ?: hostlist_add_file(&plan.hosts, options->host_file, arena, err);
 	if (result || !engine)
 		return error_code(result);
 

@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/watch/cluster_watch.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
+#include <sys/random.h>
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/index.h"
 #include "base/log.h"
 #include "coordinator/watch/history_tasks.h"
 #include "coordinator/watch/incident.h"
 #include "coordinator/watch/job_watch.h"
+#include "coordinator/watch/leftovers.h"
 #include "coordinator/watch/text_removal.h"
 
 #define TICK_MS 100
@@ -16,6 +20,8 @@
 #define INBOX_BYTES_MAX (1ULL << 30)
 #define MEMORY_HISTORY_BYTES_MAX (64 << 20)
 #define PRUNE_INTERVAL_NS (60 * NS_PER_S)
+#define SEEN_BYTES_MAX (64 << 20)
+#define LOAD_RETRY_NS (5 * NS_PER_S)
 #define ORDER_INTERVAL_NS (5 * NS_PER_S)
 
 struct capture_batch {
@@ -28,7 +34,6 @@ struct capture_batch {
 
 struct cluster_watch {
 	struct watch_context shared;
-	struct history *history; /* only for the history's thread, once that runs */
 	const struct watch_order *order;
 	uv_timer_t *timer;
 	msgpack_sbuffer out;
@@ -42,11 +47,20 @@ struct cluster_watch {
 	uint64_t jobs_ever;
 	bool has_job_ended;
 	bool has_unwatched;
+	bool is_closing; /* the loop still runs, for the last notifications */
 
 	/* Timeout captures wait for the next tick, so that a thousand hosts share one write. */
 	struct capture_batch inbox;
 	struct capture_batch storing; /* being written, unless it is empty */
 	struct history_task task;
+	/* The IDs of those that have come, since agents repeat them until the disk works. */
+	struct index seen;
+	struct arena seen_arena;
+
+	/* The history's thread has @leftovers while @loading has a `run`. */
+	struct history_task loading;
+	struct leftovers leftovers;
+	int64_t load_due_ns; /* 0 once they have been loaded */
 };
 
 static struct host_table *host_table_of(const struct cluster_watch *watch)
@@ -80,6 +94,27 @@ static struct job_watch *find_job_watch(const struct cluster_watch *watch, const
 	return NULL;
 }
 
+/* `hangdx watch` takes up only the incidents of its own jobs, and each of them once. */
+static void resume_own(struct cluster_watch *watch, struct job_watch *job_watch)
+{
+	const struct leftovers *left = &watch->leftovers;
+
+	for (uint32_t i = 0; !watch->load_due_ns && i < left->open.entry_count; i++) {
+		struct history_entry *entry = &left->open.entries[i];
+
+		if (entry->state != INCIDENT_OPEN ||
+		    !job_is_same(&entry->job, job_watch_job(job_watch)))
+			continue;
+		log_line("taking up incident %" PRIu64 ", which an earlier watch left open",
+			 entry->id);
+		notifier_resume(watch->shared.notifier, entry);
+		job_watch_resume(job_watch, entry, &left->positions[i]);
+		if (leftovers_owe(left, entry))
+			incident_notify_again(&watch->shared, entry, true);
+		entry->state = INCIDENT_NONE;
+	}
+}
+
 static struct job_watch *job_watch_for(struct cluster_watch *watch, const struct job *job)
 {
 	struct job_watch *found = find_job_watch(watch, job);
@@ -91,8 +126,10 @@ static struct job_watch *job_watch_for(struct cluster_watch *watch, const struct
 			  watch->job_watch_count + 1) ||
 	    job_watch_create(&watch->shared, job, &watch->job_watches[watch->job_watch_count]))
 		return NULL;
-	if (watch->order)
+	if (watch->order) {
 		log_line("watching job %s, of %u ranks", job->id, job->world_size);
+		resume_own(watch, watch->job_watches[watch->job_watch_count]);
+	}
 	watch->jobs_ever++;
 	return watch->job_watches[watch->job_watch_count++];
 }
@@ -125,6 +162,30 @@ static int take_alarm(struct cluster_watch *watch, const struct alarm *alarm, st
 	return 0;
 }
 
+static void take_new_capture(struct cluster_watch *watch,
+			     const struct stored_timeout_capture *record)
+{
+	const struct alarm *alarm = &record->timeout_capture.alarm;
+
+	if (index_find(&watch->seen, record->timeout_capture.id) != INDEX_NONE)
+		return;
+	if (index_add(&watch->seen, &watch->seen_arena, record->timeout_capture.id) == INDEX_NONE) {
+		index_deinit(&watch->seen);
+		arena_deinit(&watch->seen_arena);
+		watch->seen_arena = ARENA_INIT(SEEN_BYTES_MAX);
+	}
+
+	struct job_watch *job_watch = job_watch_for(watch, &alarm->job);
+
+	if (!job_watch)
+		return;
+	/* Its alarm may have been lost, while the job's other hosts can still be asked. */
+	if (alarm->kind == ALARM_TIMEOUT && clock_wall_ns() - alarm->time_ns < TIMEOUT_ECHO_NS &&
+	    job_watch_take_alarm(job_watch, alarm))
+		send_to(watch, NULL, MESSAGE_TIMEOUT_NOTICE, alarm);
+	job_watch_keep_timeout_capture(job_watch, record);
+}
+
 static int take_timeout_capture(struct cluster_watch *watch, const struct node *node,
 				const struct timeout_capture *timeout_capture, struct error *err)
 {
@@ -139,10 +200,13 @@ static int take_timeout_capture(struct cluster_watch *watch, const struct node *
 	}
 	/* One that finds no room is not acknowledged, so its host sends it again. */
 	record.host = arena_printf(&inbox->arena, "%s", node->name);
-	if (!codec_copy(&timeout_capture_codec, timeout_capture, &inbox->arena,
-			&record.timeout_capture) &&
-	    arena_append(&inbox->arena, inbox->records, inbox->count))
-		inbox->records[inbox->count - 1] = record;
+	if (codec_copy(&timeout_capture_codec, timeout_capture, &inbox->arena,
+		       &record.timeout_capture))
+		return 0;
+	if (watch->shared.settings->omits_job_text)
+		text_removal_apply(&record.timeout_capture, &inbox->arena);
+	arena_push(&inbox->arena, inbox->records, inbox->count, record);
+	take_new_capture(watch, &record);
 	return 0;
 }
 
@@ -153,7 +217,7 @@ static int on_told(void *context, struct node *node, const struct message *messa
 	union message_body body;
 	int result = message_decode(message, &arena, err, &body);
 
-	if (result)
+	if (result || ((struct cluster_watch *)context)->is_closing)
 		return result;
 	return message->kind == MESSAGE_ALARM
 		       ? take_alarm(context, &body.alarm, err)
@@ -183,24 +247,20 @@ static void on_notified(void *context, uint64_t id)
 	history_tasks_mark_notified(context, id);
 }
 
-/* One that is not on the disk is used all the same, but its agent has to send it again. */
+/* One that is not on the disk is merged from its job's copy, and its agent has to send it again. */
 static void acknowledge(struct cluster_watch *watch, const struct stored_timeout_capture *record,
 			bool is_stored)
 {
 	const struct alarm *alarm = &record->timeout_capture.alarm;
 	struct node *node = host_table_find(host_table_of(watch), record->host);
-	struct job_watch *job_watch = record->is_new ? job_watch_for(watch, &alarm->job) : NULL;
+	struct job_watch *job_watch = record->is_new ? job_watch_for(watch, &alarm->job)
+						     : find_job_watch(watch, &alarm->job);
 
 	if (node && is_stored)
 		send_to(watch, node, MESSAGE_TIMEOUT_ACK,
 			&(struct timeout_ack){ record->timeout_capture.id });
-	if (!job_watch)
-		return;
-	/* Its alarm may have been lost, while the job's other hosts can still be asked. */
-	if (alarm->kind == ALARM_TIMEOUT && clock_wall_ns() - alarm->time_ns < TIMEOUT_ECHO_NS &&
-	    job_watch_take_alarm(job_watch, alarm))
-		send_to(watch, NULL, MESSAGE_TIMEOUT_NOTICE, alarm);
-	job_watch_take_timeout_capture(job_watch, &record->timeout_capture);
+	if (job_watch && is_stored)
+		job_watch_take_timeout_capture(job_watch, &record->timeout_capture);
 }
 
 static int store_timeout_captures(void *context, struct history *history, struct error *err)
@@ -208,9 +268,6 @@ static int store_timeout_captures(void *context, struct history *history, struct
 	struct cluster_watch *watch = context;
 	struct capture_batch *storing = &watch->storing;
 
-	for_each_item(record, storing->records,
-		      watch->shared.settings->omits_job_text ? storing->count : 0)
-		text_removal_apply(&record->timeout_capture, &storing->arena);
 	return history_add_timeout_captures(history, storing->records, storing->count, err);
 }
 
@@ -250,12 +307,62 @@ static void repeat_order(struct cluster_watch *watch)
 	watch->ordered_ns = clock_monotonic_ns();
 }
 
+static int load_leftovers(void *context, struct history *history, struct error *err)
+{
+	struct cluster_watch *watch = context;
+
+	arena_deinit(&watch->leftovers.arena);
+	return leftovers_load(history, watch->order, err, &watch->leftovers);
+}
+
+static void resume_all(struct cluster_watch *watch)
+{
+	const struct leftovers *left = &watch->leftovers;
+	struct job_watch *job_watch;
+
+	for (uint32_t i = 0; i < left->open.entry_count; i++) {
+		notifier_resume(watch->shared.notifier, &left->open.entries[i]);
+		if ((job_watch = job_watch_for(watch, &left->open.entries[i].job)))
+			job_watch_resume(job_watch, &left->open.entries[i], &left->positions[i]);
+	}
+	for_each_item(entry, left->owed.entries, left->owed.entry_count)
+		incident_notify_again(&watch->shared, entry, true);
+	for_each_item(entry, left->owed_ends.entries, left->owed_ends.entry_count)
+		incident_notify_again(&watch->shared, entry, false);
+	for_each_item(record, left->pending, left->pending_count) {
+		if ((job_watch = job_watch_for(watch, &record->timeout_capture.alarm.job)))
+			job_watch_take_timeout_capture(job_watch, &record->timeout_capture);
+	}
+}
+
+static void on_loaded(void *context, bool has_succeeded)
+{
+	struct cluster_watch *watch = context;
+
+	watch->loading.run = NULL;
+	watch->load_due_ns = has_succeeded ? 0 : clock_monotonic_ns() + LOAD_RETRY_NS;
+	if (has_succeeded && !watch->order)
+		resume_all(watch);
+	for_each_item(job_watch, watch->job_watches, watch->order ? watch->job_watch_count : 0)
+		resume_own(watch, *job_watch);
+}
+
+static void start_loading(struct cluster_watch *watch)
+{
+	if (!watch->load_due_ns || watch->loading.run || clock_monotonic_ns() < watch->load_due_ns)
+		return;
+	watch->loading =
+		(struct history_task){ .run = load_leftovers, .done = on_loaded, .context = watch };
+	history_thread_submit(watch->shared.history_thread, &watch->loading);
+}
+
 static void on_tick(uv_timer_t *timer)
 {
 	struct cluster_watch *watch = timer->data;
 
 	if (watch->order)
 		repeat_order(watch);
+	start_loading(watch);
 	empty_inbox(watch);
 	for (uint32_t i = watch->job_watch_count; i-- > 0;) {
 		if (job_watch_advance(watch->job_watches[i]))
@@ -270,39 +377,6 @@ static void on_tick(uv_timer_t *timer)
 	history_tasks_prune(&watch->shared);
 }
 
-static int resume(struct cluster_watch *watch, struct error *err)
-{
-	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(INBOX_BYTES_MAX);
-	struct history *history = watch->history;
-	struct history_list open, owed, owed_ends;
-	struct stored_timeout_capture *pending;
-	struct job_watch *job_watch;
-	uint32_t count;
-
-	if (history_list_unfinished(history, &arena, err, &open, &owed, &owed_ends) ||
-	    history_list_pending(history, &arena, err, &pending, &count))
-		return err->code;
-	for_each_item(entry, open.entries, open.entry_count) {
-		_cleanup_(capture_destroyp) struct capture *capture = NULL;
-		struct error damage = { 0 };
-
-		if (history_load(history, entry->id, ANY_USER, &damage, &capture))
-			log_line("%s", damage.message);
-		notifier_resume(watch->shared.notifier, entry);
-		if ((job_watch = job_watch_for(watch, &entry->job)))
-			job_watch_resume(job_watch, entry, capture);
-	}
-	for_each_item(entry, owed.entries, owed.entry_count)
-		incident_notify_again(&watch->shared, entry, true);
-	for_each_item(entry, owed_ends.entries, owed_ends.entry_count)
-		incident_notify_again(&watch->shared, entry, false);
-	for_each_item(record, pending, count) {
-		if ((job_watch = job_watch_for(watch, &record->timeout_capture.alarm.job)))
-			job_watch_take_timeout_capture(job_watch, &record->timeout_capture);
-	}
-	return 0;
-}
-
 int cluster_watch_create(struct hub *hub, const char *folder, const struct watch_settings *settings,
 			 const struct watch_order *order, struct error *err,
 			 struct cluster_watch **ret)
@@ -312,29 +386,29 @@ int cluster_watch_create(struct hub *hub, const char *folder, const struct watch
 	uv_loop_t *loop = hub_get_state(hub)->loop;
 	struct history_limits limits = settings->limits;
 	struct cluster_watch *watch = malloc(sizeof(*watch));
+	uint64_t writer;
 
 	if (!watch)
 		return error_set(err, -ENOMEM, "cannot start watching");
 	*watch = (struct cluster_watch){ .shared = { .settings = settings, .hub = hub },
 					 .order = order,
 					 .timer = loop_timer_create(loop, watch),
-					 .inbox = BATCH_INIT };
+					 .inbox = BATCH_INIT,
+					 .seen_arena = ARENA_INIT(SEEN_BYTES_MAX),
+					 .load_due_ns = 1 };
 	limits.bytes = folder ? limits.bytes : MIN(limits.bytes, MEMORY_HISTORY_BYTES_MAX);
 
-	int result = history_create(folder, &limits, err, &watch->history);
+	if (getrandom(&writer, sizeof(writer), GRND_NONBLOCK) < 0)
+		writer = clock_wall_ns();
 
-	if (!result &&
-	    (!watch->timer ||
-	     history_thread_create(loop, watch->history, &watch->shared.history_thread) ||
-	     notifier_create(loop, &settings->notifier, on_notified, &watch->shared,
-			     &watch->shared.notifier)))
-		result = error_set(err, -ENOMEM, "cannot start watching");
-	if (!result && !order)
-		result = resume(watch, err);
+	int result = !watch->timer ? -ENOMEM : history_thread_create(loop, folder, &limits, writer | 1, &watch->shared.history_thread) ?:
+	     notifier_create(loop, &settings->notifier, on_notified, &watch->shared, &watch->shared.notifier);
+
 	if (result) {
 		cluster_watch_close(watch);
-		return result;
+		return error_set(err, result, "cannot start watching");
 	}
+	start_loading(watch);
 	hub_observe(hub, &observer, watch);
 	uv_timer_start(watch->timer, on_tick, 0, TICK_MS);
 	*ret = watch;
@@ -351,6 +425,8 @@ static void finish(struct cluster_watch *watch)
 	for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
 		job_watch_merge_now(*job_watch);
 	history_thread_finish(shared->history_thread);
+	for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
+		job_watch_merge_kept(*job_watch);
 	for (struct incident *incident = NULL; (incident = incidents_next(shared, incident));)
 		incident_close(incident,
 			       watch->has_job_ended ? INCIDENT_ENDED : INCIDENT_UNWATCHED);
@@ -365,23 +441,29 @@ void cluster_watch_close(struct cluster_watch *watch)
 {
 	if (!watch)
 		return;
-	if (watch->shared.history_thread) {
+	watch->is_closing = true;
+	loop_handle_close(watch->timer);
+	if (watch->shared.notifier) {
 		history_thread_finish(watch->shared.history_thread);
 		if (watch->order)
 			finish(watch);
+		for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
+			job_watch_stop(*job_watch);
 		incidents_finish(&watch->shared);
-	}
-	hub_observe(watch->shared.hub, NULL, NULL);
-	for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
-		job_watch_close(*job_watch);
-	loop_handle_close(watch->timer);
-	if (watch->shared.notifier) {
 		notifier_finish(watch->shared.notifier);
 		history_thread_finish(watch->shared.history_thread);
 	}
+	hub_observe(watch->shared.hub, NULL, NULL);
+	if (!history_thread_close(watch->shared.history_thread)) {
+		log_line("the history's disk does not answer; ending without it");
+		notifier_close(watch->shared.notifier);
+		return;
+	}
 	notifier_close(watch->shared.notifier);
-	history_thread_close(watch->shared.history_thread);
-	history_destroy(watch->history);
+	for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
+		job_watch_close(*job_watch);
+	arena_deinit(&watch->leftovers.arena);
+	arena_deinit(&watch->seen_arena);
 	arena_deinit(&watch->inbox.arena);
 	msgpack_sbuffer_destroy(&watch->out);
 	free(watch->job_watches);
@@ -390,7 +472,11 @@ void cluster_watch_close(struct cluster_watch *watch)
 
 uint32_t cluster_watch_job_count(const struct cluster_watch *watch)
 {
-	return watch->job_watch_count;
+	uint32_t count = 0;
+
+	for_each_item(job_watch, watch->job_watches, watch->job_watch_count)
+		count += !job_watch_needs_only_disk(*job_watch);
+	return count;
 }
 
 bool cluster_watch_has_unwatched(const struct cluster_watch *watch)

@@ -7,12 +7,13 @@
 #include "base/log.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/history/entry_summary.h"
+#include "coordinator/history/saving.h"
 #include "coordinator/watch/history_tasks.h"
 
 #define ENTRY_BYTES_MAX (64 << 20)
 #define UNSTORED_INCIDENTS_MAX 64 /* that are closed */
 #define SAVE_RETRY_NS (5 * NS_PER_S)
-#define TELL_WAIT_S 5 /* for the disk, which gives an incident its ID */
+#define TELL_WAIT_S 2 /* for the disk, which gives an incident its ID */
 
 struct kept_entry {
 	struct history_entry entry;
@@ -36,6 +37,10 @@ struct incident {
 	struct kept_entry now;
 	struct backlog unsaved;
 	int64_t save_after_ns;
+	/* Its last stored capture: a notification must not need the disk, and a new file lacks it.
+	 */
+	struct backlog saved;
+	uint32_t file_count;
 
 	/* While @saving has any, the history's thread reads it and writes the IDs in @draft. */
 	struct history_task task;
@@ -89,11 +94,11 @@ static void tell(struct watch_context *shared, const struct history_entry *entry
 	const struct watch_settings *settings = shared->settings;
 	struct history_entry hang = *entry;
 
-	if (settings->raised)
-		settings->raised(settings->context, entry, capture, verdict);
 	hang.state = INCIDENT_OPEN;
 	hang.closed_ns = entry->state == INCIDENT_RECOVERED ? entry->closed_ns : 0;
 	notifier_send(shared->notifier, &hang, capture, verdict);
+	if (settings->raised)
+		settings->raised(settings->context, entry, capture, verdict);
 }
 
 static bool has_end_to_tell(const struct history_entry *entry)
@@ -235,18 +240,36 @@ static void carry_over(struct backlog *older, struct backlog *newer)
 	newer->are_any = true;
 }
 
+static void save_again_if_lost(struct incident *incident)
+{
+	if (!incident->saved.capture ||
+	    incident->file_count == history_thread_file_count(incident->shared->history_thread))
+		return;
+	incident->saved.is_notified =
+		incident->now.entry.raised_ns && !incident->unsaved.needs_notification;
+	carry_over(&incident->saved, &incident->unsaved);
+	backlog_deinit(&incident->saved);
+}
+
 static void on_written(void *context, bool has_succeeded)
 {
 	struct incident *incident = context;
 
 	incident->now.entry.id = incident->draft.entry.id;
 	incident->now.entry.aftermath_id = incident->draft.entry.aftermath_id;
-	announce(incident, &incident->draft.entry, &incident->saving,
+	announce(incident, &incident->draft.entry,
+		 incident->saving.capture ? &incident->saving : &incident->saved,
 		 incident->saving.needs_notification);
 	if (!has_succeeded) {
 		carry_over(&incident->saving, &incident->unsaved);
 		incident->save_after_ns = clock_monotonic_ns() + SAVE_RETRY_NS;
+	} else if (incident->saving.capture) {
+		backlog_deinit(&incident->saved);
+		incident->saved.capture = take_ptr(incident->saving.capture);
+		incident->saved.verdict = take_ptr(incident->saving.verdict);
+		incident->file_count = history_thread_file_count(incident->shared->history_thread);
 	}
+	save_again_if_lost(incident);
 	backlog_deinit(&incident->saving);
 	if (!incident->unsaved.are_any)
 		incident->tell_by_ns = 0;
@@ -280,11 +303,21 @@ struct incident *incident_create(struct watch_context *shared, const struct hist
 	return incident;
 }
 
+struct incident *incident_resume(struct watch_context *shared, const struct history_entry *entry)
+{
+	struct incident *incident = incident_create(shared, entry);
+
+	if (incident)
+		incident->unsaved.are_any = true;
+	return incident;
+}
+
 static void incident_destroy(struct incident *incident)
 {
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a lone head is its own prev */
 	DL_DELETE(incident->shared->incidents, incident);
 	backlog_deinit(&incident->unsaved);
+	backlog_deinit(&incident->saved);
 	arena_deinit(&incident->now.arena);
 	arena_deinit(&incident->draft.arena);
 	free(incident);
@@ -369,14 +402,20 @@ static bool needs_notification(const struct incident *incident)
 	return incident->unsaved.needs_notification || incident->saving.needs_notification;
 }
 
+static const struct backlog *newest_evidence(const struct incident *incident)
+{
+	if (incident->unsaved.capture)
+		return &incident->unsaved;
+	return incident->saving.capture ? &incident->saving : &incident->saved;
+}
+
 static void announce_unsaved(struct incident *incident)
 {
 	bool tells_hang = needs_notification(incident);
 
 	incident->tell_by_ns = 0;
 	incident->unsaved.needs_notification = incident->saving.needs_notification = false;
-	announce(incident, &incident->now.entry,
-		 incident->unsaved.capture ? &incident->unsaved : &incident->saving, tells_hang);
+	announce(incident, &incident->now.entry, newest_evidence(incident), tells_hang);
 }
 
 void incidents_advance(struct watch_context *shared)
@@ -387,6 +426,8 @@ void incidents_advance(struct watch_context *shared)
 
 	DL_FOREACH_SAFE(shared->incidents, incident, next)
 	{
+		if (!incident->saving.are_any)
+			save_again_if_lost(incident);
 		if (incident->tell_by_ns && now_ns >= incident->tell_by_ns)
 			announce_unsaved(incident);
 		if (incident->now.entry.state != INCIDENT_OPEN && !incident->saving.are_any &&
@@ -416,12 +457,39 @@ bool incidents_await_notification(const struct watch_context *shared)
 	return shared->repeat_count;
 }
 
+static void save_as_file(const struct capture *capture)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer bytes = { 0 };
+	struct saving saving;
+
+	if (capture_file_encode(capture, &bytes))
+		return;
+	saving_start(&bytes, &capture->info, NULL, NULL, 0, &saving);
+	if (saving_wait(&saving, INT64_MAX))
+		log_line("an incident of job %s is not in the history; its capture is saved as %s",
+			 capture->info.job.id, saving.state.path);
+	else
+		log_line("an incident of job %s is lost: %s", capture->info.job.id,
+			 saving.state.error.message);
+}
+
 void incidents_finish(struct watch_context *shared)
 {
-	history_thread_finish(shared->history_thread);
-	for (struct incident *incident = shared->incidents; incident; incident = incident->next)
-		start_saving(incident);
-	history_thread_finish(shared->history_thread);
-	while (shared->incidents)
+	/* Again, since the first attempt may only find that the file is damaged. */
+	for (int attempt = 0; attempt < 2 && history_thread_finish(shared->history_thread);
+	     attempt++)
+		for (struct incident *incident = shared->incidents; incident;
+		     incident = incident->next)
+			start_saving(incident);
+
+	bool is_stuck = !history_thread_finish(shared->history_thread);
+
+	for (struct incident *incident = shared->incidents; incident; incident = incident->next) {
+		if (incident->tell_by_ns)
+			announce_unsaved(incident);
+		if (incident->unsaved.capture || incident->saving.capture)
+			save_as_file(newest_evidence(incident)->capture);
+	}
+	while (shared->incidents && !is_stuck)
 		incident_destroy(shared->incidents);
 }

@@ -16,6 +16,9 @@
  */
 struct incident *incident_create(struct watch_context *shared, const struct history_entry *entry);
 
+/** Take up an open @entry of a writer that is gone, and store it as ours. */
+struct incident *incident_resume(struct watch_context *shared, const struct history_entry *entry);
+
 /** The open incident of @job, or NULL. */
 struct incident *incident_of(const struct watch_context *shared, const struct job *job);
 
@@ -48,7 +51,8 @@ void incidents_advance(struct watch_context *shared);
 /** True while a notification has yet to begin. */
 bool incidents_await_notification(const struct watch_context *shared);
 
-/** Make a last attempt to store them all, which blocks, and free them. */
+/** Make a last attempt to store them all, which blocks for some seconds at most. What the history
+ * does not take is saved as a temporary file. They are freed, unless its disk is stuck. */
 void incidents_finish(struct watch_context *shared);
 
 /** Notify of the end of @entry, if it has one. With @tells_hang, first of its stored capture. */

@@ -20,6 +20,8 @@
 #define ABSENCE_MAX_NS (600 * NS_PER_S)
 #define TIMEOUT_CAPTURE_WAIT_NS (8 * NS_PER_S)
 #define TIMEOUT_CAPTURE_REST_NS NS_PER_S /* between merges, while late captures arrive */
+#define DISK_WAIT_NS (3 * NS_PER_S)	 /* for a merge by the history */
+#define KEPT_BYTES_MAX (1ULL << 30)
 #define DYING_NS (10 * NS_PER_S) /* after a timeout, a look would show only the job's death */
 
 /* Times are on the monotonic clock unless they say otherwise. One that is due is 0 for never. */
@@ -29,6 +31,7 @@ struct job_watch {
 	struct job job;
 	bool is_gone;
 	bool has_heard_end;
+	bool has_resumed; /* an incident, and no look has confirmed it yet */
 	int64_t absent_ns;
 
 	struct hub_request *sample;
@@ -41,9 +44,20 @@ struct job_watch {
 
 	int64_t timed_out_ns;
 	int64_t merge_due_ns;
-	int64_t merge_wall_ns; /* what it is about */
-	uint32_t merge_count;  /* under way */
+	int64_t merge_wall_ns;	/* what it is about */
+	int64_t merged_wall_ns; /* of the last timeout that the history has merged */
+	uint32_t merge_count;	/* under way */
 	uint32_t captured_ranks;
+
+	/* Copies of its newest timeout captures, in case the history does not merge them in time.
+	 */
+	struct kept_captures {
+		struct arena arena;
+		struct stored_timeout_capture *records;
+		uint32_t count;
+		uint32_t rank_count;
+		int64_t due_ns;
+	} kept;
 };
 
 static void make_due_by(int64_t *due_ns, int64_t span_ns)
@@ -84,7 +98,7 @@ static struct incident *open_incident(const struct job_watch *watch)
 
 static bool awaits_merge(const struct job_watch *watch)
 {
-	return watch->merge_due_ns || watch->merge_count;
+	return watch->merge_due_ns || watch->merge_count || watch->kept.count;
 }
 
 static bool has_lost_hosts(const struct job_watch *watch)
@@ -119,6 +133,7 @@ static void take_failure(struct job_watch *watch, const struct error *err)
 
 static void take_verdict(struct job_watch *watch, struct query_result *answer)
 {
+	const struct watch_settings *settings = watch->shared->settings;
 	struct incident *incident = open_incident(watch);
 	struct stall_decision decision =
 		stall_tracker_decide(&watch->stalls, incident ? incident_entry(incident) : NULL,
@@ -127,6 +142,11 @@ static void take_verdict(struct job_watch *watch, struct query_result *answer)
 	watch->absent_ns = 0;
 	if (decision.closing)
 		incident_close(take_ptr(incident), decision.closing);
+	if (watch->has_resumed && incident && incident_entry(incident)->raised_ns &&
+	    !decision.should_notify && settings->raised)
+		settings->raised(settings->context, incident_entry(incident), answer->capture,
+				 answer->verdict);
+	watch->has_resumed = false;
 	if (decision.should_store && !incident)
 		incident = incident_create(watch->shared,
 					   &(struct history_entry){ .trigger = TRIGGER_STALL });
@@ -206,6 +226,60 @@ static void take_sample(struct job_watch *watch)
 	watch->shared->sample_count += ask(watch, query, on_sampled, &watch->sample);
 }
 
+static void follow_timeout(struct job_watch *watch, const struct rank_position *position)
+{
+	if (!open_incident(watch))
+		return;
+	stall_tracker_adopt(&watch->stalls, position);
+	make_due_by(&watch->snapshot_due_ns, 0);
+}
+
+static void drop_kept(struct job_watch *watch)
+{
+	arena_deinit(&watch->kept.arena);
+	watch->kept = (struct kept_captures){ .arena = ARENA_INIT(KEPT_BYTES_MAX) };
+}
+
+void job_watch_merge_kept(struct job_watch *watch)
+{
+	if (!watch->kept.count)
+		return;
+
+	struct rank_position position = timeout_incident_merge(
+		watch->shared, &watch->job, watch->kept.records, watch->kept.count);
+
+	drop_kept(watch);
+	follow_timeout(watch, &position);
+}
+
+static bool is_near_kept(const struct job_watch *watch, int64_t time_ns)
+{
+	return watch->kept.count &&
+	       llabs(time_ns - watch->kept.records->timeout_capture.alarm.time_ns) <=
+		       TIMEOUT_CAPTURE_SPAN_NS;
+}
+
+void job_watch_keep_timeout_capture(struct job_watch *watch,
+				    const struct stored_timeout_capture *record)
+{
+	const struct timeout_capture *given = &record->timeout_capture;
+	struct kept_captures *kept = &watch->kept;
+	struct stored_timeout_capture copy = { 0 };
+
+	if (llabs(given->alarm.time_ns - watch->merged_wall_ns) < TIMEOUT_ECHO_NS)
+		return;
+	if (!is_near_kept(watch, given->alarm.time_ns))
+		job_watch_merge_kept(watch);
+	copy.host = arena_printf(&kept->arena, "%s", record->host);
+	if (codec_copy(&timeout_capture_codec, given, &kept->arena, &copy.timeout_capture) ||
+	    !arena_push(&kept->arena, kept->records, kept->count, copy))
+		return;
+	kept->rank_count += given->rank_count;
+	make_due_by(&kept->due_ns, DISK_WAIT_NS + (kept->rank_count >= watch->job.world_size
+							   ? 0
+							   : TIMEOUT_CAPTURE_WAIT_NS));
+}
+
 static void on_merged(void *context, int64_t time_ns, bool has_succeeded,
 		      const struct rank_position *position)
 {
@@ -216,10 +290,12 @@ static void on_merged(void *context, int64_t time_ns, bool has_succeeded,
 		watch->merge_wall_ns = time_ns;
 		make_due_by(&watch->merge_due_ns, RETRY_NS);
 	}
-	if (!open_incident(watch))
+	if (!has_succeeded || !position)
 		return;
-	stall_tracker_adopt(&watch->stalls, position);
-	make_due_by(&watch->snapshot_due_ns, 0);
+	watch->merged_wall_ns = time_ns;
+	if (is_near_kept(watch, time_ns))
+		drop_kept(watch);
+	follow_timeout(watch, position);
 }
 
 void job_watch_merge_now(struct job_watch *watch)
@@ -249,6 +325,8 @@ bool job_watch_advance(struct job_watch *watch)
 
 	if (is_due(watch->merge_due_ns) && !watch->merge_count)
 		job_watch_merge_now(watch);
+	if (is_due(watch->kept.due_ns))
+		job_watch_merge_kept(watch);
 	if (is_look_due(watch))
 		look(watch);
 	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->is_gone &&
@@ -329,15 +407,20 @@ void job_watch_take_timeout_capture(struct job_watch *watch,
 }
 
 void job_watch_resume(struct job_watch *watch, const struct history_entry *incident,
-		      const struct capture *capture)
+		      const struct rank_position *position)
 {
-	struct rank_position position =
-		capture ? rank_position_choose(capture) : (struct rank_position){ 0 };
+	struct incident *newer = open_incident(watch), *resumed;
 
-	incident_close(open_incident(watch), INCIDENT_RECOVERED);
-	incident_create(watch->shared, incident);
+	if (newer && incident_entry(newer)->time_ns <= incident->time_ns)
+		incident_close(take_ptr(newer), INCIDENT_RECOVERED);
+	resumed = incident_resume(watch->shared, incident);
+	if (newer) {
+		incident_close(resumed, INCIDENT_UNWATCHED);
+		return;
+	}
+	watch->has_resumed = true;
 	stall_tracker_forget(&watch->stalls);
-	stall_tracker_adopt(&watch->stalls, &position);
+	stall_tracker_adopt(&watch->stalls, position);
 	make_due_by(&watch->snapshot_due_ns, RETRY_NS);
 }
 
@@ -358,7 +441,9 @@ int job_watch_create(struct watch_context *shared, const struct job *job, struct
 
 	if (!watch)
 		return -ENOMEM;
-	*watch = (struct job_watch){ .shared = shared, .arena = ARENA_INIT(JOB_BYTES_MAX) };
+	*watch = (struct job_watch){ .shared = shared,
+				     .arena = ARENA_INIT(JOB_BYTES_MAX),
+				     .kept.arena = ARENA_INIT(KEPT_BYTES_MAX) };
 	if (codec_copy(&job_codec, job, &watch->arena, &watch->job)) {
 		job_watch_close(watch);
 		return -ENOMEM;
@@ -370,10 +455,21 @@ int job_watch_create(struct watch_context *shared, const struct job *job, struct
 	return 0;
 }
 
-void job_watch_close(struct job_watch *watch)
+bool job_watch_needs_only_disk(const struct job_watch *watch)
+{
+	return watch->is_gone && !watch->snapshot && !watch->snapshot_due_ns && !watch->kept.count;
+}
+
+void job_watch_stop(struct job_watch *watch)
 {
 	cancel(&watch->snapshot, &watch->shared->snapshot_count);
 	cancel(&watch->sample, &watch->shared->sample_count);
+}
+
+void job_watch_close(struct job_watch *watch)
+{
+	job_watch_stop(watch);
+	arena_deinit(&watch->kept.arena);
 	arena_deinit(&watch->arena);
 	free(watch);
 }

@@ -114,7 +114,10 @@ char **notification_environment(const struct history_entry *incident, struct are
 	memcpy(variables, own, sizeof(own));
 	count = OWN_VARIABLES;
 	for (char **variable = environ; *variable; variable++) {
+		/* A shell checks PWD as it starts, and the folder may be on a dead mount. */
 		if (!text_starts_with(*variable, "HANGDX_WEBHOOK=") &&
+		    !text_starts_with(*variable, "PWD=") &&
+		    !text_starts_with(*variable, "OLDPWD=") &&
 		    !text_starts_with(*variable, NOTIFICATION_ROUTING_KEY_VARIABLE "=") &&
 		    !text_starts_with(*variable, "HANGDX_INCIDENT"))
 			variables[count++] = *variable;

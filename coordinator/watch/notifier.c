@@ -8,6 +8,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/relay.h"
 #include "coordinator/http/http.h"
 #include "coordinator/watch/notification.h"
 
@@ -159,11 +160,12 @@ static void on_command_poll(uv_timer_t *timer)
 static void on_start_command(uv_timer_t *timer)
 {
 	struct delivery *delivery = timer->data;
+	int log_fd = relay_has_room(STDERR_FILENO) ? STDERR_FILENO : -1;
 	const struct child_options options = {
 		.argv = (char *[]){ "/bin/sh", "-c", (char *)delivery->command, "sh", NULL },
 		.environment = delivery->environment,
 		/* Standard output is for reports alone. */
-		.fds = { delivery->input_fd, STDERR_FILENO, STDERR_FILENO },
+		.fds = { delivery->input_fd, log_fd, log_fd },
 		.has_own_session = true,
 		.timeout_ns = COMMAND_MAX_MS * NS_PER_MS,
 	};

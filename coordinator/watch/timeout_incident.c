@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/index.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/watch/incident.h"
@@ -165,34 +166,42 @@ static bool is_better(const struct verdict *verdict, const struct history_entry 
 	       (!entry->raised_ns && verdict->seen_count == entry->seen_count);
 }
 
-static int load_and_merge(void *context, struct history *history, struct error *err)
+static bool find_timeout(struct timeout_incident *merge)
 {
-	struct timeout_incident *merge = context;
-	const struct job *job = merge->job;
-
-	if (history_list_timeout_captures(history, job, merge->time_ns, &merge->arena, err,
-					  &merge->records, &merge->count))
-		return err->code;
 	for_each_item(record, merge->records, merge->count) {
 		if (!merge->timeout && record->timeout_capture.alarm.kind == ALARM_TIMEOUT)
 			merge->timeout = &record->timeout_capture.alarm;
 	}
-	if (!merge->timeout)
-		return 0;
-	if (history_find_incident(history, job, merge->timeout->time_ns + LATE_CAPTURE_NS,
-				  &merge->arena, err, &merge->stored))
-		return err->code;
+	return merge->timeout;
+}
 
+static int judge(struct timeout_incident *merge, struct error *err)
+{
 	int result = compose(merge, false, &merge->capture)
 			     ?: analysis_judge(merge->capture, &merge->verdict)
 					?: compose(merge, true, &merge->after_timeout);
 
 	if (result)
-		return error_set(err, result, "cannot judge the timeout of job %s", job->name);
+		return error_set(err, result, "cannot judge the timeout of job %s",
+				 merge->job->name);
 	merge->position = rank_position_choose(merge->capture);
 	if (!merge->after_timeout->process_count)
 		capture_destroy(take_ptr(merge->after_timeout));
 	return 0;
+}
+
+static int load_and_merge(void *context, struct history *history, struct error *err)
+{
+	struct timeout_incident *merge = context;
+
+	if (history_list_timeout_captures(history, merge->job, merge->time_ns, &merge->arena, err,
+					  &merge->records, &merge->count))
+		return err->code;
+	if (!find_timeout(merge))
+		return 0;
+	return history_find_incident(history, merge->job, merge->timeout->time_ns + LATE_CAPTURE_NS,
+				     &merge->arena, err, &merge->stored)
+		       ?: judge(merge, err);
 }
 
 static struct incident *choose_incident(const struct timeout_incident *merge)
@@ -233,16 +242,22 @@ static bool conclude(struct timeout_incident *merge)
 	return true;
 }
 
+static void merge_deinit(struct timeout_incident *merge)
+{
+	verdict_destroy(merge->verdict);
+	capture_destroy(merge->capture);
+	capture_destroy(merge->after_timeout);
+	arena_deinit(&merge->arena);
+}
+
 static void on_merged(void *context, bool has_succeeded)
 {
 	struct timeout_incident *merge = context;
 
 	merge->callback(merge->context, merge->time_ns,
-			has_succeeded && (!merge->timeout || conclude(merge)), &merge->position);
-	verdict_destroy(merge->verdict);
-	capture_destroy(merge->capture);
-	capture_destroy(merge->after_timeout);
-	arena_deinit(&merge->arena);
+			has_succeeded && (!merge->timeout || conclude(merge)),
+			merge->timeout ? &merge->position : NULL);
+	merge_deinit(merge);
 	free(merge);
 }
 
@@ -264,4 +279,24 @@ int timeout_incident_start(struct watch_context *shared, const struct job *job, 
 	};
 	history_thread_submit(shared->history_thread, &merge->task);
 	return 0;
+}
+
+struct rank_position timeout_incident_merge(struct watch_context *shared, const struct job *job,
+					    struct stored_timeout_capture *records, uint32_t count)
+{
+	_cleanup_(merge_deinit) struct timeout_incident merge = {
+		.shared = shared,
+		.job = job,
+		.time_ns = records->timeout_capture.alarm.time_ns,
+		.arena = ARENA_INIT(MERGE_BYTES_MAX),
+		.records = records,
+		.count = count,
+	};
+	struct error err = { 0 };
+
+	if (find_timeout(&merge) && judge(&merge, &err))
+		log_line("%s", err.message);
+	else if (merge.timeout)
+		conclude(&merge);
+	return merge.position;
 }

@@ -7,7 +7,7 @@
 
 /**
  * Unless it @has_succeeded, the captures from around @time_ns have to be merged again. @position is
- * where the job was before the timeout, or none.
+ * where the job was before the timeout, or NULL if no capture told of one.
  */
 typedef void (*timeout_incident_callback)(void *context, int64_t time_ns, bool has_succeeded,
 					  const struct rank_position *position);
@@ -20,3 +20,7 @@ typedef void (*timeout_incident_callback)(void *context, int64_t time_ns, bool h
  */
 int timeout_incident_start(struct watch_context *shared, const struct job *job, int64_t time_ns,
 			   timeout_incident_callback callback, void *context);
+
+/** The same at once, from @records in memory, of which there is at least one. It needs no disk. */
+struct rank_position timeout_incident_merge(struct watch_context *shared, const struct job *job,
+					    struct stored_timeout_capture *records, uint32_t count);

@@ -82,6 +82,7 @@ static void send_hello(struct agent *agent, uint32_t request, const struct hello
 	hello.instance = agent->config.instance;
 	hello.clock_offset_ns = clock_offset_estimate_ns(&agent->clock_offset);
 	hello.has_jobs = with_jobs;
+	hello.fails_to_watch = agent->watch_client && watch_client_is_failing(agent->watch_client);
 	hello.is_leaving = agent->is_leaving;
 	hello.sent_ns = clock_wall_ns();
 	tell(agent, MESSAGE_HELLO, request, &hello);

@@ -7,6 +7,7 @@
 
 #include "base/flags.h"
 #include "base/log.h"
+#include "base/relay.h"
 #include "node/agent/agent.h"
 #include "node/discover/pods.h"
 #include "protocol/dialer.h"
@@ -21,6 +22,7 @@ struct agent_process {
 	bool allows_ptrace;
 	bool on_stdio;
 	bool is_private;
+	bool is_spawner;
 	struct watch_order watch;
 	struct watched_log logs[WATCH_LOGS_MAX];
 	const char *spool_folder;
@@ -139,7 +141,11 @@ static int serve(struct agent_process *service, const char *name, struct error *
 	/* Discovery knows us by this name, which a copy that runs from a descriptor lacks. */
 	prctl(PR_SET_NAME, "hangdx");
 
-	int result = spawner_init(&spawner, err) ?: loop_init(&service->loop, err);
+	loop_ignore_warning_signals();
+	if (service->is_private)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+	int result = (config.is_service ? relay_start(err) : 0) ?: spawner_init(&spawner, err) ?: loop_init(&service->loop, err);
 	if (result)
 		return result;
 	if (pool_create(&service->loop, &spawner, &pool) ||
@@ -151,9 +157,6 @@ static int serve(struct agent_process *service, const char *name, struct error *
 	result = result ?: connect_hub(service, err);
 	if (!result && loop_run_until_signal(&service->loop) && config.is_service)
 		agent_leave(service->agent);
-	if (!result && spawner.has_died)
-		result = error_say(err, -ECHILD,
-				   "the process that starts the workers has been killed");
 	agent_close(service->agent);
 	pool_close(pool);
 	stdio_framing_close(service->framing);
@@ -210,6 +213,7 @@ int agent_command(int argc, char **argv)
 		  "Speak on standard input and output until they close, as --via does", flag_switch,
 		  &service.on_stdio, NULL },
 		{ "pod", 0, "POD", NULL, flag_pod, NULL, NULL },
+		{ "spawner", 0, NULL, NULL, flag_switch, &service.is_spawner, NULL },
 		{ "private", 0, NULL, NULL, flag_switch, &service.is_private, NULL },
 	};
 
@@ -220,6 +224,8 @@ int agent_command(int argc, char **argv)
 				     .flags = flags,
 				     .flag_count = ARRAY_SIZE(flags) },
 		    argc, argv);
+	if (service.is_spawner)
+		spawner_serve_inherited();
 	if (!service.address && !service.on_stdio)
 		return flags_refuse(argv[0], "give --coordinator ADDRESS");
 

@@ -243,6 +243,7 @@ int host_monitor_run(const struct watch_order *order, const struct discover_opti
 		int64_t began_ns = clock_monotonic_ns();
 
 		make_rounds(&monitor);
+		options->announce(options->context, 0);
 		wait_until(tools->probes,
 			   MAX(began_ns + NS_PER_S, clock_monotonic_ns() + NS_PER_S * 9 / 10));
 	}

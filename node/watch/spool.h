@@ -2,6 +2,7 @@
 /* Timeout captures that the coordinator has not acknowledged. A full spool drops the oldest. */
 #pragma once
 
+#include "base/disk_thread.h"
 #include "protocol/alarm.h"
 
 #define SPOOL_ITEMS_MAX 256
@@ -11,14 +12,14 @@ struct spool;
 
 /**
  * With a @folder, which is made if it is absent and must outlive the spool, each is also a file
- * there, and those of an earlier run are taken up.
+ * there, and those of an earlier run are taken up. That is done on a thread, and a failure is only
+ * logged. Return: 0 or a negative errno.
  */
-int spool_create(const char *folder, struct error *err, struct spool **ret);
-void spool_destroy(struct spool *spool);
+int spool_create(uv_loop_t *loop, const char *folder, struct spool **ret);
+void spool_close(struct spool *spool);
 
-/** Add a copy. Return: 0, or an errno with @err; one that cannot be written is still in memory. */
-int spool_add(struct spool *spool, const struct timeout_capture *timeout_capture,
-	      struct error *err);
+/** Add a copy. Return: 0 or a negative errno. */
+int spool_add(struct spool *spool, const struct timeout_capture *timeout_capture);
 
 void spool_remove(struct spool *spool, uint64_t id);
 

@@ -297,7 +297,7 @@ static uint32_t count_timeout_captures(struct history *history, const struct ala
 	return count;
 }
 
-TEST(test_a_timeout_capture_that_a_full_disk_refuses_is_still_listed_and_only_once)
+TEST(test_a_timeout_capture_that_a_full_disk_refuses_is_new_when_it_is_offered_again)
 {
 	static uint8_t bytes[64 << 10];
 	const struct alarm alarm = { entry_of(HISTORY_INCIDENT, 0).job, clock_wall_ns(),
@@ -314,13 +314,11 @@ TEST(test_a_timeout_capture_that_a_full_disk_refuses_is_still_listed_and_only_on
 	_cleanup_(history_destroyp) struct history *history = open_history(&roomy);
 	const char *filler = fill_disk();
 
-	for (int offer = 0; offer < 2; offer++) {
-		assert_int_equal(history_add_timeout_captures(history, &given, 1, NULL), -ENOSPC);
-		assert_int_equal(given.is_new, !offer);
-		assert_int_equal(count_timeout_captures(history, &alarm), 1);
-	}
+	assert_int_equal(history_add_timeout_captures(history, &given, 1, NULL), -ENOSPC);
+	assert_false(given.is_new);
 	unlink(filler);
 	assert_int_equal(history_add_timeout_captures(history, &given, 1, NULL), 0);
+	assert_true(given.is_new);
 	assert_int_equal(count_timeout_captures(history, &alarm), 1);
 }
 
@@ -368,7 +366,7 @@ int main(void)
 		IN_FOLDER(test_only_the_newest_stalls_of_a_job_are_kept_but_all_its_hangs),
 		IN_FOLDER(test_a_killed_writer_loses_nothing_that_it_acknowledged),
 		IN_FOLDER(
-			test_a_timeout_capture_that_a_full_disk_refuses_is_still_listed_and_only_once),
+			test_a_timeout_capture_that_a_full_disk_refuses_is_new_when_it_is_offered_again),
 		IN_FOLDER(test_on_a_full_disk_samples_make_way_and_all_stays_readable),
 	};
 

@@ -206,8 +206,9 @@ TEST(test_a_bad_line_stops_a_start_and_costs_only_itself_later)
 		write_list(text);
 		assert_int_equal(allowed_keys_create(rig.folder, &err, &starting), -EBADMSG);
 		assert_contains(err.message, ALLOWED_LIST_NAME ":2: ");
-		assert_int_equal(allowed_keys_refresh(running, &err), -EBADMSG);
-		assert_int_equal(allowed_keys_refresh(running, &err), 0);
+		assert_int_equal(allowed_keys_read(running, &err), -EBADMSG);
+		assert_int_equal(allowed_keys_read(running, &err), 0);
+		allowed_keys_apply(running);
 		assert_true(allowed_keys_rights(running, KEY_A).may_ask);
 		assert_false(allowed_keys_rights(running, KEY_B_LOWER).may_ask);
 	}

@@ -95,8 +95,10 @@ TEST(test_the_spool_is_bounded_keeps_timeouts_longest_and_outlasts_its_agent)
 {
 	char folder[] = "/tmp/hangdx-spool-XXXXXX";
 	struct spool *spool;
+	uv_loop_t loop;
 
-	require(mkdtemp(folder) && spool_create(folder, NULL, &spool) == 0);
+	require(!loop_init(&loop, NULL) && mkdtemp(folder) &&
+		spool_create(&loop, folder, &spool) == 0);
 	for (uint64_t id = 1; id <= SPOOL_ITEMS_MAX + 2; id++) {
 		const struct timeout_capture timeout_capture = {
 			.id = id,
@@ -104,17 +106,18 @@ TEST(test_the_spool_is_bounded_keeps_timeouts_longest_and_outlasts_its_agent)
 				   .kind = id == 1 ? ALARM_TIMEOUT : ALARM_ENDED },
 		};
 
-		assert_int_equal(spool_add(spool, &timeout_capture, NULL), 0);
+		assert_int_equal(spool_add(spool, &timeout_capture), 0);
 	}
-	spool_destroy(spool);
+	spool_close(spool);
 
-	require(spool_create(folder, NULL, &spool) == 0);
+	require(spool_create(&loop, folder, &spool) == 0);
 	assert_null(spool_get(spool, SPOOL_ITEMS_MAX));
 	assert_int_equal(spool_get(spool, 0)->id, 1);
 	assert_int_equal(spool_get(spool, 1)->id, 4);
 	while (spool_get(spool, 0))
 		spool_remove(spool, spool_get(spool, 0)->id);
-	spool_destroy(spool);
+	spool_close(spool);
+	loop_deinit(&loop);
 	assert_int_equal(rmdir(folder), 0);
 }
 

@@ -364,6 +364,12 @@ int host_table_hello(struct host_table *host_table, struct agent_connection *con
 		node->heard_ns = clock_monotonic_ns();
 		node->patience_ns = HEARTBEATS_MISSED_MAX * NS_PER_MS * heartbeat_ms(host_table);
 		node->clock_offset_ns = hello->clock_offset_ns;
+		if (node->fails_to_watch != hello->fails_to_watch)
+			log_line(hello->fails_to_watch
+					 ? "%s is not watched: its agent's workers do not run"
+					 : "%s is watched again",
+				 node->name);
+		node->fails_to_watch = hello->fails_to_watch;
 	}
 	if (node && version != PROTOCOL_VERSION) {
 		snprintf(why, sizeof(why),

@@ -40,6 +40,7 @@ struct node {
 	/* Its agent has left, or an operator has said so. Only reports on its jobs still name it.
 	 */
 	bool has_left;
+	bool fails_to_watch;
 	struct agent_connection *connection; /* a lost node keeps it while the connection lasts */
 	uint32_t generation; /* changes whenever what was asked of it will not be answered */
 	uint32_t pins;	     /* it is not forgotten while someone holds one */

@@ -58,7 +58,11 @@ static void on_changed(void *context)
 
 		listed->name = arena_text(arena, node->name, strlen(node->name));
 		listed->version = arena_text(arena, node->version, strlen(node->version));
-		listed->trouble = listed->trouble ?: "";
+		listed->trouble =
+			listed->trouble
+				?: node->fails_to_watch
+				   ? "its agent's workers do not run, so nothing is watched"
+				   : "";
 		listed->clock_offset_ns = node->clock_offset_ns;
 		listed->heard_ago_ns = now_ns - node->heard_ns;
 	}

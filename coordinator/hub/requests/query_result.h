@@ -20,14 +20,6 @@ struct query_result {
 
 #define QUERY_RESULT_INIT ((struct query_result){ .arena = ARENA_INIT(ANSWER_BYTES_MAX) })
 
-/** Save its capture at @path. One that came as a file is not encoded again. */
-static inline int query_result_save(const struct query_result *answer, const char *path,
-				    struct error *err)
-{
-	return answer->file.size ? capture_file_write(&answer->file, path, err)
-				 : capture_file_save(answer->capture, path, err);
-}
-
 static inline void query_result_deinit(struct query_result *answer)
 {
 	verdict_destroy(answer->verdict);

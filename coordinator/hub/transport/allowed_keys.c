@@ -17,11 +17,19 @@ struct allowed_key {
 	UT_hash_handle hh;
 };
 
-struct allowed_keys {
-	char path[PATH_MAX];
-	struct stat status; /* when it was last read */
+struct key_list {
 	struct arena arena;
 	struct allowed_key *entries;
+};
+
+struct allowed_keys {
+	struct key_list in_force;
+
+	/* These belong to whoever calls allowed_keys_read(). */
+	char path[PATH_MAX];
+	struct stat status; /* when it was last read */
+	struct key_list read;
+	bool has_read;
 };
 
 int allowed_keys_read_own(const char *folder, struct error *err, struct keys *ret)
@@ -88,17 +96,17 @@ static int parse_entry(char *const *words, int count, struct arena *arena, struc
 	return 0;
 }
 
-static int add_entry(struct allowed_keys *allowed, char *const *words, int count, struct error *err)
+static int add_entry(struct key_list *list, char *const *words, int count, struct error *err)
 {
-	struct allowed_key *entry = arena_new(&allowed->arena, struct allowed_key, 1), *earlier;
+	struct allowed_key *entry = arena_new(&list->arena, struct allowed_key, 1), *earlier;
 
 	if (!entry)
 		return error_set(err, -ENOMEM, "cannot keep a key");
-	if (parse_entry(words, count, &allowed->arena, err, entry))
+	if (parse_entry(words, count, &list->arena, err, entry))
 		return err->code;
-	HASH_FIND_STR(allowed->entries, entry->key, earlier);
+	HASH_FIND_STR(list->entries, entry->key, earlier);
 	if (!earlier)
-		HASH_ADD_STR(allowed->entries, key, entry);
+		HASH_ADD_STR(list->entries, key, entry);
 	else if (earlier->rights.may_serve != entry->rights.may_serve ||
 		 earlier->rights.uid != entry->rights.uid ||
 		 !text_equal(earlier->rights.namespaces ?: "", entry->rights.namespaces ?: ""))
@@ -106,10 +114,11 @@ static int add_entry(struct allowed_keys *allowed, char *const *words, int count
 	return 0;
 }
 
-static void clear(struct allowed_keys *allowed)
+static void clear(struct key_list *list)
 {
-	HASH_CLEAR(hh, allowed->entries);
-	arena_deinit(&allowed->arena);
+	HASH_CLEAR(hh, list->entries);
+	arena_deinit(&list->arena);
+	list->arena = ARENA_INIT(4 * LIST_BYTES_MAX);
 }
 
 static int load(struct allowed_keys *allowed, struct error *err)
@@ -126,20 +135,21 @@ static int load(struct allowed_keys *allowed, struct error *err)
 		allowed->status = (struct stat){ .st_size = -1 }; /* to be tried again */
 		return result;
 	}
-	clear(allowed);
+	clear(&allowed->read);
+	allowed->has_read = true;
 	if (result)
 		return result == -ENOENT ? 0 : result;
 	if (allowed->status.st_mode & S_IWOTH)
 		return error_say(err, -EPERM, "every user can write to %s", allowed->path);
 	for (int count; (count = keys_next_line(&rest, &line, ARRAY_SIZE(words), words));) {
-		if (add_entry(allowed, words, count, &cause) && !result)
+		if (add_entry(&allowed->read, words, count, &cause) && !result)
 			result = error_say(err, cause.code, "%s:%u: %s%s", allowed->path, line,
 					   cause.message, keys_line_hint(words, count));
 	}
 	return result;
 }
 
-int allowed_keys_refresh(struct allowed_keys *allowed, struct error *err)
+int allowed_keys_read(struct allowed_keys *allowed, struct error *err)
 {
 	struct stat before = allowed->status, *now = &allowed->status;
 
@@ -154,6 +164,16 @@ int allowed_keys_refresh(struct allowed_keys *allowed, struct error *err)
 	return !result ? 1 : before.st_size < 0 && now->st_size < 0 ? 0 : result;
 }
 
+void allowed_keys_apply(struct allowed_keys *allowed)
+{
+	if (!allowed->has_read)
+		return;
+	clear(&allowed->in_force);
+	allowed->in_force = allowed->read;
+	allowed->read = (struct key_list){ 0 };
+	allowed->has_read = false;
+}
+
 int allowed_keys_create(const char *folder, struct error *err, struct allowed_keys **ret)
 {
 	_cleanup_(allowed_keys_destroyp) struct allowed_keys *allowed = calloc(1, sizeof(*allowed));
@@ -161,19 +181,21 @@ int allowed_keys_create(const char *folder, struct error *err, struct allowed_ke
 	if (!allowed)
 		return error_set(err, -ENOMEM, "cannot read the allowed keys");
 	snprintf(allowed->path, sizeof(allowed->path), "%s/" ALLOWED_LIST_NAME, folder);
-	allowed->arena = ARENA_INIT(4 * LIST_BYTES_MAX);
 
-	int result = allowed_keys_refresh(allowed, err);
+	int result = allowed_keys_read(allowed, err);
 	if (result < 0)
 		return result;
+	allowed_keys_apply(allowed);
 	*ret = take_ptr(allowed);
 	return 0;
 }
 
 void allowed_keys_destroy(struct allowed_keys *allowed)
 {
-	if (allowed)
-		clear(allowed);
+	if (!allowed)
+		return;
+	clear(&allowed->in_force);
+	clear(&allowed->read);
 	free(allowed);
 }
 
@@ -181,6 +203,6 @@ struct rights allowed_keys_rights(const struct allowed_keys *allowed, const char
 {
 	const struct allowed_key *entry;
 
-	HASH_FIND_STR(allowed->entries, key, entry);
+	HASH_FIND_STR(allowed->in_force.entries, key, entry);
 	return entry ? entry->rights : (struct rights){ 0 };
 }

@@ -31,7 +31,10 @@ DEFINE_CLEANUP(struct allowed_keys, allowed_keys_destroy)
  *
  * Return: 0 if it has not changed, 1 if it has, or a negative errno, once for each change.
  */
-int allowed_keys_refresh(struct allowed_keys *allowed, struct error *err);
+int allowed_keys_read(struct allowed_keys *allowed, struct error *err);
+
+/** Put in force what has been read. Until then, another thread may look rights up. */
+void allowed_keys_apply(struct allowed_keys *allowed);
 
 /** @key is as key_to_text() writes it. One that is not listed has no rights. */
 struct rights allowed_keys_rights(const struct allowed_keys *allowed, const char *key);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/disk_thread.h"
 #include "base/log.h"
 #include "coordinator/hub/transport/allowed_keys.h"
 #include "coordinator/hub/transport/query_server.h"
@@ -13,9 +14,15 @@
 #define IO_THREADS_MAX 8
 #define CORES_PER_IO_THREAD 2
 #define REFRESH_NS (200 * NS_PER_MS)
+#define KEYS_WAIT_MS 100
 #define DESCRIPTORS_RESERVED 64
 
 struct service {
+	struct disk_task reading; /* of the keys; first, so that either gives the other */
+	int reading_result;
+	struct error reading_error;
+	struct disk_thread *disk_thread;
+
 	struct service_config config;
 	uint32_t listening; /* how many of its addresses */
 	struct hub *hub;
@@ -23,16 +30,37 @@ struct service {
 	struct listener *listener;
 	struct allowed_keys *allowed;
 	int64_t refreshed_ns;
+	uint64_t slow_readings;
 };
 
+static void read_keys(struct disk_task *task)
+{
+	struct service *service = (struct service *)task;
+
+	service->reading_result = allowed_keys_read(service->allowed, &service->reading_error);
+}
+
+static void on_keys_read(struct disk_task *task)
+{
+	struct service *service = (struct service *)task;
+
+	allowed_keys_apply(service->allowed);
+	if (service->reading_result)
+		log_line("%s", service->reading_result > 0 ? "read the allowed keys again"
+							   : service->reading_error.message);
+}
+
+/* While the disk does not answer, the keys that were read last stay in force. */
 static void refresh_keys(struct service *service)
 {
-	struct error err = { 0 };
-	int result = allowed_keys_refresh(service->allowed, &err);
-
 	service->refreshed_ns = clock_monotonic_ns();
-	if (result)
-		log_line("%s", result > 0 ? "read the allowed keys again" : err.message);
+	if (disk_thread_is_busy(service->disk_thread))
+		return;
+	service->reading = (struct disk_task){ .run = read_keys, .done = on_keys_read };
+	disk_thread_submit(service->disk_thread, &service->reading);
+	if (!disk_thread_finish(service->disk_thread, KEYS_WAIT_MS * NS_PER_MS) &&
+	    log_count(&service->slow_readings))
+		log_line("the allowed keys are slow to read; those read before stay in force");
 }
 
 static struct rights rights_of(void *context, const struct credential *credential)
@@ -74,10 +102,14 @@ static int start(struct service *service, uv_loop_t *loop, struct error *err)
 	int threads = MIN(MAX(uv_available_parallelism() / CORES_PER_IO_THREAD, 1), IO_THREADS_MAX);
 	uint64_t descriptors = loop_raise_descriptor_limit();
 	struct keys keys = { 0 };
+	bool needs_keys = false;
 
-	if (config->state_folder &&
-	    (allowed_keys_read_own(config->state_folder, err, &keys) ||
-	     allowed_keys_create(config->state_folder, err, &service->allowed)))
+	for_each_item(address, config->addresses, config->address_count)
+		needs_keys |= !socket_is_ipc(*address);
+	if (needs_keys && disk_thread_create(loop, &service->disk_thread))
+		return error_set(err, -ENOMEM, "cannot start the coordinator");
+	if (needs_keys && (allowed_keys_read_own(config->state_folder, err, &keys) ||
+			   allowed_keys_create(config->state_folder, err, &service->allowed)))
 		return err->code;
 	if (hub_create(loop, true, &service->hub) ||
 	    query_server_create(service->hub, &service->query_server))
@@ -126,6 +158,10 @@ void service_close(struct service *service)
 	listener_close(service->listener);
 	query_server_close(service->query_server);
 	hub_close(service->hub);
+	if (service->disk_thread)
+		disk_thread_finish(service->disk_thread, KEYS_WAIT_MS * NS_PER_MS);
+	if (!disk_thread_close(service->disk_thread))
+		return;
 	allowed_keys_destroy(service->allowed);
 	free(service);
 }

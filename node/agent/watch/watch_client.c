@@ -10,6 +10,7 @@
 #define TIMEOUT_RECORDERS_MAX 512
 #define TICK_MS 2000
 #define BLOCKED_NS (5 * NS_PER_S)
+#define SILENT_NS (15 * NS_PER_S) /* of a monitor that reads nothing, as when it is frozen */
 #define OFFER_INTERVAL_NS (10 * NS_PER_S)
 #define OFFERS_MAX 32 /* at one time, so that they leave room in the queue */
 
@@ -24,6 +25,7 @@ struct watch_client {
 	uint32_t passed_over[WORKERS_MAX];
 	uint32_t passed_over_count;
 	uint64_t deaths;
+	int64_t watched_ns; /* when a monitor was last seen at work */
 
 	struct timeout_recorder *recorders[TIMEOUT_RECORDERS_MAX];
 	uint32_t recorder_count;
@@ -59,11 +61,11 @@ static void offer_timeout_captures(struct watch_client *client)
 static void on_recorded(void *context, const struct timeout_capture *timeout_capture)
 {
 	struct watch_client *client = context;
-	struct error err = { 0 };
 
 	tell(client, &timeout_capture->alarm.job, MESSAGE_TIMEOUT_CAPTURE, timeout_capture);
-	if (spool_add(client->spool, timeout_capture, &err) && client->config.logs)
-		log_line("%s", err.message);
+	if (spool_add(client->spool, timeout_capture) && client->config.logs)
+		log_line("there is no memory to keep a capture of job %s",
+			 timeout_capture->alarm.job.name);
 }
 
 static struct timeout_recorder *find_recorder(const struct watch_client *client,
@@ -163,13 +165,31 @@ static void abandon_host_monitor(struct watch_client *client, uint32_t pid)
 	lose_host_monitor(client);
 }
 
+static void replace_host_monitor(struct watch_client *client)
+{
+	if (log_count(&client->deaths) && client->config.logs)
+		log_line("the worker that keeps watch does not run; starting another");
+	worker_release(client->monitor);
+	lose_host_monitor(client);
+}
+
+bool watch_client_is_failing(const struct watch_client *client)
+{
+	return clock_monotonic_ns() - client->watched_ns > 2 * SILENT_NS;
+}
+
 static void on_tick(uv_timer_t *timer)
 {
 	struct watch_client *client = timer->data;
 	struct worker *monitor = client->monitor;
+	int64_t stalled_ns = monitor ? worker_stalled_ns(monitor) : 0;
 
-	if (monitor && worker_stalled_ns(monitor) >= BLOCKED_NS && worker_reading(monitor))
+	if (monitor && stalled_ns < BLOCKED_NS && worker_has_begun(monitor))
+		client->watched_ns = clock_monotonic_ns();
+	if (monitor && stalled_ns >= BLOCKED_NS && worker_reading(monitor))
 		abandon_host_monitor(client, worker_reading(monitor));
+	else if (stalled_ns >= SILENT_NS)
+		replace_host_monitor(client);
 	for (uint32_t i = client->recorder_count; i-- > 0;) {
 		struct timeout_recorder **recorder = &client->recorders[i];
 
@@ -228,15 +248,12 @@ int watch_client_create(struct pool *pool, const struct watch_client_config *con
 	client->arena = ARENA_INIT(MESSAGE_DECODED_MAX);
 	client->timer = loop_timer_create(pool_loop(pool), client);
 
-	int result = spool_create(config->spool_folder, err, &client->spool);
-
-	if (!result && (!client->timer || codec_copy(&watch_order_codec, config->order,
-						     &client->arena, &client->order)))
-		result = error_set(err, -ENOMEM, "cannot start watching");
-	if (result) {
+	if (!client->timer || spool_create(pool_loop(pool), config->spool_folder, &client->spool) ||
+	    codec_copy(&watch_order_codec, config->order, &client->arena, &client->order)) {
 		watch_client_close(client);
-		return result;
+		return error_set(err, -ENOMEM, "cannot start watching");
 	}
+	client->watched_ns = clock_monotonic_ns();
 	start_host_monitor(client);
 	uv_timer_start(client->timer, on_tick, TICK_MS, TICK_MS);
 	*ret = client;
@@ -251,7 +268,7 @@ void watch_client_close(struct watch_client *client)
 		worker_release(client->monitor);
 	for_each_item(recorder, &client->recorders[0], client->recorder_count)
 		timeout_recorder_close(*recorder);
-	spool_destroy(client->spool);
+	spool_close(client->spool);
 	loop_handle_close(client->timer);
 	arena_deinit(&client->arena);
 	free(client);

@@ -39,3 +39,6 @@ void watch_client_greet(struct watch_client *client);
  */
 void watch_client_receive(struct watch_client *client, uint32_t uid, enum message_kind kind,
 			  const union message_body *body);
+
+/** True if no worker has kept watch for half a minute. */
+bool watch_client_is_failing(const struct watch_client *client);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/workers/pool.h"
 
+#include <signal.h>
+
 #include "node/process/procfs.h"
 #include "protocol/stream.h"
 
 #define WORKERS_RESERVED 8 /* for reads that never block */
 #define RELEASED_MAX_NS (10 * NS_PER_S)
+#define START_MAX_NS (5 * NS_PER_S)
 #define IDLE_MAX_NS (600 * NS_PER_S)
 #define IDLE_TICK_MS 10000
 #define PROGRESS_CPU_NS NS_PER_MS
@@ -27,7 +30,7 @@ struct worker {
 	int64_t changed_ns;  /* when it became idle, or was released */
 	int64_t progress_ns; /* when it was last seen to run */
 	int64_t cpu_ns;
-	uint32_t reading; /* at @progress_ns */
+	uint32_t beats; /* at @progress_ns */
 	bool stalled;
 };
 
@@ -43,27 +46,43 @@ static uint32_t index_of(const struct worker *worker)
 	return worker - worker->pool->workers;
 }
 
-uint32_t worker_reading(const struct worker *worker)
+static const struct worker_slot *slot_of(const struct worker *worker)
 {
-	return worker->pool->spawner->slots[index_of(worker)].reading;
+	return &worker->pool->spawner->slots[index_of(worker)];
 }
 
-static bool is_runnable(uint32_t pid)
+uint32_t worker_reading(const struct worker *worker)
+{
+	return slot_of(worker)->reading;
+}
+
+bool worker_has_begun(const struct worker *worker)
+{
+	return slot_of(worker)->beats;
+}
+
+/* One of ours that someone has stopped is continued, since it would watch nothing. */
+static bool is_runnable(uint32_t pid, uint32_t parent_pid)
 {
 	_cleanup_(closep) int proc_fd = procfs_open(pid);
 	struct procfs_stat stat;
 
-	return !procfs_read_stat(proc_fd, 0, &stat) && stat.state == 'R';
+	if (procfs_read_stat(proc_fd, 0, &stat) || stat.parent_pid != parent_pid)
+		return false;
+	return stat.state == 'R' || (stat.state == 'T' && !kill((pid_t)pid, SIGCONT));
 }
 
 static bool has_run(struct worker *worker)
 {
-	uint32_t pid = worker->pool->spawner->slots[index_of(worker)].pid;
+	uint32_t pid = slot_of(worker)->pid, spawner_pid = worker->pool->spawner->pid;
 	char children[256];
 	struct timespec used;
 	clockid_t clock;
 
-	if (!pid || is_runnable(pid))
+	if (!pid)
+		return is_runnable(spawner_pid, getpid()) ||
+		       clock_monotonic_ns() - worker->changed_ns < START_MAX_NS;
+	if (is_runnable(pid, spawner_pid))
 		return true;
 	if (!clock_getcpuclockid(pid, &clock) && !clock_gettime(clock, &used) &&
 	    used.tv_sec * NS_PER_S + used.tv_nsec > worker->cpu_ns + PROGRESS_CPU_NS) {
@@ -74,8 +93,12 @@ static bool has_run(struct worker *worker)
 	_cleanup_(closep) int proc_fd = procfs_open(pid);
 
 	procfs_read(proc_fd, pid, "children", children, sizeof(children));
-	for (char *at = children; (pid = strtoul(at, &at, 10));) {
-		if (is_runnable(pid))
+	for (char *at = children; *at;) {
+		uint32_t child = strtoul(at, &at, 10);
+
+		if (!child)
+			break;
+		if (is_runnable(child, pid))
 			return true;
 	}
 	return false;
@@ -84,13 +107,13 @@ static bool has_run(struct worker *worker)
 static void note_progress(struct worker *worker)
 {
 	worker->progress_ns = clock_monotonic_ns();
-	worker->reading = worker_reading(worker);
+	worker->beats = slot_of(worker)->beats;
 	worker->stalled = false;
 }
 
 int64_t worker_stalled_ns(struct worker *worker)
 {
-	if (worker->reading != worker_reading(worker) || has_run(worker))
+	if (worker->beats != slot_of(worker)->beats || has_run(worker))
 		note_progress(worker);
 
 	int64_t stalled_ns = clock_monotonic_ns() - worker->progress_ns;
@@ -185,8 +208,6 @@ static struct worker *find_or_spawn(struct pool *pool)
 		return best;
 
 	int fd = spawner_start(pool->spawner, index_of(absent));
-	if (pool->spawner->has_died)
-		uv_stop(pool_loop(pool));
 	if (fd < 0 || stream_create(pool_loop(pool), fd, fd, &events, absent, &absent->stream))
 		return NULL;
 	absent->state = WORKER_IDLE;
@@ -225,8 +246,8 @@ uint32_t pool_blocked_pids(const struct pool *pool, uint32_t *ret)
 	uint32_t count = 0;
 
 	for_each_item(worker, pool->workers, WORKERS_MAX) {
-		if (worker->stalled && worker->reading)
-			ret[count++] = worker->reading;
+		if (worker->stalled && worker_reading(worker))
+			ret[count++] = worker_reading(worker);
 	}
 	return count;
 }

@@ -20,7 +20,7 @@ struct worker;
 /** From REPLY_RESULT on, the task is over, and the worker must not be used any more. */
 typedef void (*pool_callback)(void *context, enum reply_kind kind, const void *bytes, size_t size);
 
-/** Starts a first worker. @spawner must outlive the pool; if it dies, the loop is stopped. */
+/** Starts a first worker. @spawner must outlive the pool. */
 int pool_create(uv_loop_t *loop, struct spawner *spawner, struct pool **ret);
 void pool_close(struct pool *pool);
 
@@ -38,6 +38,9 @@ uint32_t pool_blocked_pids(const struct pool *pool, uint32_t *ret);
 
 /** For how long neither the worker nor a child of it has run. Slow is not stalled. */
 int64_t worker_stalled_ns(struct worker *worker);
+
+/** True once the worker has started on its first task. */
+bool worker_has_begun(const struct worker *worker);
 
 /** The process that the worker is reading, or 0. */
 uint32_t worker_reading(const struct worker *worker);

@@ -9,10 +9,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "node/agent/workers/worker.h"
 
 #define SLOTS_SIZE (WORKERS_MAX * sizeof(struct worker_slot))
+#define INHERITED_ORDERS_FD 3
 #define REAP_WAIT_MS 1000 /* for killed workers, which a dead mount can hold for ever */
 #define REAP_POLL_US 1000
 
@@ -143,24 +145,15 @@ static void let_go_of_streams(void)
 		dup2(null, STDERR_FILENO);
 }
 
-int spawner_init(struct spawner *spawner, struct error *err)
+static struct worker_slot *map_slots(int fd)
 {
-	void *slots =
-		mmap(NULL, SLOTS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	int fds[2];
+	void *slots = mmap(NULL, SLOTS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	*spawner = (struct spawner){ .fd = -1, .slots = slots == MAP_FAILED ? NULL : slots };
-	if (!spawner->slots || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
-		return error_set(err, -errno, "cannot start the agent's workers");
+	return slots == MAP_FAILED ? NULL : slots;
+}
 
-	_cleanup_(closep) int theirs = fds[1];
-	pid_t pid = fork();
-
-	spawner->fd = fds[0];
-	spawner->pid = pid;
-	if (pid)
-		return pid > 0 ? 0 : error_set(err, -errno, "cannot start the agent's workers");
-	close(spawner->fd);
+static _Noreturn void become_spawner(int orders_fd, struct worker_slot *slots)
+{
 	let_go_of_streams();
 	prctl(PR_SET_NAME, "hangdx-spawner");
 	prctl(PR_SET_CHILD_SUBREAPER, 1); /* for the children of a killed worker */
@@ -168,17 +161,77 @@ int spawner_init(struct spawner *spawner, struct error *err)
 	signal(SIGINT, SIG_IGN);
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
-	serve(theirs, spawner->slots);
+	if (slots)
+		serve(orders_fd, slots);
 	_exit(EXIT_CODE_OK);
+}
+
+_Noreturn void spawner_serve_inherited(void)
+{
+	fcntl(INHERITED_ORDERS_FD, F_SETFD, FD_CLOEXEC);
+	become_spawner(INHERITED_ORDERS_FD, map_slots(STDIN_FILENO));
+}
+
+int spawner_init(struct spawner *spawner, struct error *err)
+{
+	int fds[2];
+
+	*spawner = (struct spawner){ .fd = -1, .slots_fd = memfd_create("slots", MFD_CLOEXEC) };
+	if (ftruncate(spawner->slots_fd, SLOTS_SIZE) ||
+	    !(spawner->slots = map_slots(spawner->slots_fd)) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
+		return error_set(err, -errno, "cannot start the agent's workers");
+
+	_cleanup_(closep) int theirs = fds[1];
+
+	spawner->fd = fds[0];
+	spawner->pid = fork();
+	if (spawner->pid)
+		return spawner->pid > 0
+			       ? 0
+			       : error_set(err, -errno, "cannot start the agent's workers");
+	close(spawner->fd);
+	close(spawner->slots_fd);
+	become_spawner(theirs, spawner->slots);
+}
+
+/* A new program, since by now the agent has threads, and its key. */
+static int replace(struct spawner *spawner)
+{
+	struct child child;
+	int fds[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
+		return -errno;
+
+	_cleanup_(closep) int ours = fds[0];
+	_cleanup_(closep) int theirs = fds[1];
+	const struct child_options options = {
+		.argv = (char *[]){ "/proc/self/exe", "agent", "--spawner", NULL },
+		.fds = { spawner->slots_fd, -1, -1, [INHERITED_ORDERS_FD] = theirs },
+		.has_fourth_fd = true,
+		.closes_other_fds = true,
+	};
+	int result = child_start(&options, &child);
+
+	if (result)
+		return result;
+	waitpid(spawner->pid, NULL, WNOHANG);
+	close(spawner->fd);
+	spawner->fd = take_fd(&ours);
+	spawner->pid = child.pid;
+	return 0;
 }
 
 void spawner_deinit(struct spawner *spawner)
 {
 	closep(&spawner->fd);
-	if (spawner->pid > 0)
+	if (spawner->pid > 0 && !kill(spawner->pid, SIGCONT))
 		reap_within(spawner->pid, 2 * (int64_t)REAP_WAIT_MS);
-	if (spawner->slots)
-		munmap(spawner->slots, SLOTS_SIZE);
+	if (!spawner->slots)
+		return;
+	munmap(spawner->slots, SLOTS_SIZE);
+	close(spawner->slots_fd);
 }
 
 int spawner_start(struct spawner *spawner, uint32_t index)
@@ -193,13 +246,17 @@ int spawner_start(struct spawner *spawner, uint32_t index)
 
 	spawner->slots[index].pid = 0;
 	spawner->slots[index].reading = 0;
+	spawner->slots[index].beats = 0;
 
 	int result = send_order(spawner->fd, index, theirs);
-	spawner->has_died |= result == -EPIPE || result == -ECONNRESET;
+
+	if (result == -EPIPE || result == -ECONNRESET)
+		result = replace(spawner) ?: send_order(spawner->fd, index, theirs);
 	return result ?: take_fd(&ours);
 }
 
 void spawner_kill(struct spawner *spawner, uint32_t index)
 {
+	kill(spawner->pid, SIGCONT); /* in case someone has stopped it */
 	send_order(spawner->fd, index, -1);
 }

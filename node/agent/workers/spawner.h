@@ -11,7 +11,7 @@ struct spawner {
 	int fd;
 	pid_t pid;
 	struct worker_slot *slots; /* WORKERS_MAX of them */
-	bool has_died;		   /* as spawner_start() has found */
+	int slots_fd;		   /* their memory */
 };
 
 /** Call this while the process has one thread, and no descriptor that a worker may not have. */
@@ -21,8 +21,11 @@ int spawner_init(struct spawner *spawner, struct error *err);
  */
 void spawner_deinit(struct spawner *spawner);
 
+/** For `hangdx agent --spawner`, which takes the place of one that was killed. */
+_Noreturn void spawner_serve_inherited(void);
+
 /**
- * Start a worker in the slot @index. Never waits.
+ * Start a worker in the slot @index, and another spawner if that has been killed. Never waits.
  *
  * Return: a socket to the worker, which reaches its end when the worker has died; or a negative
  * errno.

@@ -59,6 +59,7 @@ struct task_frame {
 struct worker_slot {
 	_Atomic uint32_t pid;	  /* the worker's own */
 	_Atomic uint32_t reading; /* the process that it reads now, or 0 */
+	_Atomic uint32_t beats;	  /* counts each time that it says so */
 };
 
 extern const struct codec_type task_codec;

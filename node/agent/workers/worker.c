@@ -51,7 +51,10 @@ static void reply_sample(struct worker_process *server, enum reply_kind kind,
 
 static void announce(void *context, uint32_t pid)
 {
-	((struct worker_process *)context)->slot->reading = pid;
+	struct worker_slot *slot = ((struct worker_process *)context)->slot;
+
+	slot->reading = pid;
+	slot->beats++;
 }
 
 static void before_blocking(void *context, const struct sample *sample)
