@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/report/report.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -110,7 +112,12 @@ static struct terminal_style style_for(bool is_terminal)
 
 struct terminal_style report_terminal_style(void)
 {
-	return style_for(isatty(STDOUT_FILENO));
+	struct statx status;
+
+	/* Asking a file whether it is a terminal goes to its mount, which may be dead. */
+	return style_for(!statx(STDOUT_FILENO, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE,
+				&status) &&
+			 S_ISCHR(status.stx_mode) && isatty(STDOUT_FILENO));
 }
 
 static void fit_terminal(struct report *report)
