@@ -26,9 +26,20 @@ test-pythons: all test-python ## test the unwinder on conda-forge's CPythons (ne
 		tests/system/test_unwind_python.py tests/system/test_coroutines.py \
 		tests/system/test_exceptions.py
 
-bench: bench-unwind
+bench: bench-unwind bench-hang
 
 bench-unwind: all test-python ## time stacks beside py-spy, eu-stack and pystack (as root)
 	@scripts/python-env peers
 	HANGDX=$(abspath $(BUILD)/hangdx) PYTHONPATH=tests/system $(TEST_PYTHON) tests/bench/stacks.py \
 		$(dir $(shell scripts/python-env --path peers))
+
+CONDA_TORCH = $(TEST_PYTHON:%/test/bin/python=%)/conda-torch
+
+.PHONY: bench-hang
+
+bench-hang: all test-python ## time dump and snapshot beside py-spy (as root; needs micromamba)
+	@scripts/python-env peers
+	@test -x $(CONDA_TORCH)/bin/python || \
+		micromamba create -qy -p $(CONDA_TORCH) -c conda-forge python=3.12 pytorch-cpu=2.13 numpy
+	HANGDX=$(abspath $(BUILD)/hangdx) PYTHONPATH=tests/system $(TEST_PYTHON) tests/bench/hung_job.py \
+		$(dir $(shell scripts/python-env --path peers))py-spy $(TEST_PYTHON) $(CONDA_TORCH)/bin/python

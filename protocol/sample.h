@@ -165,6 +165,7 @@ struct sample {
 	uint32_t round;	   /* samples with the same number were asked for at the same instant */
 	uint32_t commands; /* changes when a server's worker takes one; 0 if it is no such worker */
 	uint8_t status;	   /* enum sample_status */
+	bool awaits_answer; /* a source has asked for something that a later sample may hold */
 	bool same_recorder; /* see sample_drop_unchanged() */
 	bool same_gaps;
 	bool same_gpu;

@@ -8,8 +8,9 @@
 #include "protocol/capture.h"
 
 #define INTERVAL_NS (500 * NS_PER_MS)
+#define FIRST_INTERVAL_MAX_NS (100 * NS_PER_MS)
 #define ROUNDS_MAX 64
-#define ROUNDS_MIN 3
+#define ROUNDS_MIN 4
 #define RANK_SAMPLES_MAX (3 << 15) /* over all rounds: a larger job gets fewer of them */
 #define SHORT_INTERVALS 3
 #define SPAN_MAX_NS (FLAG_DURATION_MAX_S * NS_PER_S)
@@ -54,8 +55,10 @@ uint32_t schedule_round_count(const struct schedule *schedule)
 
 int64_t schedule_offset_ns(const struct schedule *schedule, uint32_t round)
 {
-	return round + 1 >= schedule_round_count(schedule) ? schedule->duration_ns
-							   : unbounded_offset_ns(schedule, round);
+	if (round + 1 >= schedule_round_count(schedule))
+		return schedule->duration_ns;
+	return MIN(unbounded_offset_ns(schedule, round),
+		   round == 1 ? FIRST_INTERVAL_MAX_NS : INT64_MAX);
 }
 
 struct schedule schedule_for(int64_t duration_ns, int64_t timeout_ns, uint32_t rank_count)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * When the rounds of a capture are taken. The first intervals are short, so that a job that is
- * moving is seen to move at once, and the last round falls on the very end of the window.
+ * moving is seen to move at once, and the last round falls on the very end of the window. However
+ * few the rounds, the second comes within 100 ms, since two can settle an old stall.
  */
 #pragma once
 

@@ -258,6 +258,8 @@ static int gather(void *data, const struct evidence_context *context, struct err
 		evidence_add_gap(context,
 				 "source lines and logs: reading their files did not return",
 				 "look for a dead mount");
+	else
+		context->sample->awaits_answer = true;
 	return 0;
 }
 

@@ -11,4 +11,5 @@ CALL(NATIVE, "cuLaunch* cuEventRecord* cuStreamWait* cuMemset* cuMemHostAlloc cu
 
 MARK(NATIVE, "cuLaunch* cuGraphLaunch* cuEventRecord* cuStreamWait*", MARK_LAUNCH)
 
+NAMES(NAME_FRAMEWORK_OBJECT, "libcuda.so*")
 NAMES(NAME_CUDA_DRIVER_OBJECT, "libcuda.so*")

@@ -83,7 +83,8 @@ enum frame_mark {
 	MARK_SAVING = 1 << 21,	/* a checkpoint or a model */
 	MARK_LOADING = 1 << 22, /* likewise */
 	MARK_EVALUATING = 1 << 23,
-	MARK_FORWARD = 1 << 24, /* of a model */
+	MARK_FORWARD = 1 << 24,	    /* of a model */
+	MARK_LOADER_IDLE = 1 << 25, /* a worker waits for a task, unless it is making a batch */
 };
 
 enum name_role {
@@ -138,6 +139,7 @@ enum name_role {
 	NAME_WRAPPER_FUNCTION,	 /* a library's Python function that only passes a call on */
 	NAME_PLUMBING_OBJECT,	 /* it only runs the interpreter, binds to it or starts a thread */
 	NAME_PLUMBING_FUNCTION,	 /* likewise */
+	NAME_FRAMEWORK_OBJECT,	 /* its threads work only on what other threads give them */
 	NAME_RUNTIME_OBJECT,
 	NAME_KERNEL_PLUMBING, /* it only enters the kernel or switches tasks */
 	NAME_KERNEL_SLEEP,    /* it says nothing that the C library's frame does not */

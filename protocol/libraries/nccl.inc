@@ -20,6 +20,7 @@ NAMES(NAME_EQUAL_ARGUMENTS_COLLECTIVE, "nccl*")
 NAMES(NAME_COMMUNICATION_KERNEL, "*ncclDevKernel* *ncclKernel* *ncclSym*")
 NAMES(NAME_GROUP_THREAD, "pt_nccl_watchdg pt_nccl_heartbt")
 NAMES(NAME_NCCL_OBJECT, "libnccl.so*")
+NAMES(NAME_FRAMEWORK_OBJECT, "libnccl.so*")
 NAMES(NAME_STATIC_NCCL_OBJECT, "libtorch_cuda.so*")
 
 /* The first is in the older backend, and the others are in "nccl2". */

@@ -26,6 +26,7 @@ CALL(NATIVE, "c10d::TCPStore::TCPStore c10d::TCPStore::waitForWorkers", CALL_REN
      "rendezvous")
 
 MARK("torch/utils/data/dataloader.py", "_try_get_data _get_data", MARK_LOADER_WAIT)
+MARK("torch/utils/data/_utils/", "_worker_loop _pin_memory_loop", MARK_LOADER_IDLE)
 MARK("torch/utils/data/_utils/fetch.py", "fetch", MARK_LOADER_WORK)
 MARK("torch/autograd/", "backward grad _engine_run_backward", MARK_BACKWARD)
 MARK(NATIVE, "torch::autograd::Engine::execute", MARK_BACKWARD)
@@ -67,6 +68,7 @@ NAMES(NAME_KNOWN_PACKAGE, "torch torchvision transformers accelerate lightning p
 NAMES(NAME_WRAPPER_FUNCTION, "_call_impl")
 NAMES(NAME_BACKWARD_THREAD, "*autograd*")
 NAMES(NAME_PYTORCH_OBJECT, "libtorch_c*")
+NAMES(NAME_FRAMEWORK_OBJECT, "libtorch* libc10* libgomp* libomp* libiomp* lib*openblas* libuv.*")
 NAMES(NAME_COMMUNICATION_FILE, "*/" C10D "*")
 NAMES(NAME_POSTING_CALL, "isend irecv")
 NAMES(NAME_FRAMEWORK_FILE, "*-packages/torch/*")

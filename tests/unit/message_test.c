@@ -104,7 +104,8 @@ TEST(test_rounds_start_at_once_rise_and_end_with_the_window)
 			uint32_t count = schedule_round_count(&schedule);
 
 			assert_true(schedule_is_valid(&schedule));
-			assert_in_range(count, *duration_ms ? 2 : 1, ranks > 100000 ? 3 : 64);
+			assert_in_range(count, *duration_ms ? 2 : 1, ranks > 100000 ? 4 : 64);
+			assert_true(schedule_offset_ns(&schedule, 1) <= 100 * NS_PER_MS);
 			assert_int_equal(schedule_offset_ns(&schedule, 0), 0);
 			assert_int_equal(schedule_offset_ns(&schedule, count - 1),
 					 schedule.duration_ns);

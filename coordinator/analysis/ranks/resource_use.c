@@ -85,8 +85,7 @@ static struct work_sign find_work_of(const struct process *process, unsigned int
 	return sign;
 }
 
-/* A thread that stays in one call on a file or a socket is helped by no other. */
-static bool waits_alone(const struct chain_link *link)
+bool chain_link_waits_alone(const struct chain_link *link)
 {
 	enum wait_kind kind = link->thread->activity->wait.kind;
 
@@ -123,7 +122,8 @@ struct work_sign chain_link_find_work(const struct chain_link *link, bool may_sp
 	struct work_sign sign = find_work_of(
 		link->process, may_wait_for_threads ? WORKING_PROCESS_CPU_PERCENT : UINT_MAX);
 
-	if (waits_alone(link) || (sign.kind == WORK_CHILDREN && chain_link_is_in_bare_lock(link)))
+	if (chain_link_waits_alone(link) ||
+	    (sign.kind == WORK_CHILDREN && chain_link_is_in_bare_lock(link)))
 		return (struct work_sign){ 0 };
 	if (cpu_percent >= (sign.kind ? BUSY_CPU_PERCENT : WORKING_CPU_PERCENT) ||
 	    (!sign.span_ns && !may_spin && link->thread->state == THREAD_RUNNING))
@@ -168,7 +168,7 @@ struct work_sign chain_find_work(const struct rank_table *table, uint32_t rank,
 
 	if (!sign.kind && !may_spin && marks & MARK_TASK_WAIT)
 		sign = helpers_find_work(table);
-	if (may_spin || waits_alone(chain_last(chain)))
+	if (may_spin || chain_link_waits_alone(chain_last(chain)))
 		return sign;
 	for (const struct process *child = rank_table_next_child(table, rank, NULL);
 	     child && !sign.kind; child = rank_table_next_child(table, rank, child))

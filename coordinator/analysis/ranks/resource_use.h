@@ -32,6 +32,9 @@ unsigned int chain_link_cpu_percent(const struct chain_link *link);
 /** For how long @link's thread has slept; 0 if it woke during the capture, or that is unknown. */
 int64_t chain_link_asleep_ns(const struct chain_link *link);
 
+/** True for a thread that stays in one call on a file or a socket, and so is helped by no other. */
+bool chain_link_waits_alone(const struct chain_link *link);
+
 /** What @link's thread does, or its process on its behalf. With @may_spin, the CPU is no sign. */
 struct work_sign chain_link_find_work(const struct chain_link *link, bool may_spin);
 

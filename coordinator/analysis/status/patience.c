@@ -37,9 +37,9 @@ static int64_t find_earlier_pause(const struct wait_graph *waits, uint32_t rank)
 			      waiter->operation ? waiter->operation->site : 0));
 }
 
-/* Since the last sign of work. A thread that polls wakes for no work, so its sleep says nothing. */
-static int64_t measure_quiet(const struct wait_graph *waits, const struct pause *pause,
-			     const struct chain_link *end)
+/* A thread that polls wakes for no work, so its sleep says nothing. */
+int64_t patience_measure_quiet(const struct wait_graph *waits, const struct pause *pause,
+			       const struct chain_link *end)
 {
 	const struct thread_wait *wait = &end->thread->activity->wait;
 	int64_t asleep_ns = chain_link_asleep_ns(end);
@@ -63,7 +63,7 @@ static struct patience_limit weigh_work(const struct wait_graph *waits, const st
 {
 	int64_t usual_ns = base_ns(&waits->table->capture->info);
 	int64_t known_work_ns = waits->table->capture->info.patience.known_work_ns;
-	int64_t worked_ns = end ? pause->pause_ns - measure_quiet(waits, pause, end) : 0;
+	int64_t worked_ns = end ? pause->pause_ns - patience_measure_quiet(waits, pause, end) : 0;
 
 	if (known_work_ns > 0)
 		worked_ns = MAX(worked_ns, pause->pause_ns - known_work_ns);

@@ -29,6 +29,10 @@ struct patience_limit {
 	bool may_rise; /* a longer look may yet find work */
 };
 
+/** For how long a rank whose wait ends at @end is taken to have shown no sign of work. */
+int64_t patience_measure_quiet(const struct wait_graph *waits, const struct pause *pause,
+			       const struct chain_link *end);
+
 /** @suspects are by rank. The stall is a hang once any culprit has outlasted its patience. */
 struct patience_limit patience_find(const struct wait_graph *waits, const struct suspect *suspects,
 				    const struct pause *pause);

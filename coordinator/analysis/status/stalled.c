@@ -3,16 +3,20 @@
 #include "coordinator/analysis/ranks/driver.h"
 #include "coordinator/analysis/status/confidence.h"
 #include "coordinator/analysis/status/job_status.h"
+#include "coordinator/analysis/status/long_sleep.h"
 #include "coordinator/analysis/thresholds.h"
 
 #define for_each_rank(rank, status) \
 	for (uint32_t rank = 0; (rank) < (status)->waits->table->rank_count; (rank)++)
 
-static bool has_steady_window(const struct pause *pause)
+static bool is_steady(const struct job_status *status)
 {
+	const struct pause *pause = &status->pause;
+
 	return pause->window_ns >= (pause->has_recorded_wait && !pause->has_gpu_wait
 					    ? STEADY_WINDOW_NS
-					    : STEADY_LONG_WINDOW_NS);
+					    : STEADY_LONG_WINDOW_NS) ||
+	       long_sleep_is_shown(status);
 }
 
 /* Waits that end in a cycle, or at a rank that cannot run, need no measure of time. */
@@ -20,7 +24,7 @@ static bool has_proof(const struct job_status *status)
 {
 	for_each_rank(rank, status)
 		if (status->suspects[rank].cannot_resolve)
-			return has_steady_window(&status->pause);
+			return is_steady(status);
 	return false;
 }
 
@@ -87,7 +91,7 @@ static void decide_by_time(struct job_status *status)
 			      confidence_is_low(status->suspects[rank].doubts) &&
 			      blame_rule_is_root(status->suspects[rank].rule);
 	status->is_sure =
-		has_steady_window(pause) && !is_unclear && !(is_hung && status->patience.may_rise);
+		is_steady(status) && !is_unclear && !(is_hung && status->patience.may_rise);
 }
 
 /* Nothing is unfinished, and whatever gives the ranks their work waits for a request. */
@@ -121,7 +125,7 @@ void stalled_decide(struct job_status *status)
 {
 	if (is_idle(status)) {
 		job_status_conclude(status, VERDICT_HEALTHY, STATUS_IDLE);
-		status->is_sure = has_steady_window(&status->pause);
+		status->is_sure = is_steady(status);
 	} else if (pause_is_stall(&status->pause) && is_stall_shown(status)) {
 		decide_by_time(status);
 	} else if (has_proof(status)) {

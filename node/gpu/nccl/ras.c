@@ -258,6 +258,7 @@ int ras_poll(struct ras *ras, const struct evidence_context *context, struct ras
 		service->asked_ns = now_ns;
 		ask(service, context, memo->port);
 	}
+	context->sample->awaits_answer |= service->pending.is_open && !service->report_ns;
 	*err = service->failure;
 	return err->code;
 }
