@@ -4,6 +4,7 @@
 # What is quick enough under emulation, and needs no tools but gcc and eu-stack.
 KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another)
 KERNEL_ARCHES ?= amd64 arm64
+KERNELS ?= 5.10 6.1
 # Each row of the table, as 3.13, or 3.13t for the free-threaded build. conda-forge has no 3.15t.
 PYTHONS ?= $(filter-out 3.15t,$(shell sed -n -e 's/.*minor = \([0-9]*\), .* = 0,$$/3.\1/p' \
 	-e 's/.*minor = \([0-9]*\), .* = 1,$$/3.\1t/p' node/python/layout_table.c))
@@ -11,10 +12,10 @@ PYTHONS_HOME = $(TEST_PYTHON:%/test/bin/python=%)/pythons
 
 .PHONY: test-kernels test-pythons bench bench-unwind
 
-test-kernels: ## test the unwinder and Yama on Debian's Linux 6.1 for x86-64 and arm64, under QEMU
+test-kernels: ## test on Debian's Linux 5.10 and 6.1 for x86-64 and arm64, under QEMU
 	@scripts/install-packages build kernels
-	@for arch in $(KERNEL_ARCHES); do \
-		BUILD=$(BUILD) tests/kernels/run $$arch -k '$(KERNEL_TESTS)' || exit; done
+	@for arch in $(KERNEL_ARCHES); do for linux in $(KERNELS); do \
+		BUILD=$(BUILD) tests/kernels/run $$arch $$linux -k '$(KERNEL_TESTS)' || exit; done; done
 
 test-pythons: all test-python ## test the unwinder on conda-forge's CPythons (needs micromamba)
 	@for name in $(PYTHONS); do test -x $(PYTHONS_HOME)/$$name/bin/python || \

@@ -38,13 +38,11 @@ static bool reads(uint32_t pid, const char *link)
 /* In `python train.py | tee log`, the reader is beside the writer, and the pipe is its input. */
 static uint32_t find_reading_child(uint32_t parent, const char *link)
 {
-	_cleanup_(closep) int parent_fd = procfs_open(parent);
-	char list[8 * OUTPUT_CHILDREN_MAX], *at = list;
-	uint32_t pid;
+	uint32_t children[OUTPUT_CHILDREN_MAX];
+	size_t count = procfs_list_children(parent, ARRAY_SIZE(children), children);
 
-	if (procfs_read(parent_fd, parent, "children", list, sizeof(list)) < 0)
-		return 0;
-	while ((pid = strtoul(at, &at, 10))) {
+	for (size_t i = 0; i < count; i++) {
+		uint32_t pid = children[i];
 		_cleanup_(closep) int proc_fd = procfs_open(pid);
 		struct descriptor input = { .pid = pid,
 					    .proc_fd = proc_fd,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define ENTRY_PATH_MAX 64
+#define PID_TEXT_MAX 8 /* with the space after it */
 #define STATUS_USUAL_BYTES 4096
 #define STATUS_BYTES_MAX (1 << 20) /* it lists every group of the user */
 #define SECCOMP_FILTER_MODE 2
@@ -59,6 +60,15 @@ ssize_t procfs_read(int proc_fd, uint32_t tid, const char *name, char *buffer, s
 	ssize_t length = file_read_start(proc_fd, entry_path(tid, name, path), buffer, size);
 
 	return length < 0 ? translate((int)length) : length;
+}
+
+/* Whether the kernel has no such file, as opposed to the thread's having gone. */
+static bool lacks_file(int proc_fd, uint32_t tid, const char *name)
+{
+	char path[ENTRY_PATH_MAX];
+
+	return faccessat(proc_fd, entry_path(tid, name, path), F_OK, 0) && errno == ENOENT &&
+	       !faccessat(proc_fd, entry_path(tid, "stat", path), F_OK, 0);
 }
 
 int procfs_read_stat(int proc_fd, uint32_t tid, struct procfs_stat *ret)
@@ -164,6 +174,8 @@ int procfs_read_syscall(int proc_fd, uint32_t tid, struct procfs_syscall *ret)
 	char text[256], *at;
 	ssize_t length = procfs_read(proc_fd, tid, "syscall", text, sizeof(text));
 
+	if (length == -ESRCH && lacks_file(proc_fd, tid, "syscall"))
+		return -ENOTSUP;
 	if (length < 0)
 		return (int)length;
 	*ret = (struct procfs_syscall){ .number = strtol(text, &at, 10) };
@@ -199,6 +211,38 @@ bool procfs_next_number(DIR *folder, uint32_t *ret)
 		}
 	}
 	return false;
+}
+
+static size_t search_children(uint32_t parent, size_t limit, uint32_t *ret)
+{
+	_cleanup_(closedirp) DIR *processes = procfs_list(AT_FDCWD, "/proc");
+	size_t count = 0;
+
+	for (uint32_t pid; count < limit && procfs_next_number(processes, &pid);) {
+		_cleanup_(closep) int proc_fd = procfs_open(pid);
+		struct procfs_stat stat;
+
+		if (!procfs_read_stat(proc_fd, 0, &stat) && stat.parent_pid == parent)
+			ret[count++] = pid;
+	}
+	return count;
+}
+
+size_t procfs_list_children(uint32_t parent, size_t limit, uint32_t *ret)
+{
+	_cleanup_(closep) int proc_fd = procfs_open(parent);
+	size_t size = (limit + 1) * PID_TEXT_MAX, count = 0;
+	_cleanup_(freep) char *list = malloc(size);
+
+	if (!list)
+		return 0;
+	/* The file needs CONFIG_PROC_CHILDREN. */
+	if (procfs_read(proc_fd, parent, "children", list, size) < 0)
+		return lacks_file(proc_fd, parent, "children") ? search_children(parent, limit, ret)
+							       : 0;
+	for (char *at = list; count < limit && (ret[count] = strtoul(at, &at, 10));)
+		count++;
+	return count;
 }
 
 uint32_t procfs_other_thread(int proc_fd, uint32_t except)

@@ -65,7 +65,11 @@ ssize_t procfs_read(int proc_fd, uint32_t tid, const char *name, char *buffer, s
 int procfs_read_stat(int proc_fd, uint32_t tid, struct procfs_stat *ret);
 int procfs_read_status(int proc_fd, uint32_t tid, struct procfs_status *ret);
 
-/** Needs the right to trace the process. Return: also -EAGAIN, if the thread is running. */
+/**
+ * Needs the right to trace the process.
+ *
+ * Return: also -EAGAIN if the thread is running, or -ENOTSUP if the kernel lacks the file.
+ */
 int procfs_read_syscall(int proc_fd, uint32_t tid, struct procfs_syscall *ret);
 
 /** The number after @key in @text, such as "\nino:" in a descriptor's `fdinfo`; or 0. */
@@ -76,6 +80,9 @@ DIR *procfs_list(int proc_fd, const char *name);
 
 /** Step to the next entry of @folder whose name is a number. False at the end, or if it is NULL. */
 bool procfs_next_number(DIR *folder, uint32_t *ret);
+
+/** Fill @ret with up to @limit children of the main thread of @parent. Return: how many. */
+size_t procfs_list_children(uint32_t parent, size_t limit, uint32_t *ret);
 
 /**
  * A thread that is neither the main one nor @except, or 0. Once the main thread has ended, only the

@@ -96,6 +96,31 @@ static bool is_data_file(const struct mapping *mapping)
 	return true;
 }
 
+static ssize_t copy_through_file(const struct target *target, uint64_t address, size_t size,
+				 void *ret)
+{
+	_cleanup_(closep) int fd = openat(target->live_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return errno == ENOENT ? -ESRCH : errno == EACCES ? -EPERM : error_code(-errno);
+
+	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, ret, size, (off_t)address));
+
+	/* The file of a thread that has ended is empty. */
+	return got < 0 ? -EFAULT : got || !size ? got : -ESRCH;
+}
+
+static ssize_t copy_memory(const struct target *target, uint64_t address, size_t size, void *ret)
+{
+	/* Unlike /proc/PID/mem, this lets go of mmap_lock while it waits for a page. */
+	struct iovec ours = { ret, size }, theirs = { (void *)(uintptr_t)address, size };
+	ssize_t got = process_vm_readv(target->live_tid, &ours, 1, &theirs, 1, 0);
+
+	if (got < 0 && errno == ENOSYS) /* as in gVisor's older releases */
+		return copy_through_file(target, address, size, ret);
+	return got < 0 ? error_code(-errno) : got;
+}
+
 ssize_t target_read_some(struct target *target, uint64_t address, size_t size, void *ret)
 {
 	const struct mapping *mapping = mappings_find(&target->mappings, address);
@@ -105,15 +130,10 @@ ssize_t target_read_some(struct target *target, uint64_t address, size_t size, v
 	if (is_data_file(mapping) && target_still_maps(target, mapping))
 		return -EFAULT;
 
-	/* Unlike /proc/PID/mem, this lets go of mmap_lock while it waits for a page. */
-	struct iovec ours = { ret, size }, theirs = { (void *)(uintptr_t)address, size };
-	ssize_t got = process_vm_readv(target->live_tid, &ours, 1, &theirs, 1, 0);
+	ssize_t got = copy_memory(target, address, size, ret);
 
-	if (got < 0 && errno == ESRCH)
-		got = switch_live_thread(target)
-			      ? process_vm_readv(target->live_tid, &ours, 1, &theirs, 1, 0)
-			      : (errno = ESRCH, -1);
-	return got < 0 ? error_code(-errno) : got;
+	return got == -ESRCH && switch_live_thread(target) ? copy_memory(target, address, size, ret)
+							   : got;
 }
 
 int target_read(struct target *target, uint64_t address, size_t size, void *ret)

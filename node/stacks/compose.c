@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define EVALUATOR "_PyEval_EvalFrameDefault"
+#define NO_FRAME UINT32_MAX
 #define TOO_DEEP "the stack is too deep"
 
 struct composer {
@@ -28,6 +29,7 @@ static const char *explain_native(const struct trace *trace, struct code_regions
 		[WALK_UNSUPPORTED] = "the last native frame has an unwind rule of an unknown form",
 		[WALK_NO_TABLE] = "the last native frame has no unwind table or frame pointer",
 		[WALK_PROBED] = "a return probe hides the caller of the last native frame",
+		[WALK_NO_START] = "no native frames, since the kernel does not show the registers",
 	};
 
 	if (trace->native_stop != WALK_NO_FILE)
@@ -45,7 +47,7 @@ static const char *explain_native(const struct trace *trace, struct code_regions
 static const char *explain_python(enum walk_stop stop, bool is_torn)
 {
 	if (stop == WALK_ROOT)
-		return is_torn ? "the Python frames are from a moment after the native ones" : "";
+		return is_torn ? "the Python frames may be from a moment after the native ones" : "";
 	if (stop == WALK_GOING)
 		return "the Python frames kept changing while they were read";
 	return stop == WALK_TOO_DEEP ? TOO_DEEP
@@ -104,12 +106,14 @@ static void add(struct stack *stack, struct frame frame)
 		stack->incomplete = TOO_DEEP;
 }
 
+static uint64_t native_frame_end(const struct stack_draft *draft, uint32_t index)
+{
+	return index + 1 < draft->native_count ? draft->native[index + 1].sp : draft->native_end;
+}
+
 static bool holds_anchor(const struct stack_draft *draft, uint32_t index, uint64_t anchor)
 {
-	uint64_t end =
-		index + 1 < draft->native_count ? draft->native[index + 1].sp : draft->native_end;
-
-	return anchor >= draft->native[index].sp && anchor < end;
+	return anchor >= draft->native[index].sp && anchor < native_frame_end(draft, index);
 }
 
 static void look_ahead(struct composer *composer, uint32_t from)
@@ -174,10 +178,64 @@ static struct frame add_inlined(struct stack *stack, struct code_regions *region
 	return frame;
 }
 
+static uint64_t frame_size(const struct stack_draft *draft, uint32_t index)
+{
+	return native_frame_end(draft, index) - draft->native[index].sp;
+}
+
+/* Return: "" if the function has no name. */
+static const char *function_at(struct code_regions *regions, uint64_t address)
+{
+	const struct region *region = code_regions_find(regions, address);
+	const struct frame *frames = NULL;
+	uint32_t count = region && region->loaded.module
+				 ? module_describe(region->loaded.module,
+						   address - region->loaded.bias, &frames)
+				 : 0;
+
+	return count ? frames[count - 1].function : "";
+}
+
+static bool is_like_evaluator(const struct stack_draft *draft, struct code_regions *regions,
+			      uint32_t index, uint32_t evaluator)
+{
+	uint64_t address = draft->native[index].address;
+
+	return frame_size(draft, index) == frame_size(draft, evaluator) &&
+	       code_regions_find(regions, address) ==
+		       code_regions_find(regions, draft->native[evaluator].address) &&
+	       !*function_at(regions, address);
+}
+
+/*
+ * Without anchors, calls are placed by the evaluator's name, which its cold part lacks in a stripped
+ * file. That part has the same size of frame, and is believed if it makes up for all that lack one.
+ *
+ * Return: the index of a frame of the evaluator to compare with, or NO_FRAME.
+ */
+static uint32_t find_model_of_cold_parts(const struct stack_draft *draft,
+					 struct code_regions *regions)
+{
+	uint32_t model = NO_FRAME, count = 0;
+
+	if (!draft->call_count || draft->calls->anchor)
+		return NO_FRAME;
+	for (uint32_t i = 0; i < draft->native_count; i++) {
+		if (text_equal(function_at(regions, draft->native[i].address), EVALUATOR)) {
+			model = i;
+			count++;
+		}
+	}
+	for (uint32_t i = 0; model != NO_FRAME && i < draft->native_count; i++)
+		count += is_like_evaluator(draft, regions, i, model);
+	return count == draft->call_count ? model : NO_FRAME;
+}
+
 void draft_compose(const struct stack_draft *draft, struct code_regions *regions,
 		   struct activity *activity, struct stack *ret)
 {
 	struct composer composer = { .draft = draft, .stack = ret, .activity = activity };
+	uint32_t model = find_model_of_cold_parts(draft, regions);
 
 	ret->frame_count = 0;
 	ret->incomplete = draft->incomplete;
@@ -187,6 +245,8 @@ void draft_compose(const struct stack_draft *draft, struct code_regions *regions
 	for (uint32_t i = 0; i < draft->native_count; i++) {
 		struct frame frame = add_inlined(ret, regions, draft->native[i].address);
 
+		if (model != NO_FRAME && is_like_evaluator(draft, regions, i, model))
+			frame.function = EVALUATOR;
 		/* With no anchor, as in 3.9, each call of the evaluator takes the next. */
 		if (composer.next_call < draft->call_count &&
 		    (composer.has_place
@@ -201,7 +261,7 @@ void draft_compose(const struct stack_draft *draft, struct code_regions *regions
 		}
 		add(ret, frame);
 	}
-	if (composer.next_call < draft->call_count && !*ret->incomplete && draft->calls->anchor)
+	if (composer.next_call < draft->call_count && !*ret->incomplete)
 		ret->incomplete = "some Python frames could not be placed among the native ones";
 	while (composer.next_call < draft->call_count)
 		add_run(&composer);

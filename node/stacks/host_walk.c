@@ -9,11 +9,12 @@
 #include "node/stacks/call_site.h"
 
 #define MOVING_TRIES 16
-#define HIDDEN_FRAME_BYTES_MAX 8192
+#define GENERATED_FRAME_BYTES_MAX (256 << 10)
 
 struct host_walker {
 	struct target *target;
 	const struct stack_copy *copy;
+	struct page_copies *pages; /* or NULL */
 	bool read_live;
 	struct memory_cache cache;
 };
@@ -34,6 +35,8 @@ static bool copy_line(struct host_walker *walker, uint64_t address, void *ret)
 		memcpy((char *)ret + (from - address), reader_take(&bytes, size), size);
 		return true;
 	}
+	if (walker->pages && page_copies_read(walker->pages, address, ret))
+		return true;
 	if (copy->is_only_source)
 		return false;
 	walker->read_live = true;
@@ -57,6 +60,7 @@ static void walker_init(struct host_walker *walker, struct code_regions *regions
 
 	walker->target = regions->target;
 	walker->copy = copy ?: &none;
+	walker->pages = NULL;
 	walker->read_live = false;
 	walker->cache.fills = 0;
 	memory_clear(&walker->cache);
@@ -106,26 +110,50 @@ static uint64_t read_word(struct host_walker *walker, uint64_t address)
 	return word;
 }
 
-/*
- * If that outer function was called through a pointer, its call says nothing. But its own return
- * address then lies between @sp and @fp, as far below @fp as its prologue says. The remains of an
- * earlier call can look the same, which only makes the walk stop early.
- */
-static bool hides_a_frame(struct host_walker *walker, struct code_regions *regions, uint64_t sp,
-			  uint64_t fp)
+/* Whether @pc may be a return address, lying just below @sp, into the function that set @fp. */
+static bool may_own_frame_pointer(struct code_regions *regions, uint64_t pc, uint64_t sp,
+				  uint64_t fp)
 {
-	for (uint64_t end = fp; end > sp && fp - end < HIDDEN_FRAME_BYTES_MAX; end -= sizeof(end)) {
-		uint64_t address = read_word(walker, end - sizeof(end)) - 1;
-		const struct region *region = code_regions_listed(regions, address)
-						      ? code_regions_find(regions, address)
-						      : NULL;
-		struct extent frame;
+	uint64_t address = (pc & CODE_ADDRESS_MASK) - 1;
+	const struct region *region =
+		code_regions_listed(regions, address) ? code_regions_find(regions, address) : NULL;
+	struct unwind_rule rule;
+	struct extent frame;
 
-		if (region && region->loaded.module &&
-		    !module_measure_frame(region->loaded.module, address - region->loaded.bias,
-					  &frame) &&
-		    frame_pointer_above(end, &frame) == fp &&
-		    call_site_read(regions->target, address + 1, &(uint64_t){ 0 }))
+	if (!region || !call_site_read(regions->target, address + 1, &(uint64_t){ 0 }))
+		return false;
+	if (code_regions_rule(region, address, &rule) || rule.flags & RULE_UNSUPPORTED)
+		return true;
+#ifdef CPU_X86
+	if (rule.base != REG_FP)
+		return false;
+#endif
+	/* Arguments on the stack can make a frame larger than its prologue says, never smaller. */
+	return !region->loaded.module ||
+	       module_measure_frame(region->loaded.module, address - region->loaded.bias, &frame) ||
+	       frame_pointer_above(sp, &frame) <= fp;
+}
+
+/*
+ * If that outer function was called through a pointer, its call says nothing. But a return address
+ * into it then lies between @callee's stack pointer and @fp, or is still in the link register. The
+ * remains of an earlier call can look the same, which only makes the walk stop early.
+ */
+static bool may_hide_a_frame(struct host_walker *walker, struct code_regions *regions,
+			     const struct native_cursor *callee, const struct native_cursor *caller)
+{
+	uint64_t sp = callee->values[REG_SP], fp = caller->values[REG_SP] - FRAME_RECORD_SIZE;
+	uint64_t link = callee->values[REG_RETURN] & CODE_ADDRESS_MASK;
+
+	if (fp > sp + GENERATED_FRAME_BYTES_MAX)
+		return true;
+	if (REG_RETURN != REG_PC && !callee->after_call && link != caller->values[REG_PC] &&
+	    may_own_frame_pointer(regions, link, sp, fp))
+		return true;
+	for (uint64_t end = fp; end > sp; end -= sizeof(end)) {
+		uint64_t word = read_word(walker, end - sizeof(end));
+
+		if (walker->cache.stop || may_own_frame_pointer(regions, word, end, fp))
 			return true;
 	}
 	return false;
@@ -166,13 +194,15 @@ static enum walk_stop walk_native(struct host_walker *walker, struct code_region
 			return WALK_NO_TABLE;
 		if (sp == walker->copy->start)
 			ignore_popped(cursor, &rule);
+
+		const struct native_cursor callee = *cursor;
+
 		do
 			stop = native_step(&walker->cache, cursor, &rule);
 		while (fetch_wanted(walker, stop));
 		if (rule.flags & RULE_FRAME_POINTER && stop != WALK_NO_REGISTER &&
 		    (stop || !called_code_with_no_table(regions, cursor) ||
-		     hides_a_frame(walker, regions, sp,
-				   cursor->values[REG_SP] - FRAME_RECORD_SIZE))) {
+		     may_hide_a_frame(walker, regions, &callee, cursor))) {
 			cursor->values[REG_SP] = sp;
 			return WALK_NO_TABLE;
 		}
@@ -238,13 +268,14 @@ bool host_walk_native(struct code_regions *regions, const struct native_cursor *
 	return walker.read_live;
 }
 
-void host_walk_python(struct code_regions *regions, const struct python_cursor *cursor,
-		      struct trace *trace)
+static bool walk_python(struct code_regions *regions, const struct python_cursor *cursor,
+		      struct page_copies *pages, struct trace *trace)
 {
 	struct python_cursor at = *cursor;
 	struct host_walker walker;
 
 	walker_init(&walker, regions, NULL);
+	walker.pages = pages;
 
 	enum walk_stop stop = WALK_GOING;
 
@@ -258,6 +289,20 @@ void host_walk_python(struct code_regions *regions, const struct python_cursor *
 		trace->python_count += stop == WALK_GOING || stop == WALK_ROOT;
 	}
 	trace->python_stop = stop ?: WALK_TOO_DEEP;
+	return walker.read_live;
+}
+
+void host_walk_python(struct code_regions *regions, const struct python_cursor *cursor,
+		      struct trace *trace)
+{
+	walk_python(regions, cursor, NULL, trace);
+}
+
+bool host_walk_copied_python(struct code_regions *regions, const struct python_cursor *cursor,
+			     struct page_copies *pages, struct trace *trace)
+{
+	trace->python_count = 0;
+	return !walk_python(regions, cursor, pages, trace);
 }
 
 /* The innermost frame's instruction is left out, since it never rests. */

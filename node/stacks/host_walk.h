@@ -24,6 +24,10 @@ bool host_walk_native(struct code_regions *regions, const struct native_cursor *
 void host_walk_python(struct code_regions *regions, const struct python_cursor *cursor,
 		      struct trace *trace);
 
+/** All the Python frames, from @pages. Return: false if it had to read the process too. */
+bool host_walk_copied_python(struct code_regions *regions, const struct python_cursor *cursor,
+			     struct page_copies *pages, struct trace *trace);
+
 /** For a running thread: all its Python frames, read again until two readings agree. */
 void host_walk_moving_python(struct code_regions *regions, const struct python_cursor *cursor,
 			     struct trace *trace);

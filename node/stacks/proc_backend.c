@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "node/stacks/proc_backend.h"
 
-#include <xxhash.h>
-
 #include "base/clock.h"
 #include "node/process/procfs.h"
 #include "node/stacks/kernel.h"
+#include "node/stacks/running_read.h"
 
 #define RESTING_TRIES 3	   /* before a perf sample is asked for too */
 #define UNSAMPLED_TRIES 20 /* in all, when there can be none */
@@ -18,7 +17,7 @@ void proc_backend_expect(struct proc_backend *backend, uint32_t tid)
 			continue;
 		slot->tid = tid;
 		slot->shot = PERF_SHOT_INIT;
-		perf_shot_init(&slot->shot, tid);
+		perf_shot_init(&slot->shot, tid, -1);
 		return;
 	}
 }
@@ -41,7 +40,7 @@ static struct perf_shot take_early_shot(struct proc_backend *backend, uint32_t t
 	return PERF_SHOT_INIT;
 }
 
-/* Return: 0, -EAGAIN if the thread is running, -ESRCH or -EPERM. */
+/* Return: 0, -EAGAIN if the thread is running, -ENOTSUP, -ESRCH or -EPERM. */
 static int read_registers(const struct trace_order *order, struct native_cursor *ret)
 {
 	static const uint8_t arguments[PROCFS_SYSCALL_ARGUMENTS] = { REGS_SYSCALL_ARGUMENTS };
@@ -50,7 +49,7 @@ static int read_registers(const struct trace_order *order, struct native_cursor 
 		procfs_read_syscall(order->regions->target->proc_fd, order->thread->tid, &call);
 
 	if (result)
-		return result == -EPERM || result == -EAGAIN ? result : -ESRCH;
+		return result == -EPERM || result == -EAGAIN || result == -ENOTSUP ? result : -ESRCH;
 	*ret = (struct native_cursor){ .known = REG_BIT(REG_SP) | REG_BIT(REG_PC) };
 	for (int i = 0; call.number != PROCFS_NO_SYSCALL && i < PROCFS_SYSCALL_ARGUMENTS; i++) {
 		ret->values[arguments[i]] = call.arguments[i];
@@ -70,11 +69,6 @@ static uint64_t count_sleeps(const struct trace_order *order)
 	return status.sleeps;
 }
 
-static void note_first_argument(const struct native_cursor *registers, struct trace *trace)
-{
-	trace->first_argument = registers->values[(const uint8_t[]){ REGS_SYSCALL_ARGUMENTS }[0]];
-}
-
 /* A thread that is asleep before and after, and has not gone to sleep again, has not run. */
 static int read_resting(const struct trace_order *order, uint64_t *sleeps, struct trace *trace)
 {
@@ -85,7 +79,7 @@ static int read_resting(const struct trace_order *order, uint64_t *sleeps, struc
 	if (result)
 		return result;
 	trace_clear(trace, UNWINDER_PROC);
-	note_first_argument(&registers, trace);
+	trace_note_first_argument(trace, &registers);
 
 	int count = kernel_stack_read(order->regions->target, order->thread->tid, order->arena,
 				      trace->kernel);
@@ -98,65 +92,41 @@ static int read_resting(const struct trace_order *order, uint64_t *sleeps, struc
 	return result ?: *sleeps == sleeps_before ? 0 : -EAGAIN;
 }
 
-static uint64_t hash_python_frames(const struct trace *trace)
+static int read_python_alone(const struct trace_order *order, enum walk_stop why, struct trace *ret)
 {
-	return XXH3_64bits(trace->python, trace->python_count * sizeof(*trace->python));
-}
-
-/* Where the thread is in its Python code. This uses @trace as room. */
-static uint64_t read_python_place(const struct trace_order *order, struct trace *trace)
-{
-	trace_clear(trace, UNWINDER_PROC);
-	host_walk_python(order->regions, &order->python, trace);
-	return hash_python_frames(trace);
-}
-
-/* A sample has no Python frames. They are those of its instant if the thread is still at @place. */
-static bool read_sampled(const struct trace_order *order, struct perf_shot *shot, uint64_t place,
-			 struct trace *trace)
-{
-	struct native_cursor registers;
-	struct stack_copy copy;
-
-	if (!perf_shot_take(shot, 1, &registers, &copy))
-		return false;
-	trace_clear(trace, UNWINDER_PROC);
-	note_first_argument(&registers, trace);
-	host_walk_moving_python(order->regions, &order->python, trace);
-	trace->is_torn = trace->python_count && hash_python_frames(trace) != place;
-	host_walk_native(order->regions, &registers, &copy, trace);
-	return true;
+	trace_clear(ret, UNWINDER_PROC);
+	ret->native_stop = why;
+	host_walk_moving_python(order->regions, &order->python, ret);
+	return 0;
 }
 
 int proc_backend_read(struct proc_backend *backend, const struct trace_order *order,
 		      struct trace *ret)
 {
-	_cleanup_(perf_shot_deinit) struct perf_shot shot =
-		take_early_shot(backend, order->thread->tid);
-	uint64_t sleeps = order->thread->switches, place = 0;
+	_cleanup_(running_read_deinit) struct running_read running = {
+		.shot = take_early_shot(backend, order->thread->tid)
+	};
+	uint64_t sleeps = order->thread->switches;
 	int failure = 0;
 
 	for (int tries = 1;; tries++) {
 		int result = read_resting(order, &sleeps, ret);
 
+		if (result == -ENOTSUP)
+			return read_python_alone(order, WALK_NO_START, ret);
 		if (result != -EAGAIN)
 			return result;
 		if (tries < RESTING_TRIES)
 			continue;
-		if (!shot.ring && !failure) {
-			place = read_python_place(order, ret);
-			failure = perf_shot_init(&shot, order->thread->tid);
-		}
-		if (!failure && read_sampled(order, &shot, place, ret))
+		if (!running.shot.ring && !failure)
+			failure = running_read_init(&running, order, ret);
+		if (!failure && running_read_take(&running, order, ret))
 			return 0;
-		if (clock_monotonic_ns() > order->deadline_ns ||
-		    (failure && tries > UNSAMPLED_TRIES))
+		if (running_read_is_late(&running, order) || (failure && tries > UNSAMPLED_TRIES))
 			break;
 		if (failure)
 			nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE_NS }, NULL);
 	}
 	backend->perf_failure = failure ?: backend->perf_failure;
-	trace_clear(ret, UNWINDER_PROC);
-	host_walk_moving_python(order->regions, &order->python, ret);
-	return 0;
+	return read_python_alone(order, WALK_GOING, ret);
 }

@@ -21,10 +21,12 @@
 #define SCRATCH_BYTES_MAX (256 << 20)
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
 #define ALL_RUNNING_WAIT_NS (1000 * NS_PER_MS) /* for all those of a process */
+#define PREEMPTED_WAIT_NS (2000 * NS_PER_MS) /* the same, while they wait for a CPU */
 
 struct stacks {
 	struct bpf_backend *bpf; /* loaded on first use */
 	struct error bpf_failure;
+	struct page_copies pages;
 	struct python_reader python;
 	struct trace trace;
 	struct frame frames[STACK_FRAMES_MAX];
@@ -49,12 +51,14 @@ struct stacks_reading {
 	struct stack_draft *drafts;
 	const char *python_missing; /* why no stack has its Python frames, or NULL */
 	bool missed_running;
-	int64_t deadline_ns;
+	bool lacks_registers;
+	int64_t began_ns;
 };
 
 static void deinit(void *state)
 {
 	bpf_backend_destroy(((struct stacks *)state)->bpf);
+	page_copies_deinit(&((struct stacks *)state)->pages);
 }
 
 static void forget(void *state _unused_, void *memo)
@@ -168,8 +172,10 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 		.regions = reading->regions,
 		.thread = thread,
 		.python = { .thread_state = python->state },
+		.pages = context->backend == BACKEND_PROC ? NULL : &reading->stacks->pages,
 		.arena = &reading->scratch,
-		.deadline_ns = MIN(deadline_ns, reading->deadline_ns),
+		.deadline_ns = MIN(deadline_ns, reading->began_ns + ALL_RUNNING_WAIT_NS),
+		.preempted_deadline_ns = reading->began_ns + PREEMPTED_WAIT_NS,
 	};
 
 	if (reading->python)
@@ -178,7 +184,8 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 	int result = reading->bpf ? bpf_backend_read(reading->bpf, &order, trace)
 				  : proc_backend_read(&reading->proc, &order, trace);
 
-	if (!result && trace->native_stop == WALK_GOING && context->may_ptrace)
+	if (!result && context->may_ptrace &&
+ (trace->native_stop == WALK_GOING || trace->native_stop == WALK_NO_START))
 		ptrace_read(&order, trace);
 	result = result
 			 ?: draft_from_trace(trace, reading->regions, reading->python,
@@ -187,6 +194,7 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 		return result;
 	thread->unwinder = trace->unwinder;
 	reading->missed_running |= trace->native_stop == WALK_GOING;
+	reading->lacks_registers |= trace->native_stop == WALK_NO_START;
 	if (!reading->python && index == 0)
 		thread->caller_digest = caller_hash_of(draft, reading->regions);
 	if (!reading->python || !python->state) {
@@ -247,11 +255,16 @@ static void compose_stacks(struct stacks_reading *reading)
 	}
 }
 
-static void note_perf_failure(struct stacks_reading *reading)
+static void note_missing_registers(struct stacks_reading *reading)
 {
 	int failure =
 		reading->bpf ? bpf_backend_perf_failure(reading->bpf) : reading->proc.perf_failure;
 
+	if (reading->lacks_registers)
+		evidence_add_gap(reading->context,
+				 "native frames: the kernel does not show where a thread is, as "
+				 "under gVisor",
+				 "pass --ptrace to stop each thread for a moment");
 	if (reading->missed_running && failure && failure != -ESRCH)
 		evidence_add_gap(
 			reading->context,
@@ -294,13 +307,13 @@ static int gather(void *state, const struct evidence_context *context, struct er
 	result = find_python(&reading, memo, err);
 	if (result)
 		return result;
-	reading.deadline_ns = clock_monotonic_ns() + ALL_RUNNING_WAIT_NS;
+	reading.began_ns = clock_monotonic_ns();
 	result = read_threads(&reading, err);
 	if (reading.python)
 		python_name_threads(reading.python, reading.python_threads, context->sample,
 				    context->arena);
 	compose_stacks(&reading);
-	note_perf_failure(&reading);
+	note_missing_registers(&reading);
 	return result;
 }
 

@@ -6,7 +6,8 @@
 #include "timeouts.skel.h"
 
 #define RETIRED_MAX 1024
-#define COOKIE_DEATH_SHIFT 32 /* the PID is below it */
+#define LABEL_DEATH_SHIFT 32 /* the PID is below it */
+#define HIT_PAGES 1 /* for each CPU */
 #define SYMBOLS_MAX 4	      /* in one shared object */
 
 static const struct timeout_functions {
@@ -21,22 +22,20 @@ _Static_assert(ARRAY_SIZE(rows) * SYMBOLS_MAX <= 32, "a set has a bit for each s
 
 struct timeout_probes {
 	struct timeouts_bpf *programs;
-	struct ring_buffer *hits;
+	struct perf_buffer *hits;
 	timeout_probes_callback callback;
 	void *context;
 	struct uprobes retired[RETIRED_MAX];
 	size_t retired_count;
 };
 
-static int on_hit(void *context, void *bytes, size_t size)
+static void on_hit(void *context, int cpu _unused_, void *bytes, __u32 size)
 {
 	struct timeout_probes *probes = context;
 	struct reader reader = READER_INIT(bytes, size);
-	uint64_t cookie = reader_le(&reader, sizeof(cookie));
+	uint64_t label = reader_le(&reader, sizeof(label));
 
-	probes->callback(probes->context, (uint32_t)cookie, cookie >> COOKIE_DEATH_SHIFT);
-	/* Stop after each, or a process that passes a probe in a loop would keep us here. */
-	return -EAGAIN;
+	probes->callback(probes->context, (uint32_t)label, label >> LABEL_DEATH_SHIFT);
 }
 
 int timeout_probes_create(timeout_probes_callback callback, void *context,
@@ -51,8 +50,7 @@ int timeout_probes_create(timeout_probes_callback callback, void *context,
 	bpf_load_prepare();
 	probes->programs = timeouts_bpf__open_and_load();
 	if (probes->programs)
-		probes->hits = ring_buffer__new(bpf_map__fd(probes->programs->maps.hits), on_hit,
-						probes, NULL);
+		probes->hits = perf_buffer__new(bpf_map__fd(probes->programs->maps.hits), HIT_PAGES, on_hit, NULL, probes, NULL);
 
 	if (probes->hits) {
 		*ret = probes;
@@ -68,15 +66,29 @@ int timeout_probes_create(timeout_probes_callback callback, void *context,
 
 int timeout_probes_fd(const struct timeout_probes *probes)
 {
-	return ring_buffer__epoll_fd(probes->hits);
+	return perf_buffer__epoll_fd(probes->hits);
 }
 
 void timeout_probes_collect(struct timeout_probes *probes)
 {
-	size_t most = bpf_map__max_entries(probes->programs->maps.hits) / sizeof(uint64_t);
+	perf_buffer__consume(probes->hits);
+}
 
-	while (most-- && ring_buffer__consume(probes->hits) == -EAGAIN)
-		;
+static void programs_destroyp(struct timeouts_bpf **programs)
+{
+	timeouts_bpf__destroy(*programs);
+}
+
+static struct timeouts_bpf *load_labelled(const struct timeout_probes *probes, uint64_t label)
+{
+	_cleanup_(programs_destroyp) struct timeouts_bpf *copy = timeouts_bpf__open();
+
+	if (!copy || bpf_map__reuse_fd(copy->maps.hits, bpf_map__fd(probes->programs->maps.hits)) ||
+	    timeouts_bpf__load(copy) ||
+	    bpf_map__update_elem(copy->maps.label, &(uint32_t){ 0 }, sizeof(uint32_t), &label,
+				 sizeof(label), BPF_ANY))
+		return NULL;
+	return take_ptr(copy);
 }
 
 /* By the file's descriptor, since it may be in a container, or have been replaced. */
@@ -91,13 +103,15 @@ static bool attach(struct timeout_probes *probes, struct target *target, uint64_
 		return false;
 
 	_cleanup_(closep) int fd = target_open_mapping(target, code);
+	/* The probe keeps its program once that is closed. */
+	_cleanup_(programs_destroyp) struct timeouts_bpf *copy =
+		fd < 0 ? NULL
+		       : load_labelled(probes, (uint64_t)death << LABEL_DEATH_SHIFT | target->pid);
 	const struct uprobe_places place = { .offsets = { address - code->start + code->offset },
-					     .cookies = { (uint64_t)death << COOKIE_DEATH_SHIFT |
-							  target->pid },
 					     .count = 1 };
 
-	return fd >= 0 && !uprobes_attach(uprobes, probes->programs->progs.note_timeout,
-					  target->pid, fd, &place, false);
+	return copy &&
+	       !uprobes_attach(uprobes, copy->progs.note_timeout, target->pid, fd, &place, false);
 }
 
 static bool attach_in(struct timeout_probes *probes, size_t row, const struct loaded_module *module,

@@ -8,6 +8,7 @@
 #define RELEASED_MAX_NS (10 * NS_PER_S)
 #define IDLE_MAX_NS (600 * NS_PER_S)
 #define IDLE_TICK_MS 10000
+#define WORKER_CHILDREN_MAX 32
 #define PROGRESS_CPU_NS NS_PER_MS
 
 enum worker_state {
@@ -59,7 +60,7 @@ static bool is_runnable(uint32_t pid)
 static bool has_run(struct worker *worker)
 {
 	uint32_t pid = worker->pool->spawner->slots[index_of(worker)].pid;
-	char children[256];
+	uint32_t children[WORKER_CHILDREN_MAX];
 	struct timespec used;
 	clockid_t clock;
 
@@ -71,11 +72,10 @@ static bool has_run(struct worker *worker)
 		return true;
 	}
 
-	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	size_t count = procfs_list_children(pid, ARRAY_SIZE(children), children);
 
-	procfs_read(proc_fd, pid, "children", children, sizeof(children));
-	for (char *at = children; (pid = strtoul(at, &at, 10));) {
-		if (is_runnable(pid))
+	for_each_item(child, children, count) {
+		if (is_runnable(*child))
 			return true;
 	}
 	return false;

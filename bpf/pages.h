@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* The pages of a process that bpf/pages.bpf.c is asked to copy. */
+#pragma once
+
+#include <linux/types.h>
+
+#define COPIED_PAGES_MAX 192 /* Linux 4.18 takes no loop, and at most 4,096 instructions */
+#define COPIED_PAGE_SIZE 4096
+
+struct copied_page {
+	__u64 address; /* 0 ends the list */
+	__u64 outcome; /* 1 if the page was read; else 0, or 1 plus a negative errno */
+	__u8 bytes[COPIED_PAGE_SIZE];
+};
+_Static_assert(sizeof(struct copied_page) == 16 + COPIED_PAGE_SIZE, "shared with BPF");
