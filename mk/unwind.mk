@@ -2,7 +2,7 @@
 # The unwinder on other kernels, CPUs and Pythons, and beside its peers.
 
 # What is quick enough under emulation, and needs no tools but gcc and eu-stack.
-KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another)
+KERNEL_TESTS ?= not (clang or debug or container or layouts or agent or thousand or another or gvisor)
 KERNEL_ARCHES ?= amd64 arm64
 KERNELS ?= 5.10 6.1
 # Each row of the table, as 3.13, or 3.13t for the free-threaded build. conda-forge has no 3.15t.

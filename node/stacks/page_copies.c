@@ -26,7 +26,7 @@ void page_copies_deinit(struct page_copies *copies)
 int page_copies_ask(struct page_copies *copies)
 {
 	int map = bpf_map__fd(copies->programs->maps.pages);
-	struct copied_page page = { 0 };
+	struct copied_page page = { .error = -EAGAIN };
 
 	copies->asked_count = 0;
 	for (uint32_t i = 0; i <= copies->wanted_count && i < COPIED_PAGES_MAX; i++) {
@@ -53,7 +53,7 @@ bool page_copies_read(struct page_copies *copies, uint64_t address, void *ret)
 		copies->addresses[copies->wanted_count++] = start;
 	if (i >= copies->asked_count ||
 	    bpf_map_lookup_elem(bpf_map__fd(copies->programs->maps.pages), &i, &page) ||
-	    page.outcome != 1)
+	    page.error)
 		return false;
 	memcpy(ret, page.bytes + offset, MEMORY_LINE_SIZE);
 	return true;

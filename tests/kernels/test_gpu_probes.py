@@ -5,8 +5,10 @@ import pytest
 from harness import hangdx_json
 from rig import GpuJob
 from simulated import needs_device
+from unwinding import needs_bpf
 
 
+@needs_bpf
 @needs_device
 @pytest.mark.parametrize("timings", ["libparcagpucupti.so", "old/libparcagpucupti.so"])
 def test_gpu_calls_and_kernels_are_traced(timings):

@@ -147,10 +147,8 @@ def test_odd_frames(states, backend, state, expected):
 
 
 @both_backends
-@pytest.mark.parametrize("state", ["generated_frameless", "frameless_by_pointer"])
+@pytest.mark.parametrize("state", ["generated_frameless", "frameless_by_pointer", "frameless_below_alloca", "frameless_below_buffer"])
 def test_a_frame_pointer_that_is_a_callers_is_not_followed(states, backend, state):
-    if state == "frameless_by_pointer" and os.uname().machine != "x86_64":
-        pytest.skip("frames are measured only on x86-64")
     with started(states, state) as job:
         (thread,) = dump(job.pid, backend)["threads"]
     assert own_functions(thread) == ["park", ""] and "no unwind table" in thread["incomplete"]

@@ -145,20 +145,17 @@ def test_a_spinning_thread_has_its_python_frames(backend):
             )
 
 
-@pytest.mark.parametrize("state", ["in_one_call", "in_many_calls"])
-def test_without_bpf_a_running_thread_is_whole_only_if_it_stays_in_one_call(state):
-    with started(sys.executable, STATES, state, awake=1) as job:
-
-        def reason():
-            process = dump(job.pid, "proc")
-            if "perf_event_paranoid" in str(process["not_seen"]):
-                pytest.skip("this host allows no perf samples")
-            return process["threads"][0]["incomplete"]
-
-        if state == "in_one_call":
-            wait_until(lambda: reason() == "", "a whole stack")
-        else:
-            wait_until(lambda: "a moment after" in reason(), "a stack of two instants")
+def test_a_stripped_interpreter_has_frames_placed_in_the_cold_part_of_its_evaluator(tmp_path):
+    python = KNOWN.get("conda-3.9") or pytest.skip("needs the 3.9 of `make test-pythons`")
+    subprocess.run(["strip", "-o", tmp_path / "python", python], check=True)
+    home = {"PYTHONHOME": python.removesuffix("/bin/python")}
+    with started(tmp_path / "python", STATES, "in_rare_operator", env=home) as job:
+        (thread,) = dump(job.pid, "auto")["threads"]
+    names = [frame["function"] for frame in thread["frames"]]
+    assert thread["complete"], thread["incomplete"]
+    for name in ["__imatmul__", "in_rare_operator", "<module>"]:
+        assert names[names.index(name) + 1] == EVALUATOR
+    assert names.index("in_rare_operator") < names.index("<module>") < names.index("Py_RunMain")
 
 
 @both_backends

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from harness import HANGDX, Job, hangdx, hangdx_json, mpirun, torchrun, wait_until
 from truth import CASES
+from unwinding import why_no_small_bpf
 from watching import (
     OBEDIENT,
     PLACE,
@@ -39,9 +40,8 @@ FIRST_LOOK_WITHOUT_A_SIGN = timedelta(seconds=17)
 
 
 def need_probes():
-    checks = hangdx_json("doctor", expect=None)["nodes"][0]["checks"]
-    if not any("bpf" in check["name"].lower() and check["status"] == "ok" for check in checks):
-        pytest.skip("BPF is not allowed here")
+    if why_no_small_bpf():
+        pytest.skip(why_no_small_bpf())
 
 
 class Watch(Job):

@@ -31,6 +31,13 @@ def why_no_bpf():
     return "" if capabilities >> 38 & 3 == 3 else "BPF needs CAP_BPF and CAP_PERFMON"
 
 
+def why_no_small_bpf():
+    """For the programs that any kernel runs: the timeout probes, and the copying of pages."""
+    capabilities = int(status_of(os.getpid())["CapEff"], 16)
+    is_allowed = os.geteuid() == 0 and (capabilities >> 21 & 1 or capabilities >> 38 & 3 == 3)
+    return "" if is_allowed else "BPF needs root, with CAP_SYS_ADMIN or CAP_BPF and CAP_PERFMON"
+
+
 def status_of(tid):
     lines = Path(f"/proc/{tid}/status").read_text(errors="replace").splitlines()
     return dict(re.split(r":\s*", line, maxsplit=1) for line in lines)

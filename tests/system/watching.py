@@ -132,7 +132,16 @@ def descriptors(pids):
 
 
 def probe_count(pid):
-    return sum(bool(re.search("bpf.link", link)) for link in descriptors(descendants(pid)))
+    pids = descendants(pid)
+    links = descriptors(pids)
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 15):
+        return sum(bool(re.search("bpf.link", link)) for link in links)
+    # Before, a probe has no link. It is a perf event that has no buffer mapped.
+    for process in pids:
+        with contextlib.suppress(OSError, ValueError):
+            for _ in range(Path(f"/proc/{process}/maps").read_text().count("[perf_event]")):
+                links.remove("anon_inode:[perf_event]")
+    return links.count("anon_inode:[perf_event]")
 
 
 def build_library(source, library):

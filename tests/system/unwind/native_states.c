@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A process in the state that the first argument names. */
+#include <alloca.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/filter.h>
@@ -96,13 +97,20 @@ FRAME void other_stack(void)
 	NO_TAIL_CALL;
 }
 
-FRAME void run_generated(const void *code, size_t size)
+static void *generate(const void *code, size_t size)
 {
 	char *page = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	memcpy(page, code, size);
 	__builtin___clear_cache(page, page + size);
+	return page;
+}
+
+FRAME void run_generated(const void *code, size_t size)
+{
+	void *page = generate(code, size);
+
 	KEEP(__builtin_frame_address(0)); /* so that it has a frame pointer */
 	((void (*)(void (*)(void)))page)(park);
 	NO_TAIL_CALL;
@@ -135,6 +143,98 @@ FRAME void frameless_by_pointer(void)
 
 	run(frameless, sizeof(frameless));
 	NO_TAIL_CALL;
+}
+
+FRAME void run_below_alloca(const void *code, size_t size)
+{
+	KEEP(alloca(size));
+	((void (*)(void (*)(void)))generate(code, size))(park);
+	NO_TAIL_CALL;
+}
+
+FRAME void frameless_below_alloca(void)
+{
+	void (*volatile run)(const void *, size_t) = run_below_alloca;
+
+	run(frameless, sizeof(frameless));
+	NO_TAIL_CALL;
+}
+
+FRAME void run_below_buffer(const void *code, size_t size)
+{
+	char buffer[20000];
+
+	KEEP(buffer);
+	KEEP(__builtin_frame_address(0));
+	((void (*)(void (*)(void)))generate(code, size))(park);
+	KEEP(buffer);
+}
+
+FRAME void frameless_below_buffer(void)
+{
+	void (*volatile run)(const void *, size_t) = run_below_buffer;
+
+	run(frameless, sizeof(frameless));
+	NO_TAIL_CALL;
+}
+
+FRAME void descend(int depth, void (*leaf)(void))
+{
+	char room[1000];
+
+	KEEP(room);
+	if (depth)
+		descend(depth - 1, leaf);
+	else
+		leaf();
+	KEEP(room);
+}
+
+FRAME void say_and_spin(void)
+{
+	say_ready("spinning");
+	spin();
+	NO_TAIL_CALL;
+}
+
+FRAME void spin_below_buffer(void)
+{
+	char untouched[700000];
+
+	KEEP(untouched);
+	say_and_spin();
+	KEEP(untouched);
+}
+
+/* DEPTH, in kilobytes; then any word for one more frame that is larger than a perf sample */
+FRAME void deep_spinner(void)
+{
+	descend(atoi(arguments[0]), arguments[1] ? spin_below_buffer : say_and_spin);
+	NO_TAIL_CALL;
+}
+
+#define SIDE(name)                                         \
+	FRAME void name##_leaf(void)                       \
+	{                                                  \
+		for (volatile int i = 0; i < 50000; i++) { \
+		}                                          \
+	}                                                  \
+	FRAME void name(void)                              \
+	{                                                  \
+		descend(100, name##_leaf);                 \
+		NO_TAIL_CALL;                              \
+	}
+SIDE(left)
+SIDE(right)
+
+/* Two stacks in turn, which are alike but for their two ends. */
+FRAME void deep_in_turns(void)
+{
+	say_ready("turning");
+	for (;;) {
+		left();
+		right();
+	}
 }
 
 FRAME void vfork_parent(void)
@@ -225,19 +325,31 @@ FRAME void interruptible(void)
 	park();
 }
 
-/* COMMAND...: run it as on a host that allows no perf events. */
-FRAME void without_perf(void)
+static void run_refusing(unsigned first, unsigned last, int error)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first, 0, 2),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 
 	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, filter }))
+	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 5, filter }))
 		execv(arguments[0], arguments);
+}
+
+/* COMMAND...: run it as on a host that allows no perf events. */
+FRAME void without_perf(void)
+{
+	run_refusing(SYS_perf_event_open, SYS_perf_event_open, EACCES);
+}
+
+/* COMMAND...: run it without the system calls that are newer than Linux 4.18. */
+FRAME void without_new_calls(void)
+{
+	run_refusing(SYS_rseq + 1, ~0U, ENOSYS);
 }
 
 #define STATE(function)             \
@@ -262,7 +374,7 @@ int main(int argc, char **argv)
 		       STATE(interruptible),
 		       STATE(without_perf),
 		       STATE(generated_frameless),
-		       STATE(frameless_by_pointer) };
+		       STATE(frameless_by_pointer), STATE(frameless_below_alloca), STATE(frameless_below_buffer), STATE(deep_spinner), STATE(deep_in_turns), STATE(without_new_calls) };
 
 	arguments = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(states) / sizeof(*states); i++)

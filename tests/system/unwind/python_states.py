@@ -56,6 +56,44 @@ def in_many_calls():
         exec(code)
 
 
+def in_one_deep_call(depth=300):
+    return next(map(in_one_deep_call, [depth - 1])) if depth else in_one_call()
+
+
+def mostly_in_one_call():
+    """Every reading is likely to find it on the line of sum(), though it keeps leaving that."""
+    numbers = range(100)
+    ready()
+    while True:
+        sum(numbers)
+
+
+def in_two_calls():
+    def adding():
+        sum(numbers)
+
+    def comparing():
+        max(numbers)
+
+    numbers = range(2000)
+    ready()
+    while True:
+        adding()
+        comparing()
+
+
+def in_rare_operator():
+    """A build that is optimised by profile has `@=` in the cold part of its evaluator."""
+
+    class Matrix:
+        def __imatmul__(self, _):
+            ready()
+            time.sleep(1000)
+
+    matrix = Matrix()
+    matrix @= 1
+
+
 def forked():
     def child():
         if os.fork() == 0:
