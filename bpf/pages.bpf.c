@@ -32,7 +32,7 @@ int copy_pages(void *context __attribute__((unused)))
 		if (!page || !page->address)
 			break;
 		page->error = bpf_probe_read_user(page->bytes, sizeof(page->bytes),
-							 (void *)page->address);
+						  (void *)page->address);
 	}
 	return 1; /* let the kernel write the sample */
 }

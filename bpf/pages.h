@@ -9,7 +9,7 @@
 
 struct copied_page {
 	__u64 address; /* 0 ends the list */
-	__s64 error; /* 0 once the page has been copied */
+	__s64 error;   /* 0 once the page has been copied */
 	__u8 bytes[COPIED_PAGE_SIZE];
 };
 _Static_assert(sizeof(struct copied_page) == 16 + COPIED_PAGE_SIZE, "shared with BPF");

@@ -18,7 +18,7 @@ enum walk_stop {
 	WALK_NO_FILE = 9,	/* the file that has the table could not be read */
 	WALK_PROBED = 10,	/* a return probe has replaced the return address */
 	WALK_WANTS_MEMORY = 11, /* fetch the line that the cache wants, and take the step again */
-	WALK_NO_START = 12, /* the kernel shows no registers to start from */
+	WALK_NO_START = 12,	/* the kernel shows no registers to start from */
 };
 
 #define PROBED_RETURNS_MAX 8

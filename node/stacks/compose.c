@@ -47,7 +47,8 @@ static const char *explain_native(const struct trace *trace, struct code_regions
 static const char *explain_python(enum walk_stop stop, bool is_torn)
 {
 	if (stop == WALK_ROOT)
-		return is_torn ? "the Python frames may be from a moment after the native ones" : "";
+		return is_torn ? "the Python frames may be from a moment after the native ones"
+			       : "";
 	if (stop == WALK_GOING)
 		return "the Python frames kept changing while they were read";
 	return stop == WALK_TOO_DEEP ? TOO_DEEP
@@ -208,8 +209,9 @@ static bool is_like_evaluator(const struct stack_draft *draft, struct code_regio
 }
 
 /*
- * Without anchors, calls are placed by the evaluator's name, which its cold part lacks in a stripped
- * file. That part has the same size of frame, and is believed if it makes up for all that lack one.
+ * Without anchors, calls are placed by the evaluator's name, which its cold part lacks in a
+ * stripped file. That part has the same size of frame, and is believed if it makes up for all that
+ * lack one.
  *
  * Return: the index of a frame of the evaluator to compare with, or NO_FRAME.
  */

@@ -269,7 +269,7 @@ bool host_walk_native(struct code_regions *regions, const struct native_cursor *
 }
 
 static bool walk_python(struct code_regions *regions, const struct python_cursor *cursor,
-		      struct page_copies *pages, struct trace *trace)
+			struct page_copies *pages, struct trace *trace)
 {
 	struct python_cursor at = *cursor;
 	struct host_walker walker;

@@ -52,8 +52,7 @@ bool page_copies_read(struct page_copies *copies, uint64_t address, void *ret)
 	if (i == copies->wanted_count && i < COPIED_PAGES_MAX && start)
 		copies->addresses[copies->wanted_count++] = start;
 	if (i >= copies->asked_count ||
-	    bpf_map_lookup_elem(bpf_map__fd(copies->programs->maps.pages), &i, &page) ||
-	    page.error)
+	    bpf_map_lookup_elem(bpf_map__fd(copies->programs->maps.pages), &i, &page) || page.error)
 		return false;
 	memcpy(ret, page.bytes + offset, MEMORY_LINE_SIZE);
 	return true;

@@ -12,7 +12,7 @@
 #include "base/reader.h"
 
 #define PERIOD_NS 50000
-#define TURN_NS 1000000 /* a thread that has run for so long has had its chance */
+#define TURN_NS 1000000		/* a thread that has run for so long has had its chance */
 #define RING_BYTES (64UL << 10) /* so the one sample never wraps */
 
 /* The registers that are asked for, in perf's order, by their DWARF numbers. */

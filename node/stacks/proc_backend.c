@@ -49,7 +49,8 @@ static int read_registers(const struct trace_order *order, struct native_cursor 
 		procfs_read_syscall(order->regions->target->proc_fd, order->thread->tid, &call);
 
 	if (result)
-		return result == -EPERM || result == -EAGAIN || result == -ENOTSUP ? result : -ESRCH;
+		return result == -EPERM || result == -EAGAIN || result == -ENOTSUP ? result
+										   : -ESRCH;
 	*ret = (struct native_cursor){ .known = REG_BIT(REG_SP) | REG_BIT(REG_PC) };
 	for (int i = 0; call.number != PROCFS_NO_SYSCALL && i < PROCFS_SYSCALL_ARGUMENTS; i++) {
 		ret->values[arguments[i]] = call.arguments[i];

@@ -22,13 +22,9 @@ static int stop_thread(pid_t tid)
 	/* Collecting a stop takes its signal, which would be lost if this process were killed. */
 	if (TEMP_FAILURE_RETRY(waitid(P_PID, tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL)))
 		return error_code(-errno);
-	/* gVisor says CLD_STOPPED, and leaves the kind of stop out of the status. */
-	if (stop.si_code == CLD_TRAPPED || stop.si_code == CLD_STOPPED) {
-		bool is_signal = !ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) &&
-				 stop.si_code >> 8 != PTRACE_EVENT_STOP;
-
-		return is_signal ? stop.si_signo : 0;
-	}
+	/* Not by what waitid() says, since gVisor reports a stop as a death. */
+	if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) == 0)
+		return stop.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_signo;
 	waitid(P_PID, tid, &stop, WEXITED | __WALL); /* it has ended, and its parent must hear */
 	return -ESRCH;
 }

@@ -210,7 +210,8 @@ static bool read_joined(struct outer_stack *outer, const struct trace_order *ord
 	struct native_cursor registers;
 	struct stack_copy sample;
 
-	if (running_read_init(&read, order, trace) || !await_sample(&read, order, &registers, &sample))
+	if (running_read_init(&read, order, trace) ||
+	    !await_sample(&read, order, &registers, &sample))
 		return false;
 	read_python(&read, order, &registers, &sample, trace);
 

@@ -21,7 +21,7 @@
 #define SCRATCH_BYTES_MAX (256 << 20)
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
 #define ALL_RUNNING_WAIT_NS (1000 * NS_PER_MS) /* for all those of a process */
-#define PREEMPTED_WAIT_NS (2000 * NS_PER_MS) /* the same, while they wait for a CPU */
+#define PREEMPTED_WAIT_NS (2000 * NS_PER_MS)   /* the same, while they wait for a CPU */
 
 struct stacks {
 	struct bpf_backend *bpf; /* loaded on first use */
@@ -185,7 +185,7 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 				  : proc_backend_read(&reading->proc, &order, trace);
 
 	if (!result && context->may_ptrace &&
- (trace->native_stop == WALK_GOING || trace->native_stop == WALK_NO_START))
+	    (trace->native_stop == WALK_GOING || trace->native_stop == WALK_NO_START))
 		ptrace_read(&order, trace);
 	result = result
 			 ?: draft_from_trace(trace, reading->regions, reading->python,

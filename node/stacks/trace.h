@@ -15,10 +15,10 @@
 struct trace_order {
 	struct code_regions *regions;
 	const struct thread *thread;
-	struct python_cursor python; /* not started */
-	struct page_copies *pages; /* NULL if BPF is not to be used */
-	struct arena *arena;	     /* for the names of kernel frames */
-	int64_t deadline_ns;	     /* monotonic: wait no longer for a running thread */
+	struct python_cursor python;   /* not started */
+	struct page_copies *pages;     /* NULL if BPF is not to be used */
+	struct arena *arena;	       /* for the names of kernel frames */
+	int64_t deadline_ns;	       /* monotonic: wait no longer for a running thread */
 	int64_t preempted_deadline_ns; /* the same, for one that has yet to get a CPU */
 };
 
@@ -26,7 +26,7 @@ struct trace {
 	uint8_t unwinder;	    /* enum unwinder */
 	enum walk_stop native_stop; /* WALK_GOING if the thread would not hold still */
 	enum walk_stop python_stop;
-	bool is_torn;		 /* the thread may have run on between its native and its Python frames */
+	bool is_torn; /* the thread may have run on between its native and its Python frames */
 	uint64_t first_argument; /* of the system call, if the thread is in one */
 	uint64_t native_end;	 /* the stack pointer above the last native frame */
 	uint32_t kernel_count;

@@ -7,8 +7,8 @@
 
 #define RETIRED_MAX 1024
 #define LABEL_DEATH_SHIFT 32 /* the PID is below it */
-#define HIT_PAGES 1 /* for each CPU */
-#define SYMBOLS_MAX 4	      /* in one shared object */
+#define HIT_PAGES 1	     /* for each CPU */
+#define SYMBOLS_MAX 4	     /* in one shared object */
 
 static const struct timeout_functions {
 	const char *object;
@@ -50,7 +50,8 @@ int timeout_probes_create(timeout_probes_callback callback, void *context,
 	bpf_load_prepare();
 	probes->programs = timeouts_bpf__open_and_load();
 	if (probes->programs)
-		probes->hits = perf_buffer__new(bpf_map__fd(probes->programs->maps.hits), HIT_PAGES, on_hit, NULL, probes, NULL);
+		probes->hits = perf_buffer__new(bpf_map__fd(probes->programs->maps.hits), HIT_PAGES,
+						on_hit, NULL, probes, NULL);
 
 	if (probes->hits) {
 		*ret = probes;

@@ -147,7 +147,15 @@ def test_odd_frames(states, backend, state, expected):
 
 
 @both_backends
-@pytest.mark.parametrize("state", ["generated_frameless", "frameless_by_pointer", "frameless_below_alloca", "frameless_below_buffer"])
+@pytest.mark.parametrize(
+    "state",
+    [
+        "generated_frameless",
+        "frameless_by_pointer",
+        "frameless_below_alloca",
+        "frameless_below_buffer",
+    ],
+)
 def test_a_frame_pointer_that_is_a_callers_is_not_followed(states, backend, state):
     with started(states, state) as job:
         (thread,) = dump(job.pid, backend)["threads"]

@@ -129,7 +129,9 @@ def test_with_privileges_a_thread_that_runs_python_code_is_read_in_one_instant()
         assert "min_max" not in native or python[0] == "comparing"
 
 
-@pytest.mark.parametrize("command", [["dump"], ["snapshot", "-d", "1s", "--json"]], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    "command", [["dump"], ["snapshot", "-d", "1s", "--json"]], ids=lambda c: c[0]
+)
 def test_no_system_call_that_is_newer_than_linux_4_18_is_needed(states, command):
     with started(sys.executable, STATES, "in_rare_operator", env=RANK) as job:
         report = output_of(states, "without_new_calls", HANGDX, *command, "--pid", job.pid)

@@ -374,7 +374,12 @@ int main(int argc, char **argv)
 		       STATE(interruptible),
 		       STATE(without_perf),
 		       STATE(generated_frameless),
-		       STATE(frameless_by_pointer), STATE(frameless_below_alloca), STATE(frameless_below_buffer), STATE(deep_spinner), STATE(deep_in_turns), STATE(without_new_calls) };
+		       STATE(frameless_by_pointer),
+		       STATE(frameless_below_alloca),
+		       STATE(frameless_below_buffer),
+		       STATE(deep_spinner),
+		       STATE(deep_in_turns),
+		       STATE(without_new_calls) };
 
 	arguments = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(states) / sizeof(*states); i++)
