@@ -5,8 +5,11 @@
 #include <errno.h>
 #include <grp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -152,6 +155,43 @@ TEST(test_a_process_is_still_its_users_when_its_main_thread_has_ended)
 	assert_false(process_belongs_to(child_fd, NOBODY));
 }
 
+/* In a mount namespace of its own, where the thread's folder has only `stat`. */
+static int find_child_without_the_list(void)
+{
+	char folder[64];
+	uint32_t found[2];
+
+	snprintf(folder, sizeof(folder), "/proc/self/task/%d", getpid());
+	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", folder, "tmpfs", 0, NULL) || chdir(folder) || mkdir("stat", 0700))
+		return EPERM;
+
+	pid_t below = fork();
+
+	if (below == 0)
+		_exit(0);
+
+	size_t count = procfs_list_children(getpid(), ARRAY_SIZE(found), found);
+
+	waitpid(below, NULL, 0);
+	return count == 1 && found[0] == (uint32_t)below ? 0 : ESRCH;
+}
+
+static void test_children_are_found_on_a_kernel_that_does_not_list_them(void **state _unused_)
+{
+	pid_t parent = fork();
+	int status;
+
+	if (parent == 0)
+		_exit(find_child_without_the_list());
+	assert_int_equal(waitpid(parent, &status, 0), parent);
+	if (WEXITSTATUS(status) == EPERM) {
+		print_message("needs the right to mount\n");
+		skip();
+	}
+	assert_int_equal(status, 0);
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, tear_down)
 
 int main(void)
@@ -161,6 +201,7 @@ int main(void)
 		CASE(test_a_process_that_has_been_reaped_has_gone),
 		CASE(test_a_long_list_of_groups_hides_no_field),
 		CASE(test_a_process_is_still_its_users_when_its_main_thread_has_ended),
+		CASE(test_children_are_found_on_a_kernel_that_does_not_list_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
