@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 from harness import HANGDX, IMPATIENT, Job, hangdx, hangdx_json, wait_until
-from watching import descendants
+from watching import descendants, descriptors
 
 DYING_MOUNT = Path(__file__).parent / "job_text/dying_mount.py"
 BLOCK = "import os; os.read(os.pipe()[0], 1)"
@@ -148,6 +148,7 @@ def a_timeout_is_notified_while_the_history_is_on_a_dead_mount():
         log.touch()
         with watch(job, "--patience=1h", "--log", log, prefix=prefix) as watcher:
             logged(watcher, "watching job")
+            wait_until(lambda: str(log) in descriptors(descendants(watcher.pid)), "the log's opening")
             with log.open("a") as lines:
                 lines.write(TIMEOUT_LINE)
             assert told(watcher) == ["0"]
