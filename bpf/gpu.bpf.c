@@ -23,6 +23,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile bool with_stacks = false;
 
 __u64 last_serial;
+struct open_call no_call; /* stays zero; the stack has no room for one */
 
 struct registers {
 	__u64 words[SAVED_REGISTER_WORDS];
@@ -54,7 +55,7 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, PROBED_THREADS_MAX);
 	__uint(key_size, sizeof(struct thread_key));
-	__uint(value_size, sizeof(struct call_event));
+	__uint(value_size, sizeof(struct open_call));
 } open_calls SEC(".maps");
 
 struct {
@@ -246,16 +247,26 @@ int enter_call(struct registers *context)
 	}
 
 	struct thread_key key = { tid, hit.site.process, hit.site.index };
-	struct call_event *open = bpf_map_lookup_elem(&open_calls, &key);
+	struct open_call *open = bpf_map_lookup_elem(&open_calls, &key);
 
-	if (open)
-		*open = call;
-	else if (bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY))
+	if (!open && !bpf_map_update_elem(&open_calls, &key, &no_call, BPF_ANY))
+		open = bpf_map_lookup_elem(&open_calls, &key);
+	if (!open) {
 		__sync_fetch_and_add(&hit.process->dropped_events, 1);
+		return 0;
+	}
+	/* The thread's last call has not passed a return, so it counts without a duration. */
+	if (open->event.start_ns)
+		emit(&hit, &open->event, sizeof(open->event));
+	open->stack_pointer = REGISTER(context, REG_SP);
+	bpf_probe_read_user(&open->top_of_stack, sizeof(open->top_of_stack),
+			    (void *)open->stack_pointer);
+	open->event = call;
 	return 0;
 }
 
-SEC("uretprobe")
+/* On a return instruction. The stack pointer tells this call from one on another stack. */
+SEC("uprobe")
 int leave_call(struct registers *context)
 {
 	__u64 now_ns = bpf_ktime_get_ns();
@@ -265,14 +276,14 @@ int leave_call(struct registers *context)
 		return 0;
 
 	struct thread_key key = { current_tid(&hit), hit.site.process, hit.site.index };
-	struct call_event *call = bpf_map_lookup_elem(&open_calls, &key);
+	struct open_call *open = bpf_map_lookup_elem(&open_calls, &key);
 
-	if (!call || !call->start_ns)
+	if (!open || !open->event.start_ns || open->stack_pointer != REGISTER(context, REG_SP))
 		return 0;
-	call->end_ns = now_ns;
-	call->result = REGISTER(context, RESULT_REGISTER);
-	emit(&hit, call, sizeof(*call));
-	call->start_ns = 0;
+	open->event.end_ns = now_ns;
+	open->event.result = REGISTER(context, RESULT_REGISTER);
+	emit(&hit, &open->event, sizeof(open->event));
+	open->event.start_ns = 0;
 	return 0;
 }
 

@@ -98,6 +98,13 @@ struct call_event {
 	};
 };
 
+/* A call whose return has not been seen. An exception or a longjmp() may have left it. */
+struct open_call {
+	struct call_event event;
+	__u64 stack_pointer; /* the same at its entry and at its return */
+	__u64 top_of_stack;  /* the word there, which on x86-64 is the return address */
+};
+
 /* For EVENT_STACK, the record is the reader's until it sets the status to RECORD_ASKED. */
 struct stack_event {
 	struct event_head head;

@@ -64,7 +64,7 @@ struct gpu_span {
 };
 
 enum gpu_call_state {
-	GPU_CALL_UNTIMED = 0, /* its return is not probed */
+	GPU_CALL_UNTIMED = 0, /* its return was not seen */
 	GPU_CALL_RETURNED = 1,
 	GPU_CALL_OPEN = 2, /* it has not returned, and its duration is that so far */
 };

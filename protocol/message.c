@@ -72,6 +72,12 @@ static const struct codec_type part_codec = CODEC_TYPE(part,
 	CODEC_BOOL(2, part, is_last));
 /* clang-format on */
 
+const struct failure failure_too_large = {
+	.message = "a message was too large to be passed on",
+	.remedy = "",
+	.code = EMSGSIZE,
+};
+
 /* A body without fields, which a later release may give some. */
 static const struct codec_type empty_codec = { .name = "request" };
 

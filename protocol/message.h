@@ -149,6 +149,9 @@ extern const struct codec_type hello_codec;
 int message_encode(enum message_kind kind, uint32_t request, const void *body,
 		   msgpack_sbuffer *out);
 
+/** What stands in for a message that is past MESSAGE_BYTES_MAX, or finds no room on its way. */
+extern const struct failure failure_too_large;
+
 /** Read the head of untrusted bytes. Return: 0 or -EBADMSG. */
 int message_open(const void *bytes, size_t size, struct error *err, struct message *ret);
 

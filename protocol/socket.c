@@ -65,17 +65,21 @@ static bool receive(struct socket *socket, struct frames *ret)
 	return ret->count;
 }
 
-static void on_idle(uv_idle_t *idle)
+void socket_receive(struct socket *socket, int count)
 {
-	struct socket *socket = idle->data;
 	struct frames frames;
 
-	uv_idle_stop(idle);
-	for (int i = 0; i < BATCH_MAX && socket->handle && receive(socket, &frames); i++) {
+	for (int i = 0; i < count && socket->handle && receive(socket, &frames); i++) {
 		socket->callback(socket->context, &frames);
 		for (size_t j = 0; j < MIN(frames.count, SOCKET_FRAMES_MAX); j++)
 			zmq_msg_close(&frames.items[j]);
 	}
+}
+
+static void on_idle(uv_idle_t *idle)
+{
+	uv_idle_stop(idle);
+	socket_receive(idle->data, BATCH_MAX);
 }
 
 static void on_prepare(uv_prepare_t *prepare)

@@ -8,8 +8,7 @@
 #include "base/loop.h"
 
 #define SOCKET_FRAMES_MAX 9
-/* Above the largest message, so that one a little too large is counted. Past it, libzmq hangs up.
- */
+/* The largest message, and room for its encryption. Past it, libzmq hangs up. */
 #define SOCKET_FRAME_BYTES_MAX (17 << 20)
 #define SOCKET_QUEUE_MAX 256 /* messages, to or from each peer */
 
@@ -33,6 +32,9 @@ int socket_create(uv_loop_t *loop, void *zmq, int type, socket_callback callback
 
 /** No callback follows. Accepts NULL. */
 void socket_close(struct socket *socket);
+
+/** Pass up to @count waiting messages to the callback now, as the loop would later. */
+void socket_receive(struct socket *socket, int count);
 
 /** The handle for libzmq's own functions. */
 void *socket_handle(const struct socket *socket);

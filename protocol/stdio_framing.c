@@ -72,6 +72,18 @@ static struct partial *partial_create(struct stdio_framing *framing, uint32_t ta
 	return NULL;
 }
 
+/* Its request fails in its place, so that whoever waits for it learns why. */
+static void report_dropped(struct stdio_framing *framing, uint32_t tag, const void *start,
+			   size_t size)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer out = { 0 };
+	struct message message;
+
+	if (!message_open(start, MIN(size, CHUNK_BYTES), NULL, &message) &&
+	    !message_encode(MESSAGE_FAILURE, message.request, &failure_too_large, &out))
+		framing->events->message(framing->context, tag, out.data, out.size);
+}
+
 static void add_chunk(struct stdio_framing *framing, const struct chunk *chunk)
 {
 	struct partial *partial;
@@ -84,6 +96,10 @@ static void add_chunk(struct stdio_framing *framing, const struct chunk *chunk)
 	if (!partial || partial->size + chunk->size > MESSAGE_BYTES_MAX ||
 	    framing->partial_bytes > STREAM_BUFFERED_MAX ||
 	    array_reserve(partial->bytes, partial->capacity, partial->size + CHUNK_BYTES)) {
+		if (chunk->is_first)
+			report_dropped(framing, chunk->tag, chunk->bytes, chunk->size);
+		else if (partial)
+			report_dropped(framing, chunk->tag, partial->bytes, partial->size);
 		partial_destroy(framing, partial);
 		return;
 	}

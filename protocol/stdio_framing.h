@@ -4,7 +4,7 @@
  *
  * That gets them through what lies between a login node and a job: srun copies its input to every
  * task and mixes their output line by line, and a login shell prints banners. A line that is not
- * ours, or is damaged, is skipped.
+ * ours, or is damaged, is skipped. A message that is too large arrives as failure_too_large.
  */
 #pragma once
 

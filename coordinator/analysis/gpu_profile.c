@@ -79,6 +79,8 @@ static void add_tally(struct summer *summer, struct profile_rank *rank,
 	for (uint32_t i = 0; i < tally->bucket_count && tally->first_bucket + i < GPU_BUCKETS; i++)
 		row->buckets[tally->first_bucket + i] += tally->buckets[i];
 
+	rank->has_untimed_waits |=
+		tally->event == GPU_EVENT_SYNC && tally->count && !tally->total_ns;
 	if (tally->event == GPU_EVENT_KERNEL &&
 	    library_name_is(NAME_COMMUNICATION_KERNEL, tally->name))
 		rank->communication_ns += tally->total_ns;
@@ -214,7 +216,8 @@ static bool has_slow_gpu(const struct profile_rank *rank, double compute, double
 /* A host that keeps the others waiting finds its own GPU idle whenever it asks. */
 static bool has_slow_host(const struct profile_rank *rank, double waiting)
 {
-	return rank->exchange_count && rank->latest->events & 1U << GPU_EVENT_SYNC &&
+	return rank->exchange_count && !rank->has_untimed_waits &&
+	       rank->latest->events & 1U << GPU_EVENT_SYNC &&
 	       waiting_percent(rank) <= fmin(waiting / 2, waiting - 2 * NOTABLE_PERCENT);
 }
 

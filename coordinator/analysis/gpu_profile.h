@@ -40,6 +40,7 @@ struct profile_rank {
 	uint64_t communication_ns; /* in NCCL's, most of which is waiting */
 	uint64_t waiting_ns;	   /* of its host, for the GPU */
 	uint64_t exchange_count;   /* calls of NCCL */
+	bool has_untimed_waits;	   /* so that @waiting_ns is not known */
 	bool is_straggler;
 };
 

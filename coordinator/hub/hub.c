@@ -412,6 +412,19 @@ static int take_hello(struct hub *hub, struct agent_connection *connection,
 	return result;
 }
 
+/* A failure tells why something that nobody had asked for, such as an alarm, has not come. */
+static void refuse_unasked(struct hub_state *hub_state, const char *from,
+			   const struct message *message)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(MESSAGE_DECODED_MAX);
+	union message_body body;
+	bool says_why =
+		message->kind == MESSAGE_FAILURE && !message_decode(message, &arena, NULL, &body);
+
+	hub_state_refuse(hub_state, from,
+			 says_why ? body.failure.message : "it answers no request");
+}
+
 void hub_receive(struct hub *hub, struct agent_connection *connection,
 		 const struct message *message)
 {
@@ -433,7 +446,7 @@ void hub_receive(struct hub *hub, struct agent_connection *connection,
 		return;
 	}
 	if (message->kind != MESSAGE_HELLO && (!connection->node || !message->request)) {
-		hub_state_refuse(hub_state, from, "it answers no request");
+		refuse_unasked(hub_state, from, message);
 		return;
 	}
 	if (!connection->node || !message->request)

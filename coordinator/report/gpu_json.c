@@ -95,7 +95,7 @@ static json_t *json_of_rank(const struct capture *capture, const struct profile_
 		"traced_ns", json_of_count(rank->traced_ns),
 		"own_kernels_ns", json_of_count(rank->compute_ns),
 		"nccl_kernels_ns", json_of_count(rank->communication_ns),
-		"host_waits_ns", json_of_count(rank->waiting_ns),
+		"host_waits_ns", rank->has_untimed_waits ? json_null() : json_of_count(rank->waiting_ns),
 		"nccl_calls", json_of_count(rank->exchange_count),
 		"latest_calls", json_of_calls(capture, rank->latest));
 	/* clang-format on */

@@ -118,7 +118,8 @@ static const char *label_rank(const struct report *report, const struct process 
 static void write_share(const struct report *report, const struct profile_rank *rank,
 			enum gpu_event event, uint64_t part_ns)
 {
-	if (rank->latest->events & 1U << event)
+	if (rank->latest->events & 1U << event &&
+	    !(event == GPU_EVENT_SYNC && rank->has_untimed_waits))
 		fprintf(report->out, "%13.0f%%", profile_percent(rank, part_ns));
 	else
 		fprintf(report->out, "%14s", "-");

@@ -17,6 +17,7 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "coordinator/report/json.h"
+#include "coordinator/web/newcomers.h"
 #include "coordinator/web/static_files.h"
 
 #define HEADERS_BYTES_MAX 8192
@@ -46,6 +47,7 @@ struct web_server {
 	struct access *access;
 	struct api *api;
 	struct request_processes *processes;
+	struct newcomers *newcomers;
 	uint64_t wrong_tokens;
 
 	/* Anyone may ask for the health, so the coordinator is asked at most once a second. */
@@ -263,6 +265,12 @@ static void serve_api(struct web_server *server, struct evhttp_request *request,
 	}
 }
 
+static void let_stay(struct web_server *server, struct evhttp_request *request)
+{
+	newcomers_admit(server->newcomers,
+			evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+}
+
 static void serve_health(struct web_server *server, struct evhttp_request *request)
 {
 	const struct endpoint *endpoint;
@@ -270,10 +278,12 @@ static void serve_health(struct web_server *server, struct evhttp_request *reque
 
 	if (clock_monotonic_ns() >= server->health_due_ns &&
 	    !api_find(HEALTH_PATH, false, &endpoint) &&
-	    !start_call(server, request, endpoint, &err))
+	    !start_call(server, request, endpoint, &err)) {
 		server->health_due_ns = INT64_MAX;
-	else
+		let_stay(server, request); /* only this one waits for the coordinator */
+	} else {
 		reply_with_health(server, request);
+	}
 }
 
 static void serve_file(struct evhttp_request *request, const struct web_file *file)
@@ -307,9 +317,13 @@ static void on_request(struct evhttp_request *request, void *context)
 	/* The page's own files hold nothing of the cluster's, and ask for the token. */
 	const struct web_file *file = is_post ? NULL : web_file_find(path);
 
+	if (has_token)
+		let_stay(server, request);
+	else
+		add_header(request, "Connection", "close");
 	if (!has_token && !is_post && text_equal(path, HEALTH_PATH))
 		serve_health(server, request);
-	else if (!access_admits(server->access, has_token, clock_monotonic_ns()))
+	else if (!file && !access_admits(server->access, has_token, clock_monotonic_ns()))
 		refuse(request, HTTP_TOO_MANY, "there are too many requests", "wait a moment");
 	else if (!access_knows_host(server->access, host))
 		refuse(request, HTTP_FORBIDDEN, "this server does not go by the name in Host",
@@ -333,23 +347,28 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 }
 
 /* While a reply waits to be taken, evhttp 2.1 keeps whatever else the client sends, without end. */
-static struct bufferevent *make_connection(struct event_base *base, void *context _unused_)
+static struct bufferevent *make_connection(struct event_base *base, void *context)
 {
+	struct web_server *server = context;
 	struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
 
-	if (connection)
-		evbuffer_add_cb(bufferevent_get_input(connection), on_input, connection);
+	if (!connection)
+		return NULL;
+	evbuffer_add_cb(bufferevent_get_input(connection), on_input, connection);
+	newcomers_add(server->newcomers, connection);
 	return connection;
 }
 
-static void limit_descriptors(void)
+/* Return: the limit. */
+static size_t limit_descriptors(void)
 {
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
+		return DESCRIPTORS_MAX;
 	limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS_MAX);
 	setrlimit(RLIMIT_NOFILE, &limit);
+	return limit.rlim_cur;
 }
 
 static void on_rested(evutil_socket_t fd _unused_, short what _unused_, void *listener)
@@ -383,8 +402,13 @@ static int serve(struct event_base *base, int fd, struct web_server *server)
 	_cleanup_(evhttp_freep) struct evhttp *http = evhttp_new(base);
 	struct evhttp_bound_socket *bound =
 		http ? evhttp_accept_socket_with_handle(http, fd) : NULL;
+	_cleanup_(newcomers_destroyp) struct newcomers *newcomers =
+		bound ? newcomers_create(evhttp_bound_socket_get_listener(bound),
+					 limit_descriptors())
+		      : NULL;
 
-	if (!bound || !interrupt || !end || evsignal_add(interrupt, NULL) ||
+	server->newcomers = newcomers;
+	if (!newcomers || !interrupt || !end || evsignal_add(interrupt, NULL) ||
 	    evsignal_add(end, NULL) || !(server->processes = request_processes_create(base)))
 		return -ENOMEM;
 	evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), on_accept_failed);
@@ -392,7 +416,7 @@ static int serve(struct event_base *base, int fd, struct web_server *server)
 	evhttp_set_max_headers_size(http, HEADERS_BYTES_MAX);
 	evhttp_set_max_body_size(http, BODY_BYTES_MAX);
 	evhttp_set_timeout(http, IDLE_MAX_S);
-	evhttp_set_bevcb(http, make_connection, NULL);
+	evhttp_set_bevcb(http, make_connection, server);
 	evhttp_set_gencb(http, on_request, server);
 
 	int result = event_base_dispatch(base);
@@ -407,7 +431,6 @@ int server_run(int fd, struct access *access, struct api *api, struct error *err
 	struct web_server server = { .access = access, .api = api };
 
 	signal(SIGPIPE, SIG_IGN);
-	limit_descriptors();
 
 	int failure = base ? serve(base, fd, &server) : -ENOMEM;
 

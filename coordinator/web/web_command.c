@@ -12,7 +12,7 @@
 #define ADDRESS_DEFAULT "127.0.0.1:7480"
 #define LOOPBACK "127.0.0.1"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._"
-#define BACKLOG 128
+#define BACKLOG 4096
 
 struct address {
 	struct sockaddr_storage socket;

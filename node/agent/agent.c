@@ -61,9 +61,18 @@ struct agent {
 
 static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
 {
-	return message_encode(kind, request, body, &agent->out)
-		       ?: agent->config.send(agent->config.context, agent->out.data,
-					     agent->out.size);
+	int result = message_encode(kind, request, body, &agent->out);
+
+	/* The hub counts it. A request fails by it, unless only some stacks are lost. */
+	if (!result || (result == -EMSGSIZE &&
+			!message_encode(MESSAGE_FAILURE, kind == MESSAGE_ENTRIES ? 0 : request,
+					&failure_too_large, &agent->out))) {
+		int sent =
+			agent->config.send(agent->config.context, agent->out.data, agent->out.size);
+
+		return result ?: sent;
+	}
+	return result;
 }
 
 static void tell_failure(struct agent *agent, uint32_t request, const struct error *err)

@@ -9,7 +9,6 @@
 #define ENTRY_PATH_MAX 64
 #define STATUS_USUAL_BYTES 4096
 #define STATUS_BYTES_MAX (1 << 20) /* it lists every group of the user */
-#define SECCOMP_FILTER_MODE 2
 
 /* From the kernel's include/linux/sched.h. */
 #define PF_FORKNOEXEC 0x40
@@ -124,9 +123,6 @@ static int parse_status(const char *text, struct procfs_status *ret)
 	*ret = (struct procfs_status){
 		.state = *text_after(text, "\nState:\t"),
 		.has_capabilities = !strstr(text, "\nCapPrm:\t0000000000000000\n"),
-		.has_seccomp_filter =
-			procfs_number_after(text, "\nSeccomp:") == SECCOMP_FILTER_MODE,
-		.has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk"),
 		.pid = procfs_number_after(text, "\nTgid:"),
 		.parent_pid = procfs_number_after(text, "\nPPid:"),
 		.uid = uids[0],

@@ -37,9 +37,7 @@ struct procfs_status {
 	char name[PROCFS_NAME_SIZE]; /* may hold any byte but a newline */
 	char state;
 	bool has_capabilities; /* any that is permitted */
-	bool has_seccomp_filter;
-	bool has_shadow_stack;
-	uint32_t pid; /* of the process, also in a thread's file */
+	uint32_t pid;	       /* of the process, also in a thread's file */
 	uint32_t parent_pid;
 	uint32_t uid, effective_uid, saved_uid;
 	uint32_t gid;

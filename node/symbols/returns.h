@@ -12,7 +12,7 @@
 /**
  * List the returns of the function of @size bytes at @address.
  *
- * Return: how many; 0 if it may leave in another way, such as a tail call, or is not for x86-64.
+ * Return: how many; 0 if it may leave in another way, such as a tail call.
  */
 uint32_t returns_find(struct image *image, uint64_t address, uint64_t size,
 		      uint64_t ret[RETURNS_MAX]);

@@ -97,7 +97,7 @@ static bool attach(struct timeout_probes *probes, struct target *target, uint64_
 					     .count = 1 };
 
 	return fd >= 0 && !uprobes_attach(uprobes, probes->programs->progs.note_timeout,
-					  target->pid, fd, &place, false);
+					  target->pid, fd, &place);
 }
 
 static bool attach_in(struct timeout_probes *probes, size_t row, const struct loaded_module *module,

@@ -187,8 +187,7 @@ static struct job start_traced(const char *parcagpu, enum gpu_event event, bool 
 							    .with_stacks = with_stacks });
 }
 
-static struct job start_with_empty_probe(const struct bpf_program *program, bool at_return_too,
-					 struct uprobes *uprobes)
+static struct job start_with_empty_probe(const struct bpf_program *program, struct uprobes *uprobes)
 {
 	_cleanup_(module_cache_destroyp) struct module_cache *modules = NULL;
 	_cleanup_(target_destroyp) struct target *target = NULL;
@@ -208,9 +207,8 @@ static struct job start_with_empty_probe(const struct bpf_program *program, bool
 					.count = 1 };
 	_cleanup_(closep) int fd = target_open_mapping(target, code);
 
-	for (int at_return = 0; at_return <= at_return_too; at_return++)
-		check(!uprobes_attach(uprobes, program, job.pid, fd, &places, at_return),
-		      "cannot attach the empty probe");
+	check(!uprobes_attach(uprobes, program, job.pid, fd, &places),
+	      "cannot attach the empty probe");
 	return job;
 }
 
@@ -253,8 +251,7 @@ static void compare_calls(const char *empty_object)
 
 	struct job jobs[] = {
 		start(NULL),
-		start_with_empty_probe(empty, false, &uprobes),
-		start_with_empty_probe(empty, true, &uprobes),
+		start_with_empty_probe(empty, &uprobes),
 		start_traced(NULL, GPU_EVENT_LAUNCH, false),
 		start_traced(NULL, GPU_EVENT_LAUNCH, true),
 	};
@@ -264,11 +261,9 @@ static void compare_calls(const char *empty_object)
 	printf("for each cuLaunchKernel of %s\n",
 	       *driver_path == '/' ? "the real driver" : "the simulated driver");
 	printf("  an empty uprobe                 %6.0f ns\n", ns[1]);
-	printf("  with an empty return probe too  %6.0f ns\n", ns[2]);
-	printf("  hangdx, timed, no stack         %6.0f ns  %.2f times the first, %.2f the "
-	       "second\n",
-	       ns[3], ns[3] / ns[1], ns[3] / ns[2]);
-	printf("  hangdx, with a shallow stack    %6.0f ns\n", ns[4]);
+	printf("  hangdx, timed, no stack         %6.0f ns  %.2f times that\n", ns[2],
+	       ns[2] / ns[1]);
+	printf("  hangdx, with a shallow stack    %6.0f ns\n", ns[3]);
 	stop(jobs, ARRAY_SIZE(jobs));
 	bpf_object__close(object);
 }

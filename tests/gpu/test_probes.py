@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from harness import Job, hangdx, hangdx_json, wait_until
-from rig import FAULTY_RANK, GEMM, RANKS, GpuJob, finish, is_probed, needs_root
+from rig import FAULTY_RANK, GEMM, HERE, RANKS, GpuJob, finish, is_probed, needs_root
 from simulated import needs_device
 
 pytestmark = [needs_device, needs_root]
@@ -138,9 +138,28 @@ def test_other_arguments_are_blamed_and_an_open_call_is_unwound():
         lines.add(tuple((frame["function"], frame["line"]) for frame in call["frames"]))
     assert len(lines) == 1 and python_calls(call["frames"])[:2] == ["synchronize", "train"]
 
-    # The probe has replaced that call's return address, and the thread's stack is whole even so.
     thread = seen["processes"][0]["threads"][0]
     assert thread["complete"] and "ffi_call" in [frame["function"] for frame in thread["frames"]]
+
+
+def test_a_call_that_is_left_without_a_return_goes_as_unprobed_and_has_no_duration(tmp_path):
+    driver, program = tmp_path / "libcuda.so.1", tmp_path / "job"
+    build = ["g++", "-O2", HERE / "leaving_calls.cc"]
+    subprocess.check_call([*build, "-DDRIVER", "-shared", "-fPIC", "-o", driver])
+    subprocess.check_call([*build, driver, "-pthread", "-o", program])
+    with Job([program]) as job:
+        run = hangdx("gpu", "--pid", job.wait_ready().pid, "-d", "1s", "--json", expect=None)
+        assert job.process.poll() is None, job.log.read_text()
+    gpu = json.loads(run.stdout)["gpu"]
+    calls, (rank,) = by_name(gpu["calls"]), gpu["ranks"]
+
+    assert calls["cuGraphLaunch"]["median_ns"] > 900_000
+    for name in "cuEventSynchronize", "cuMemFree":
+        assert calls[name]["count"] and calls[name]["total_ns"] is None
+    assert rank["host_waits_ns"] is None
+    left = [call for call in rank["latest_calls"] if call["name"] == "cuEventSynchronize"]
+    # One that is seen within its few microseconds is rightly open.
+    assert left and all((call["duration_ns"] or 0) < 1_000_000 for call in left)
 
 
 def test_process_without_cuda_and_wrong_usage_are_explained():

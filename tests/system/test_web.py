@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The API of `hangdx web` and whom it answers. `make test-web` drives the page in a browser."""
 
+import contextlib
 import os
 import pwd
 import shutil
@@ -197,6 +198,27 @@ def test_a_flood_without_the_token_is_slowed_and_those_with_it_are_not(page):
 
     wait_until(is_slowed, "the limit")
     page.ask("/healthz")
+    for path in ["/", "/page.js", "/healthz"] * 50:
+        page.ask(path, headers={"Authorization": None})
+
+
+def test_connections_without_the_token_make_room_and_one_with_it_stays(route):
+    with Page(*route, prefix=["prlimit", "--nofile=128"]) as page, contextlib.ExitStack() as stack:
+        kept = stack.enter_context(contextlib.closing(page.send("/page.js")))
+        kept.getresponse().read()
+        slow = []
+        for number in range(400):
+            client = socket.create_connection(("127.0.0.1", page.port), COMMAND_LIMIT_S)
+            slow.append(stack.enter_context(client))
+            client.sendall(b"GET / HTTP/1.1\r\nX: ")
+            if number % 100 == 99:
+                page.ask("/metrics")
+                page.ask("/page.js", headers={"Authorization": None})
+        with contextlib.suppress(ConnectionResetError):
+            assert slow[0].recv(1) == b""
+        kept.request("GET", "/metrics", headers={"Authorization": f"Bearer {page.token}"})
+        assert kept.getresponse().status == 200
+        assert "cannot accept" not in page.log.read_text()
 
 
 def test_clients_that_leave_or_pile_up_do_no_harm(page, job):

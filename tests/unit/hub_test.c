@@ -19,6 +19,7 @@ enum fault {
 	FAULT_WILD_INDEX,   /* sends a sample of a process that it never told of */
 	FAULT_OLD_PROTOCOL, /* from its first hello */
 	FAULT_JOB_ENDED,
+	FAULT_TOO_LARGE,
 };
 
 struct scripted {
@@ -128,6 +129,8 @@ static void obey(struct scripted *agent, const msgpack_sbuffer *bytes)
 	agent->order = body.order;
 	if (agent->fault == FAULT_RESTARTS)
 		restart(agent);
+	else if (agent->fault == FAULT_TOO_LARGE)
+		say(agent, MESSAGE_FAILURE, message.request, &failure_too_large);
 	else if (agent->fault == FAULT_JOB_ENDED)
 		say(agent, MESSAGE_FAILURE, message.request,
 		    &(struct failure){
@@ -273,6 +276,13 @@ TEST(test_nonsense_costs_only_its_host_and_is_counted)
 	assert_int_equal(ask(QUERY_NODES, NULL, ANY_USER)->listing.refused_messages, 1);
 }
 
+TEST(test_a_reply_that_is_too_large_is_named_and_counted)
+{
+	connect_agents(1, FAULT_TOO_LARGE);
+	assert_one_host_is_missing("too large");
+	assert_int_equal(ask(QUERY_NODES, NULL, ANY_USER)->listing.refused_messages, 1);
+}
+
 TEST(test_an_agent_with_another_protocol_is_named_and_not_asked)
 {
 	connect_agents(1, FAULT_OLD_PROTOCOL);
@@ -377,6 +387,7 @@ int main(void)
 		WITH_HUB(test_a_closed_connection_is_not_waited_for),
 		WITH_HUB(test_an_agent_that_restarts_misses_one_capture_and_is_in_the_next),
 		WITH_HUB(test_nonsense_costs_only_its_host_and_is_counted),
+		WITH_HUB(test_a_reply_that_is_too_large_is_named_and_counted),
 		WITH_HUB(test_an_agent_with_another_protocol_is_named_and_not_asked),
 		WITH_HUB(test_a_job_that_has_ended_since_it_was_announced_is_looked_for_again),
 		WITH_HUB(

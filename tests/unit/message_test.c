@@ -207,12 +207,47 @@ TEST(test_an_agent_hears_neither_what_is_for_another_nor_its_own_echo)
 	assert_int_equal(converse(1, from_one, 1, 1, unused).count, 0);
 }
 
+static void on_replaced(void *context, uint32_t tag _unused_, const void *bytes, size_t size)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 20);
+	union message_body body;
+	struct message message;
+
+	require(!message_open(bytes, size, NULL, &message) && message.kind == MESSAGE_FAILURE);
+	require(!message_decode(&message, &arena, NULL, &body));
+	assert_int_equal(body.failure.code, EMSGSIZE);
+	*(uint32_t *)context = message.request;
+}
+
+TEST(test_lines_that_make_too_large_a_message_fail_its_request)
+{
+	static const struct stdio_framing_events events = { on_replaced, on_ended };
+	_cleanup_(freep) uint8_t *bytes = calloc(1, MESSAGE_BYTES_MAX + 1);
+	struct stdio_framing *hub, *agent;
+	uint32_t request = 0;
+	int up[2], down[2];
+	uv_loop_t loop;
+
+	require(bytes && !pipe(up) && !pipe(down) && !loop_init(&loop, NULL));
+	memcpy(bytes, (uint8_t[]){ PROTOCOL_VERSION, MESSAGE_SAMPLES, 7 }, 3);
+	require(!stdio_framing_create(&loop, up[0], down[1], 0, &events, &request, &hub));
+	require(!stdio_framing_create(&loop, down[0], up[1], 1, &events, NULL, &agent));
+	require(!stdio_framing_send(agent, 1, bytes, MESSAGE_BYTES_MAX + 1));
+	while (!request)
+		uv_run(&loop, UV_RUN_ONCE);
+	assert_int_equal(request, 7);
+	stdio_framing_close(agent);
+	stdio_framing_close(hub);
+	loop_deinit(&loop);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_large_message_is_compressed_and_comes_back_whole),
 		cmocka_unit_test(test_a_cut_message_is_refused_and_a_damaged_one_does_no_harm),
 		cmocka_unit_test(test_a_body_that_unpacks_past_the_limit_is_refused),
+		cmocka_unit_test(test_lines_that_make_too_large_a_message_fail_its_request),
 		cmocka_unit_test(
 			test_unknown_fields_are_skipped_and_only_a_greeting_crosses_versions),
 		cmocka_unit_test(test_rounds_start_at_once_rise_and_end_with_the_window),

@@ -5,14 +5,17 @@
 #include <ftw.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "coordinator/hub/transport/allowed_keys.h"
+#include "coordinator/hub/transport/connection_table.h"
 #include "protocol/socket.h"
 #include "tests/unit/unit.h"
 
 #define LIMIT_NS (60 * NS_PER_S)
+#define DESCRIPTORS 1024
 #define KEY_A "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define KEY_B "FEDCBA9876543210FEDCBA9876543210FEDCBA9876543210FEDCBA9876543210"
 #define KEY_B_LOWER "fedcba9876543210fedcba9876543210fedcba9876543210fedcba9876543210"
@@ -21,6 +24,7 @@ static struct {
 	char folder[32];
 	char list[PATH_MAX];
 	char address[32];
+	uint16_t port;
 	uv_loop_t loop;
 	struct service *service;
 	struct hub_state *hub_state;
@@ -141,13 +145,70 @@ TEST(test_an_oversized_message_is_counted_and_the_service_carries_on)
 	assert_int_equal(rig.hub_state->refused_messages, 1);
 }
 
-TEST(test_a_frame_too_large_to_buffer_ends_only_its_connection)
+TEST(test_a_frame_too_large_to_buffer_is_counted_and_ends_only_its_connection)
 {
 	_cleanup_(freep) char *bytes = calloc(1, SOCKET_FRAME_BYTES_MAX + 1);
 
-	assert_is_thrown_out(&rig.keys, bytes, SOCKET_FRAME_BYTES_MAX + 1);
 	dial(&rig.keys);
 	greet();
+	socket_send(rig.peer, bytes, SOCKET_FRAME_BYTES_MAX + 1, false);
+	run_until(rig.hub_state->refused_messages);
+	for (int i = 0; i < 3; i++) { /* peers that merely leave are not counted */
+		dial(&rig.keys);
+		greet();
+	}
+	assert_int_equal(rig.hub_state->refused_messages, 1);
+}
+
+static bool has_ended(int fd)
+{
+	char bytes[64];
+	ssize_t size;
+
+	while ((size = recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0)
+		;
+	return !size || errno != EAGAIN;
+}
+
+TEST(test_connections_that_never_shake_hands_make_room_and_an_agent_stays)
+{
+	struct sockaddr_in name = { AF_INET, htons(rig.port),
+				    .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	int silent[DESCRIPTORS / DESCRIPTOR_PARTS + 50];
+
+	dial(&rig.keys);
+	greet();
+	for_each_item(fd, &silent[0], ARRAY_SIZE(silent)) {
+		*fd = socket(AF_INET, SOCK_STREAM, 0);
+		require(!connect(*fd, (struct sockaddr *)&name, sizeof(name)));
+	}
+	run_until(rig.hub_state->refused_connections == 50);
+	assert_true(has_ended(silent[0]) && has_ended(silent[49]) && !has_ended(silent[50]));
+	greet();
+	assert_int_equal(rig.hub_state->refused_connections, 50);
+	dial(&rig.keys);
+	greet();
+	for_each_item(fd, &silent[0], ARRAY_SIZE(silent))
+		close(*fd);
+}
+
+TEST(test_a_users_key_has_few_connections_and_an_agents_has_many)
+{
+	struct socket *peers[CONNECTIONS_PER_USER_MAX + 1];
+	struct keys user;
+
+	require(!keys_generate(&rig.keys.coordinator, NULL, &user));
+	require(!allowed_keys_add(rig.folder, "user", &user.public, "1234", "", NULL));
+	for (uint64_t is_user = 0; is_user < 2; is_user++) {
+		for_each_item(peer, &peers[0], ARRAY_SIZE(peers)) {
+			dial(is_user ? &user : &rig.keys);
+			greet();
+			*peer = take_ptr(rig.peer);
+		}
+		assert_int_equal(rig.hub_state->refused_connections, is_user);
+		for_each_item(peer, &peers[0], ARRAY_SIZE(peers))
+			socket_close(*peer);
+	}
 }
 
 TEST(test_knowing_the_coordinators_public_key_is_not_enough)
@@ -263,7 +324,8 @@ static int set_up(void **state _unused_)
 
 	memset(&rig, 0, sizeof(rig));
 	snprintf(rig.folder, sizeof(rig.folder), "/tmp/hangdx-test-XXXXXX");
-	snprintf(rig.address, sizeof(rig.address), "tcp://127.0.0.1:%u", free_port());
+	rig.port = free_port();
+	snprintf(rig.address, sizeof(rig.address), "tcp://127.0.0.1:%u", rig.port);
 	require(mkdtemp(rig.folder));
 	snprintf(rig.list, sizeof(rig.list), "%s/" ALLOWED_LIST_NAME, rig.folder);
 	if (allowed_keys_read_own(rig.folder, &err, &own) ||
@@ -298,7 +360,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_SERVICE(test_malformed_messages_are_counted_and_the_service_carries_on),
 		WITH_SERVICE(test_an_oversized_message_is_counted_and_the_service_carries_on),
-		WITH_SERVICE(test_a_frame_too_large_to_buffer_ends_only_its_connection),
+		WITH_SERVICE(
+			test_a_frame_too_large_to_buffer_is_counted_and_ends_only_its_connection),
+		WITH_SERVICE(test_connections_that_never_shake_hands_make_room_and_an_agent_stays),
+		WITH_SERVICE(test_a_users_key_has_few_connections_and_an_agents_has_many),
 		WITH_SERVICE(test_knowing_the_coordinators_public_key_is_not_enough),
 		WITH_SERVICE(test_tcp_without_a_key_is_refused),
 		WITH_SERVICE(test_a_key_that_is_taken_off_the_list_loses_its_open_connection),
@@ -308,5 +373,6 @@ int main(void)
 		WITH_SERVICE(test_a_bad_line_stops_a_start_and_costs_only_itself_later),
 	};
 
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ DESCRIPTORS, DESCRIPTORS });
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

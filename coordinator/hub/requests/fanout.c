@@ -127,6 +127,8 @@ static int take_failure(struct fanout *fanout, struct fanout_target *target,
 	union message_body body;
 	int result = message_decode(message, &arena, err, &body);
 
+	if (!result && body.failure.code == EMSGSIZE)
+		hub_state_refuse(fanout->hub_state, target->node->name, body.failure.message);
 	if (!result && fanout->events->refused)
 		fanout->events->refused(fanout->context, target, &body.failure);
 	return result ?: failure_to_error(&body.failure, err);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "coordinator/hub/transport/connection_table.h"
 #include "protocol/socket.h"
 
 #define ZAP_ADDRESS "inproc://zeromq.zap.01"
@@ -54,6 +55,7 @@ struct listener {
 	void *zmq;
 	struct socket *zap;
 	struct socket *router;
+	struct connection_table *connections;
 	uv_timer_t *timer;
 	struct peer *peers;
 	msgpack_sbuffer out;
@@ -97,6 +99,7 @@ static void on_zap(void *context, struct frames *frames)
 
 	if (frames->count <= ZAP_MECHANISM)
 		return;
+	connection_table_update(listener->connections);
 	copy_frame(&items[ZAP_MECHANISM], mechanism);
 	copy_frame(&items[ZAP_PEER], address);
 	/* Only ipc:// listens with the NULL mechanism. */
@@ -204,6 +207,20 @@ static void refuse(struct peer *peer, const struct rights *rights, const struct 
 				  err.message);
 }
 
+/* Agents share a key, and so may the people on call. Anybody else has few connections. */
+static void admit(struct listener *listener, zmq_msg_t *frame, const char *user)
+{
+	int fd = zmq_msg_get(frame, ZMQ_SRCFD);
+
+	if (!connection_table_is_unproven(listener->connections, fd))
+		return;
+
+	struct rights rights = rights_of(listener, user);
+	bool is_operator = rights.may_ask && rights.uid == ANY_USER && !rights.namespaces;
+
+	connection_table_admit(listener->connections, fd, user, !rights.may_serve && !is_operator);
+}
+
 static void on_message(void *context, struct frames *frames)
 {
 	struct listener *listener = context;
@@ -219,6 +236,7 @@ static void on_message(void *context, struct frames *frames)
 				 "it is not one frame from an ordinary DEALER");
 		return;
 	}
+	admit(listener, frame, user);
 	peer->heard_ns = clock_monotonic_ns();
 	if (!zmq_msg_size(frame)) { /* ZMQ_PROBE_ROUTER: it has just connected */
 		host_table_greet(&listener->hub_state->host_table, &peer->connection);
@@ -322,7 +340,8 @@ static int open_sockets(struct listener *listener, int io_threads, struct error 
 	    socket_set(listener->router, ZMQ_ROUTER_MANDATORY, 1) ||
 	    socket_set(listener->router, ZMQ_BACKLOG, BACKLOG))
 		return error_set(err, -errno, "cannot secure a ZeroMQ socket");
-	return 0;
+	return connection_table_create(listener->hub_state, listener->zmq, listener->router, err,
+				       &listener->connections);
 }
 
 int listener_create(struct hub *hub, int io_threads, const struct listener_events *events,
@@ -359,6 +378,7 @@ void listener_close(struct listener *listener)
 	while (listener->peers)
 		peer_destroy(listener, listener->peers, "the hub has closed");
 	loop_handle_close(listener->timer);
+	connection_table_close(listener->connections);
 	socket_close(listener->router);
 	socket_close(listener->zap);
 	socket_context_destroy(listener->zmq);

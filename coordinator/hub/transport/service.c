@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "coordinator/hub/transport/allowed_keys.h"
+#include "coordinator/hub/transport/connection_table.h"
 #include "coordinator/hub/transport/query_server.h"
 #include "protocol/socket.h"
 
@@ -93,6 +94,7 @@ static int start(struct service *service, uv_loop_t *loop, struct error *err)
 	}
 	for_each_item(address, config->addresses, config->address_count)
 		log_line("hangdx " HANGDX_VERSION " is listening on %s", *address);
+	descriptors -= descriptors / DESCRIPTOR_PARTS;
 	log_line("the limit on open files leaves room for %" PRIu64 " agents",
 		 descriptors - MIN(descriptors, DESCRIPTORS_RESERVED));
 	return 0;

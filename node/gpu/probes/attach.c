@@ -25,14 +25,7 @@ struct probed_library {
 	uint32_t events; /* those that are wanted of it */
 };
 
-enum timing_method {
-	TIMING_NONE,
-	TIMING_RETURN_PROBES, /* the kernel's, which replace the return address */
-	TIMING_INSTRUCTIONS,  /* see returns_find() */
-};
-
 struct attach_plan {
-	enum timing_method timing;
 	struct uprobe_places entries;
 	struct uprobe_places exits;
 };
@@ -71,10 +64,10 @@ static bool add_place(const struct probed_library *library, uint64_t address, ui
 }
 
 static int attach(const struct probed_library *library, const struct bpf_program *program,
-		  const struct uprobe_places *places, bool at_return)
+		  const struct uprobe_places *places)
 {
 	return uprobes_attach(&library->attachment->uprobes, program,
-			      library->attachment->target->pid, library->fd, places, at_return);
+			      library->attachment->target->pid, library->fd, places);
 }
 
 static bool add_returns(const struct probed_library *library, const struct extent *symbol,
@@ -131,21 +124,18 @@ static bool add_function(const struct probed_library *library, size_t index,
 		snprintf(name, sizeof(name), "%s%s", function->name, function->suffixes[i]);
 		if (module_find_symbol(&library->loaded, name, SYMBOL_FUNCTION, &symbol))
 			continue;
-		site.is_timed = plan->timing == TIMING_RETURN_PROBES ||
-				(plan->timing == TIMING_INSTRUCTIONS &&
-				 add_returns(library, &symbol, site, &plan->exits));
+		site.is_timed = !library->attachment->skips_returns &&
+				add_returns(library, &symbol, site, &plan->exits);
 		is_found |= add_place(library, cheapest_entry(library, &symbol), 0, site,
 				      &plan->entries);
 	}
 	return is_found;
 }
 
-static int attach_functions(const struct probed_library *library, enum timing_method timing)
+static int attach_functions(const struct probed_library *library)
 {
 	const struct gpu_bpf *bpf = library->attachment->programs->bpf;
-	struct attach_plan plan = { .timing = library->attachment->skips_returns ? TIMING_NONE
-										 : timing };
-	bool at_return = plan.timing == TIMING_RETURN_PROBES;
+	struct attach_plan plan = { 0 };
 	uint32_t events = 0;
 
 	for (size_t i = 0; i < function_count; i++)
@@ -153,23 +143,14 @@ static int attach_functions(const struct probed_library *library, enum timing_me
 			events |= 1U << functions[i].event;
 
 	/* The ends first: a call that was seen to begin must not seem to last for ever. */
-	int result = attach(library, bpf->progs.leave_call, at_return ? &plan.entries : &plan.exits,
-			    at_return)
-			     ?: attach(library, bpf->progs.enter_call, &plan.entries, false);
+	int result = attach(library, bpf->progs.leave_call, &plan.exits)
+			     ?: attach(library, bpf->progs.enter_call, &plan.entries);
 
 	if (!result)
 		library->attachment->events |= events;
 	return result;
 }
 
-static int attach_driver(const struct probed_library *library)
-{
-	library->attachment->is_untimed = !uprobes_can_return(library->attachment->target);
-	return attach_functions(library, library->attachment->is_untimed ? TIMING_NONE
-									 : TIMING_RETURN_PROBES);
-}
-
-/* NCCL is C++ and lets exceptions through, which a return probe would turn into an abort. */
 static int attach_nccl(const struct probed_library *library)
 {
 	struct probed_process *shared = shared_of(library->attachment);
@@ -179,7 +160,7 @@ static int attach_nccl(const struct probed_library *library)
 		shared->hash_offset = layout.members[NCCL_HASH].offset;
 		shared->counters_offset = layout.members[NCCL_LAUNCHED].offset;
 	}
-	return attach_functions(library, TIMING_INSTRUCTIONS);
+	return attach_functions(library);
 }
 
 /* @needed has a bit for each argument that the program cannot do without. */
@@ -202,7 +183,7 @@ static int attach_usdt(const struct probed_library *library, const char *name, u
 		add_place(library, found.address, found.semaphore,
 			  (union probe_site){ .index = (*site_count)++ }, &places);
 	}
-	return places.count ? attach(library, program, &places, false) : -ENOENT;
+	return places.count ? attach(library, program, &places) : -ENOENT;
 }
 
 /* Both timing probes fire for each kernel, so only one is attached. */
@@ -260,7 +241,7 @@ bool attach_extend(struct attachment *attachment, uint32_t events)
 		int (*attach_function)(const struct probed_library *library);
 	} parts[] = {
 		{ mappings_find_library(mappings, NAME_CUDA_DRIVER_OBJECT),
-		  ~(NCCL_EVENTS | KERNEL_EVENTS), attach_driver },
+		  ~(NCCL_EVENTS | KERNEL_EVENTS), attach_functions },
 		{ copies[0], NCCL_EVENTS, attach_nccl },
 		{ mappings_find_code(mappings, "libparcagpu"), KERNEL_EVENTS, attach_parcagpu },
 	};

@@ -15,7 +15,6 @@ struct attachment {
 	bool skips_returns;
 
 	uint32_t events;      /* those that have probes */
-	bool is_untimed;      /* a return probe would crash it */
 	struct error failure; /* the latest */
 
 	struct uprobes uprobes; /* uprobes_deinit() takes them off */

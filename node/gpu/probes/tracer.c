@@ -94,6 +94,37 @@ static void take_events(struct tracer *tracer, int64_t limit_ns)
 	ring_buffer__consume(tracer->events);
 }
 
+/* A call that was left without a return has had its place on the stack given up, or used again. */
+static bool is_on_stack(struct target *target, uint32_t tid, const struct open_call *open)
+{
+	struct procfs_syscall blocked;
+	uint64_t top_of_stack;
+
+	if (!procfs_read_syscall(target->proc_fd, tid, &blocked) &&
+	    blocked.sp > open->stack_pointer)
+		return false;
+	return target_read(target, open->stack_pointer, sizeof(top_of_stack), &top_of_stack) ||
+	       top_of_stack == open->top_of_stack;
+}
+
+/* Return: false if its thread has gone. */
+static bool visit_open_call(struct tracer *tracer, struct traced_process *subject,
+			    const struct open_call *open, uint32_t inner_tid)
+{
+	uint32_t tid = target_outer_tid(subject->target, inner_tid);
+	bool has_thread = procfs_has_thread(subject->target->proc_fd, tid);
+	const struct call_event *call = &open->event;
+
+	if (!call->start_ns || call->end_ns)
+		return has_thread;
+	if (!has_thread)
+		call_stats_add_call(subject->stats, call, find_stack(tracer, subject, call->stack));
+	else if (is_on_stack(subject->target, tid, open))
+		call_stats_add_open_call(subject->stats, call,
+					 find_stack(tracer, subject, call->stack));
+	return has_thread;
+}
+
 /* Note the open calls of the process @index, and drop the entries of threads that have gone. */
 static void visit_open_calls(struct tracer *tracer, uint16_t index, bool is_alive)
 {
@@ -103,18 +134,15 @@ static void visit_open_calls(struct tracer *tracer, uint16_t index, bool is_aliv
 	bool has_next = !bpf_map_get_next_key(map, NULL, &next);
 
 	for (int i = 0; has_next && i < PROBED_THREADS_MAX; i++) {
-		struct call_event call;
+		struct open_call open;
 
 		key = next;
 		has_next = !bpf_map_get_next_key(map, &key, &next);
 		if (key.process != index)
 			continue;
-		if (!is_alive || !procfs_has_thread(subject->target->proc_fd,
-						    target_outer_tid(subject->target, key.tid)))
+		if (!is_alive || (!bpf_map_lookup_elem(map, &key, &open) &&
+				  !visit_open_call(tracer, subject, &open, key.tid)))
 			bpf_map_delete_elem(map, &key);
-		else if (!bpf_map_lookup_elem(map, &key, &call) && call.start_ns && !call.end_ns)
-			call_stats_add_open_call(subject->stats, &call,
-						 find_stack(tracer, subject, call.stack));
 	}
 }
 
@@ -365,10 +393,4 @@ void tracer_visit(struct tracer *tracer, const struct tracer_visit *visit, struc
 		subject->lease_end_ns = clock_monotonic_ns() + LAST_READ_NS;
 	if (subject->attachment.failure.code)
 		add_gap(sample, arena, &subject->attachment.failure);
-	if (subject->attachment.is_untimed)
-		sample_add_gap(
-			sample, arena,
-			"durations of GPU calls: on this kernel, a return probe would crash a "
-			"process that has a seccomp filter or a shadow stack",
-			"use Linux 6.14 or later");
 }

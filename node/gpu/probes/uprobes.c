@@ -3,16 +3,11 @@
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/array.h"
-#include "node/process/procfs.h"
 
 /* From Linux 6.6, whose headers and libbpf the build may predate. */
 #define ATTACH_UPROBE_MULTI 48
-#define UPROBE_MULTI_RETURN 1
-
-#define RELEASE(major, minor, patch) ((major) << 20 | (minor) << 10 | (patch))
 
 struct multi_request {
 	uint32_t program_fd;
@@ -68,7 +63,7 @@ void uprobes_prefer_multi(struct bpf_program *program)
 }
 
 int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program, uint32_t pid, int fd,
-		   const struct uprobe_places *places, bool at_return)
+		   const struct uprobe_places *places)
 {
 	char path[32];
 
@@ -83,7 +78,6 @@ int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program, u
 			.semaphores = places->semaphores,
 			.cookies = places->cookies,
 			.count = places->count,
-			.probe_flags = at_return ? UPROBE_MULTI_RETURN : 0,
 			.pid = (int32_t)pid,
 		});
 
@@ -93,7 +87,7 @@ int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program, u
 	}
 	for (uint32_t i = 0; i < places->count; i++) {
 		LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = places->semaphores[i],
-			    .bpf_cookie = places->cookies[i], .retprobe = at_return);
+			    .bpf_cookie = places->cookies[i]);
 		struct bpf_link *link = bpf_program__attach_uprobe_opts(
 			program, (pid_t)pid, path, places->offsets[i], &options);
 
@@ -112,37 +106,4 @@ void uprobes_deinit(struct uprobes *uprobes)
 	}
 	free(uprobes->links);
 	*uprobes = (struct uprobes){ 0 };
-}
-
-static unsigned long kernel_release(void)
-{
-	struct utsname names;
-	unsigned long release = 0;
-	char *at = names.release;
-
-	if (uname(&names))
-		return 0;
-	for (int part = 0; part < 3; part++, at += *at == '.')
-		release = release << 10 | strtoul(at, &at, 10) % 1024;
-	return release;
-}
-
-/*
- * On x86-64, a return probe breaks a shadow stack before Linux 6.11. From then on it makes a system
- * call, which a container's seccomp filter refuses until 6.12.14 and 6.13.3. Neither can be tried
- * without the risk, so these go by the release.
- */
-bool uprobes_can_return(const struct target *target)
-{
-	unsigned long release = kernel_release();
-	struct procfs_status status;
-
-	if (procfs_read_status(target->proc_fd, 0, &status))
-		return false;
-	if (release < RELEASE(6, 11, 0))
-		return !status.has_shadow_stack;
-	if (release >= RELEASE(6, 13, 3) ||
-	    (release >= RELEASE(6, 12, 14) && release < RELEASE(6, 13, 0)))
-		return true;
-	return !status.has_seccomp_filter;
 }

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* Attaching a BPF program to places in one file of one process. */
+/*
+ * Attaching a BPF program to places in one file of one process.
+ *
+ * There is no way to ask for the kernel's return probes. They replace a return address, which
+ * breaks exceptions, the cancelling of threads, backtrace() and switched stacks.
+ */
 #pragma once
 
 #include <bpf/libbpf.h>
 
 #include "node/process/target.h"
 
-#define UPROBE_PLACES_MAX 64
+#define UPROBE_PLACES_MAX 256
 
 /** Offsets in the file. */
 struct uprobe_places {
@@ -29,10 +34,7 @@ struct uprobes {
  */
 void uprobes_prefer_multi(struct bpf_program *program);
 
-/** Attach @program to @places in the file @fd, or with @at_return to their returns. */
+/** Attach @program to @places in the file @fd. */
 int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program, uint32_t pid, int fd,
-		   const struct uprobe_places *places, bool at_return);
+		   const struct uprobe_places *places);
 void uprobes_deinit(struct uprobes *uprobes);
-
-/** False if, on this kernel, a return probe would crash @target. */
-bool uprobes_can_return(const struct target *target);

@@ -150,7 +150,7 @@ def report_clusters(options):
     print(f"The median of {options.repeats} snapshots, without connecting and the window")
     previous = None
     for hosts in options.hosts:
-        if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < hosts + 64:
+        if resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 7 // 8 < hosts + 64:
             print(f"skipped {hosts} agents: `ulimit -Hn` allows too few open files")
             continue
         got = measure_cluster(options, hosts)
