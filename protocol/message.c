@@ -140,6 +140,18 @@ int message_encode(enum message_kind kind, uint32_t request, const void *body, m
 	return 0;
 }
 
+int message_encode_or_fail(enum message_kind kind, uint32_t request, const void *body,
+			   msgpack_sbuffer *out)
+{
+	int result = message_encode(kind, request, body, out);
+
+	if (result != -EMSGSIZE)
+		return result;
+	return message_encode(MESSAGE_FAILURE, kind == MESSAGE_ENTRIES ? 0 : request,
+			      &failure_too_large, out)
+		       ?: result;
+}
+
 int message_open(const void *bytes, size_t size, struct error *err, struct message *ret)
 {
 	struct reader reader = READER_INIT(bytes, size);

@@ -152,6 +152,13 @@ int message_encode(enum message_kind kind, uint32_t request, const void *body,
 /** What stands in for a message that is past MESSAGE_BYTES_MAX, or finds no room on its way. */
 extern const struct failure failure_too_large;
 
+/**
+ * As message_encode(), but with -EMSGSIZE, @out holds failure_too_large to send instead. That fails
+ * @request, unless only entries are lost.
+ */
+int message_encode_or_fail(enum message_kind kind, uint32_t request, const void *body,
+			   msgpack_sbuffer *out);
+
 /** Read the head of untrusted bytes. Return: 0 or -EBADMSG. */
 int message_open(const void *bytes, size_t size, struct error *err, struct message *ret);
 

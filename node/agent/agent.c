@@ -61,18 +61,12 @@ struct agent {
 
 static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
 {
-	int result = message_encode(kind, request, body, &agent->out);
+	int result = message_encode_or_fail(kind, request, body, &agent->out);
+	int sent = result == -ENOMEM ? 0
+				     : agent->config.send(agent->config.context, agent->out.data,
+							  agent->out.size);
 
-	/* The hub counts it. A request fails by it, unless only some stacks are lost. */
-	if (!result || (result == -EMSGSIZE &&
-			!message_encode(MESSAGE_FAILURE, kind == MESSAGE_ENTRIES ? 0 : request,
-					&failure_too_large, &agent->out))) {
-		int sent =
-			agent->config.send(agent->config.context, agent->out.data, agent->out.size);
-
-		return result ?: sent;
-	}
-	return result;
+	return result ?: sent;
 }
 
 static void tell_failure(struct agent *agent, uint32_t request, const struct error *err)

@@ -6,8 +6,9 @@
 #define FUNCTION_BYTES_MAX 8192
 
 #ifdef CPU_X86
-#define ENTRY_BYTES_MAX 24 /* endbr64, the driver's comparison and jump, a push or a subtraction \
-			    */
+#define ENTRY_BYTES_MAX                                                          \
+	24 /* endbr64, the driver's comparison and jump, a push or a subtraction \
+	    */
 #define OPCODE_RET 0xc3
 #define OPCODE_SET_RESULT 0xb8 /* mov $constant, %eax */
 #define SET_RESULT_SIZE 5

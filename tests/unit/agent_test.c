@@ -174,19 +174,6 @@ TEST(test_what_the_agent_does_not_understand_is_refused)
 	assert_true(next(MESSAGE_CHECKS)->checks.check_count > 0);
 }
 
-TEST(test_a_message_that_is_too_large_is_replaced_by_a_failure)
-{
-	_cleanup_(freep) char *name = calloc(1, MESSAGE_BYTES_MAX + 1);
-	const struct agent_config config = { .name = name, .send = on_send, .silent = on_silent };
-
-	require(name);
-	memset(name, 'a', MESSAGE_BYTES_MAX);
-	agent_close(rig.agent);
-	require(!agent_create(rig.pool, &config, &rig.agent));
-	say(ANY_USER, MESSAGE_LIST, NULL);
-	assert_int_equal(next(MESSAGE_FAILURE)->failure.code, EMSGSIZE);
-}
-
 static int set_up(void **state _unused_)
 {
 	const struct agent_config config = { .name = "gpu1", .send = on_send, .silent = on_silent };
@@ -229,7 +216,6 @@ int main(void)
 		WITH_AGENT(test_a_hub_that_is_not_trusted_cannot_ask_in_anothers_name),
 		WITH_AGENT(test_users_cannot_crowd_out_an_operator),
 		WITH_AGENT(test_what_the_agent_does_not_understand_is_refused),
-		WITH_AGENT(test_a_message_that_is_too_large_is_replaced_by_a_failure),
 	};
 
 	sleeper = fork();

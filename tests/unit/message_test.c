@@ -219,6 +219,25 @@ static void on_replaced(void *context, uint32_t tag _unused_, const void *bytes,
 	*(uint32_t *)context = message.request;
 }
 
+TEST(test_a_reply_that_is_too_large_is_encoded_as_the_failure_of_its_request)
+{
+	_cleanup_(msgpack_sbuffer_destroy) msgpack_sbuffer out = { 0 };
+	static struct found_job jobs[HELLO_JOBS_MAX];
+	static char name[CODEC_TEXT_MAX + 1];
+	uint32_t request = 0;
+
+	memset(name, 'a', CODEC_TEXT_MAX);
+	for_each_item(job, &jobs[0], HELLO_JOBS_MAX)
+		job->job.name = name;
+	assert_int_equal(
+		message_encode_or_fail(MESSAGE_HELLO, 7,
+				       &(struct hello){ .jobs = jobs, .job_count = HELLO_JOBS_MAX },
+				       &out),
+		-EMSGSIZE);
+	on_replaced(&request, 0, out.data, out.size);
+	assert_int_equal(request, 7);
+}
+
 TEST(test_lines_that_make_too_large_a_message_fail_its_request)
 {
 	static const struct stdio_framing_events events = { on_replaced, on_ended };
@@ -247,6 +266,8 @@ int main(void)
 		cmocka_unit_test(test_a_large_message_is_compressed_and_comes_back_whole),
 		cmocka_unit_test(test_a_cut_message_is_refused_and_a_damaged_one_does_no_harm),
 		cmocka_unit_test(test_a_body_that_unpacks_past_the_limit_is_refused),
+		cmocka_unit_test(
+			test_a_reply_that_is_too_large_is_encoded_as_the_failure_of_its_request),
 		cmocka_unit_test(test_lines_that_make_too_large_a_message_fail_its_request),
 		cmocka_unit_test(
 			test_unknown_fields_are_skipped_and_only_a_greeting_crosses_versions),
