@@ -256,8 +256,9 @@ static void make_room_for_user(struct connection_table *table, const char *user)
 		if (text_equal(connection->user, user) && !count++)
 			oldest = connection;
 	}
-	if (count >= CONNECTIONS_PER_USER_MAX || table->limited.count >= table->share)
-		evict(table, oldest ?: table->limited.first);
+	oldest = oldest ?: table->limited.first;
+	if (oldest && (count >= CONNECTIONS_PER_USER_MAX || table->limited.count >= table->share))
+		evict(table, oldest);
 }
 
 void connection_table_admit(struct connection_table *table, int fd, const char *user,
