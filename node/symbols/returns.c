@@ -80,7 +80,13 @@ static bool may_be_tail_call(uint32_t instruction, uint64_t offset, uint64_t siz
 	       ((instruction & 0xfc000000) == 0x14000000 && offset + distance >= size);
 }
 
-/* All instructions have one size. The unwind table tells a return from a constant in the code. */
+/* A load or an address that is relative to the instruction. */
+static bool may_read_code(uint32_t instruction)
+{
+	return (instruction & 0x3b000000) == 0x18000000 || (instruction & 0x9f000000) == 0x10000000;
+}
+
+/* All instructions have one size, so only a constant in the code could be taken for a return. */
 uint32_t returns_find(struct image *image, uint64_t address, uint64_t size,
 		      uint64_t ret[RETURNS_MAX])
 {
@@ -90,14 +96,9 @@ uint32_t returns_find(struct image *image, uint64_t address, uint64_t size,
 	for (uint64_t offset = 0; offset < size && size <= FUNCTION_BYTES_MAX;
 	     offset += INSTRUCTION_SIZE) {
 		uint32_t instruction = reader_le(&code, INSTRUCTION_SIZE);
-		struct unwind_rule rule;
 
-		if (code.failed || cfi_find_rule(image, address + offset, &rule) ||
-		    rule.flags & (RULE_FRAME_POINTER | RULE_UNSUPPORTED))
-			return 0;
-		if (rule.base != REG_SP || rule.base_offset)
-			continue;
-		if (may_be_tail_call(instruction, offset, size) ||
+		if (code.failed || may_read_code(instruction) ||
+		    may_be_tail_call(instruction, offset, size) ||
 		    (instruction == INSTRUCTION_RET && count == RETURNS_MAX))
 			return 0;
 		if (instruction == INSTRUCTION_RET)
