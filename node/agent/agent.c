@@ -61,9 +61,12 @@ struct agent {
 
 static int tell(struct agent *agent, enum message_kind kind, uint32_t request, const void *body)
 {
-	return message_encode(kind, request, body, &agent->out)
-		       ?: agent->config.send(agent->config.context, agent->out.data,
-					     agent->out.size);
+	int result = message_encode_or_fail(kind, request, body, &agent->out);
+	int sent = result == -ENOMEM ? 0
+				     : agent->config.send(agent->config.context, agent->out.data,
+							  agent->out.size);
+
+	return result ?: sent;
 }
 
 static void tell_failure(struct agent *agent, uint32_t request, const struct error *err)
