@@ -73,6 +73,12 @@ static const struct codec_type part_codec = CODEC_TYPE(part,
 	CODEC_BOOL(2, part, is_last));
 /* clang-format on */
 
+const struct failure failure_too_large = {
+	.message = "a message was too large to be passed on",
+	.remedy = "",
+	.code = EMSGSIZE,
+};
+
 /* A body without fields, which a later release may give some. */
 static const struct codec_type empty_codec = { .name = "request" };
 
@@ -133,6 +139,18 @@ int message_encode(enum message_kind kind, uint32_t request, const void *body, m
 		return -EMSGSIZE;
 	compress_body(out);
 	return 0;
+}
+
+int message_encode_or_fail(enum message_kind kind, uint32_t request, const void *body,
+			   msgpack_sbuffer *out)
+{
+	int result = message_encode(kind, request, body, out);
+
+	if (result != -EMSGSIZE)
+		return result;
+	return message_encode(MESSAGE_FAILURE, kind == MESSAGE_ENTRIES ? 0 : request,
+			      &failure_too_large, out)
+		       ?: result;
 }
 
 int message_open(const void *bytes, size_t size, struct error *err, struct message *ret)

@@ -110,10 +110,13 @@ static bool is_idle(const struct job_status *status)
 static enum status_reason find_why_unknown(const struct job_status *status)
 {
 	const struct pause *pause = &status->pause;
-	bool are_in_kernels = true;
+	bool are_in_kernels = true, is_any_seen = false;
 
-	for_each_item(state, status->waits->states, status->waits->table->rank_count)
+	for_each_item(state, status->waits->states, status->waits->table->rank_count) {
 		are_in_kernels &= !state->observation_count || rank_state_is_in_own_kernel(state);
+		is_any_seen |= state->observation_count;
+	}
+	are_in_kernels &= is_any_seen;
 	if (!pause->window_ns)
 		return STATUS_ONE_SAMPLE;
 	if (!pause->waiter_count)

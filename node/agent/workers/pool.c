@@ -11,6 +11,7 @@
 #define START_MAX_NS (5 * NS_PER_S)
 #define IDLE_MAX_NS (600 * NS_PER_S)
 #define IDLE_TICK_MS 10000
+#define WORKER_CHILDREN_MAX 32
 #define PROGRESS_CPU_NS NS_PER_MS
 
 enum worker_state {
@@ -75,7 +76,7 @@ static bool is_runnable(uint32_t pid, uint32_t parent_pid)
 static bool has_run(struct worker *worker)
 {
 	uint32_t pid = slot_of(worker)->pid, spawner_pid = worker->pool->spawner->pid;
-	char children[256];
+	uint32_t children[WORKER_CHILDREN_MAX];
 	struct timespec used;
 	clockid_t clock;
 
@@ -90,15 +91,10 @@ static bool has_run(struct worker *worker)
 		return true;
 	}
 
-	_cleanup_(closep) int proc_fd = procfs_open(pid);
+	size_t count = procfs_list_children(pid, ARRAY_SIZE(children), children);
 
-	procfs_read(proc_fd, pid, "children", children, sizeof(children));
-	for (char *at = children; *at;) {
-		uint32_t child = strtoul(at, &at, 10);
-
-		if (!child)
-			break;
-		if (is_runnable(child, pid))
+	for_each_item(child, children, count) {
+		if (is_runnable(*child, pid))
 			return true;
 	}
 	return false;
