@@ -21,6 +21,7 @@
 
 struct bpf_backend {
 	struct stacks_bpf *programs;
+	struct stacks_bpf *late_programs; /* read_running, if @programs was loaded without it */
 	struct unwind_record *record;
 	struct index names; /* a frame for each address in the kernel */
 	struct arena names_arena;
@@ -48,7 +49,7 @@ static int run_iterator(struct bpf_backend *backend, uint32_t tid)
 	return backend->record->runs == 1 ? 0 : backend->record->runs ? -ENOTSUP : -ESRCH;
 }
 
-int bpf_backend_create(struct error *err, struct bpf_backend **ret)
+int bpf_backend_create(bool expects_running, struct error *err, struct bpf_backend **ret)
 {
 	_cleanup_(bpf_backend_destroyp) struct bpf_backend *backend = calloc(1, sizeof(*backend));
 
@@ -57,8 +58,10 @@ int bpf_backend_create(struct error *err, struct bpf_backend **ret)
 	backend->names_arena = ARENA_INIT(NAMES_BYTES_MAX);
 	backend->perf_ready_fd = -1;
 	bpf_load_prepare();
-	backend->programs = stacks_bpf__open_and_load();
-	if (!backend->programs)
+	backend->programs = stacks_bpf__open();
+	if (!backend->programs ||
+	    bpf_program__set_autoload(backend->programs->progs.read_running, expects_running) ||
+	    stacks_bpf__load(backend->programs))
 		return bpf_load_explain(err, -errno, "unwinder");
 
 	void *record = mmap(NULL, sizeof(*backend->record), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -85,6 +88,7 @@ void bpf_backend_destroy(struct bpf_backend *backend)
 		return;
 	if (backend->record)
 		munmap(backend->record, sizeof(*backend->record));
+	stacks_bpf__destroy(backend->late_programs);
 	stacks_bpf__destroy(backend->programs);
 	arena_deinit(&backend->names_arena);
 	closep(&backend->perf_ready_fd);
@@ -168,13 +172,35 @@ static bool is_done(const struct unwind_record *record)
 	return __atomic_load_n(&record->status, __ATOMIC_ACQUIRE) == RECORD_DONE;
 }
 
+/* Return: the descriptor of read_running, or a negative errno. It is loaded at most once. */
+static int load_running(struct bpf_backend *backend)
+{
+	const struct stacks_bpf *first = backend->programs;
+
+	if (bpf_program__autoload(first->progs.read_running))
+		return bpf_program__fd(first->progs.read_running);
+	if (backend->late_programs)
+		return bpf_program__fd(backend->late_programs->progs.read_running);
+
+	struct stacks_bpf *late = backend->late_programs = stacks_bpf__open();
+
+	if (!late)
+		return error_code(-errno);
+	return bpf_program__set_autoload(late->progs.read_resting, false) ?:
+	       bpf_program__set_autoload(late->progs.name_address, false) ?:
+	       bpf_map__reuse_fd(late->maps.records, bpf_map__fd(first->maps.records)) ?:
+	       bpf_map__reuse_fd(late->maps.rules, bpf_map__fd(first->maps.rules)) ?:
+	       stacks_bpf__load(late) ?: bpf_program__fd(late->progs.read_running);
+}
+
 static bool sample_running(struct bpf_backend *backend, uint32_t tid)
 {
 	if (backend->perf_ready_fd < 0)
 		backend->perf_ready_fd = perf_keep_ready();
 	backend->record->status = RECORD_ASKED;
 
-	int event = perf_run_program(tid, bpf_program__fd(backend->programs->progs.read_running));
+	int program = load_running(backend);
+	int event = program < 0 ? program : perf_run_program(tid, program);
 
 	backend->perf_failure = event < 0 && event != -ESRCH ? event : 0;
 	for (int i = 0; i < SAMPLE_POLLS && !is_done(backend->record); i++)

@@ -7,7 +7,7 @@
 struct bpf_backend;
 
 /** Load the programs and try them on this thread. On failure, @err says what the host lacks. */
-int bpf_backend_create(struct error *err, struct bpf_backend **ret);
+int bpf_backend_create(bool expects_running, struct error *err, struct bpf_backend **ret);
 void bpf_backend_destroy(struct bpf_backend *backend);
 DEFINE_CLEANUP(struct bpf_backend, bpf_backend_destroy)
 

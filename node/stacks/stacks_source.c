@@ -67,19 +67,23 @@ static void forget(void *state _unused_, void *memo)
 	free(memo);
 }
 
-static struct bpf_backend *load_bpf(struct stacks *stacks)
+static struct bpf_backend *load_bpf(struct stacks *stacks, bool expects_running)
 {
 	if (!stacks->bpf && !stacks->bpf_failure.code)
-		bpf_backend_create(&stacks->bpf_failure, &stacks->bpf);
+		bpf_backend_create(expects_running, &stacks->bpf_failure, &stacks->bpf);
 	return stacks->bpf;
 }
 
 static int choose_backend(struct stacks_reading *reading, struct error *err)
 {
 	const struct error *failure = &reading->stacks->bpf_failure;
+	const struct sample *sample = reading->context->sample;
 	enum backend backend = reading->context->backend;
+	bool has_running = false;
 
-	reading->bpf = backend == BACKEND_PROC ? NULL : load_bpf(reading->stacks);
+	for_each_item(thread, sample->threads, sample->thread_count)
+		has_running |= thread->state == THREAD_RUNNING;
+	reading->bpf = backend == BACKEND_PROC ? NULL : load_bpf(reading->stacks, has_running);
 	if (reading->bpf || backend == BACKEND_PROC)
 		return 0;
 	if (backend == BACKEND_BPF) {
@@ -319,7 +323,7 @@ static int gather(void *state, const struct evidence_context *context, struct er
 
 static void check(void *state, struct arena *arena, struct check **checks, uint32_t *count)
 {
-	const struct bpf_backend *bpf = load_bpf(state);
+	const struct bpf_backend *bpf = load_bpf(state, true);
 	const struct error *failure = &((struct stacks *)state)->bpf_failure;
 	const char *detail =
 		bpf ? arena_printf(arena, "works (instructions verified: %s)",

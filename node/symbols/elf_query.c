@@ -104,14 +104,16 @@ static int answer_describe(struct image *image, const struct elf_query *query, s
 			   struct stack *ret)
 {
 	const char **names = symtab_name_all(image, query->addresses, query->address_count, arena);
+	const struct line_site *sites =
+		lines_locate(image, query->addresses, query->address_count, arena);
 
-	if (!names)
+	if (!names || !sites)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < query->address_count; i++) {
 		struct frame frames[LINES_FRAMES_MAX];
 		uint64_t address = query->addresses[i];
 		const char *name = cfi_is_signal_return(image, address) ? SIGNAL_FRAME : names[i];
-		uint32_t count = lines_describe(image, address, name, arena, frames);
+		uint32_t count = lines_describe(image, &sites[i], name, arena, frames);
 
 		for_each_item(frame, frames, count)
 			if (!arena_push(arena, ret->frames, ret->frame_count, *frame))

@@ -2,7 +2,6 @@
 #include "node/symbols/lines.h"
 
 #include <dwarf.h>
-#include <limits.h>
 
 #include "base/array.h"
 #include "node/symbols/symtab.h"
@@ -93,42 +92,85 @@ static const char *function_name(Dwarf_Die *die, struct arena *arena)
 	return symtab_display_name(name ?: dwarf_diename(die) ?: "", arena);
 }
 
-static const char *file_name(const char *path, struct arena *arena)
-{
-	return path ? arena_text(arena, path, strnlen(path, PATH_MAX)) : "";
-}
-
-static void locate_call(Dwarf_Die *unit, Dwarf_Die *call, struct arena *arena, struct frame *frame)
+static void locate_call(const struct line_table *table, Dwarf_Die *call, struct arena *arena,
+			struct frame *frame)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
-	Dwarf_Files *files;
 
 	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line) ||
-	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file) ||
-	    dwarf_getsrcfiles(unit, &files, NULL))
+	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file))
 		return;
-	frame->file = file_name(dwarf_filesrc(files, file, NULL, NULL), arena);
-	frame->line = line;
+	frame->file = line_table_path(table, file, arena);
+	frame->line = *frame->file ? line : 0;
 }
 
-uint32_t lines_describe(struct image *image, uint64_t address, const char *function,
+static int compare_rows(const void *a, const void *b)
+{
+	return array_order(((const struct line_row *)a)->address,
+			   ((const struct line_row *)b)->address);
+}
+
+/* The first of @sites gets its line, and in the same pass so do the others in its unit. */
+static void locate_unit(struct image *image, struct line_site *sites, uint32_t count,
+			struct line_row *rows)
+{
+	const void *unit = sites->unit.addr;
+	struct line_table table;
+	uint32_t row_count = 0;
+
+	for_each_item(site, sites, count)
+		if (site->unit.addr == unit)
+			rows[row_count++] = (struct line_row){ .address = site->row.address };
+	qsort(rows, row_count, sizeof(*rows), compare_rows);
+	if (line_table_open(image, &sites->unit, &table))
+		line_table_locate(&table, rows, row_count);
+	for_each_item(site, sites, count) {
+		if (site->unit.addr != unit)
+			continue;
+		site->row = *(struct line_row *)bsearch(&site->row, rows, row_count, sizeof(*rows),
+							compare_rows);
+		site->is_located = true;
+	}
+}
+
+struct line_site *lines_locate(struct image *image, const uint64_t *addresses, uint32_t count,
+			       struct arena *arena)
+{
+	struct line_site *sites = arena_new(arena, struct line_site, count);
+	struct line_row *rows = arena_new(arena, struct line_row, count);
+
+	if (!sites || !rows)
+		return NULL;
+	for (uint32_t i = 0; i < count; i++) {
+		Dwarf_Die unit;
+
+		sites[i].row.address = addresses[i];
+		if (image_dwarf(image) && find_unit(image, addresses[i], &unit))
+			sites[i].unit = unit;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		if (sites[i].unit.addr && !sites[i].is_located)
+			locate_unit(image, &sites[i], count - i, rows);
+	return sites;
+}
+
+uint32_t lines_describe(struct image *image, const struct line_site *site, const char *function,
 			struct arena *arena, struct frame ret[LINES_FRAMES_MAX])
 {
+	uint64_t address = site->row.address;
 	const struct frame bare = { .function = function, .file = "", .address = address };
 	struct scopes scopes = { .count = 0 };
-	Dwarf_Die unit;
-	int number;
+	Dwarf_Die unit = site->unit;
+	struct line_table table;
 
 	ret[0] = bare;
-	if (!image_dwarf(image) || !find_unit(image, address, &unit))
+	if (!site->is_located)
 		return 1;
-
-	Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
-
-	if (line && dwarf_lineno(line, &number) == 0 && number > 0) {
-		ret[0].file = file_name(dwarf_linesrc(line, NULL, NULL), arena);
-		ret[0].line = number;
+	line_table_open(image, &unit, &table);
+	if (site->row.line) {
+		ret[0].file = line_table_path(&table, site->row.file, arena);
+		ret[0].line = site->row.line;
 	}
 	if (!find_scopes(&unit, address, false, 0, &scopes))
 		find_scopes(&unit, address, true, 0, &scopes);
@@ -140,7 +182,7 @@ uint32_t lines_describe(struct image *image, uint64_t address, const char *funct
 		ret[i].function = function_name(call, arena);
 		ret[i].inlined = true;
 		ret[i + 1] = bare;
-		locate_call(&unit, call, arena, &ret[i + 1]);
+		locate_call(&table, call, arena, &ret[i + 1]);
 	}
 	if (!*function)
 		ret[scopes.count - 1].function = function_name(&scopes.dies[0], arena);
