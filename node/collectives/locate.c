@@ -60,14 +60,15 @@ static void look_up(const struct recorder_library *library, const struct loaded_
 
 	for (const char *const *name = library->instances; *name && !variables->has_symbols;
 	     name++) {
-		variables->has_symbols = !module_find_symbol(module, *name, SYMBOL_OBJECT, &symbol);
+		variables->has_symbols =
+			!module_find_symbol(module, *name, SYMBOL_VARIABLE, &symbol);
 		if (variables->has_symbols)
 			add_variable(variables, symbol.address, VARIABLE_RECORDER);
 	}
 	if (variables->has_symbols && library->registry &&
-	    !module_find_symbol(module, library->registry, SYMBOL_OBJECT, &symbol))
+	    !module_find_symbol(module, library->registry, SYMBOL_VARIABLE, &symbol))
 		add_variable(variables, symbol.address + STL_HASH_FIRST_NODE, VARIABLE_REGISTRY);
-	if (library->hook && !module_find_symbol(module, library->hook, SYMBOL_OBJECT, &symbol)) {
+	if (library->hook && !module_find_symbol(module, library->hook, SYMBOL_VARIABLE, &symbol)) {
 		variables->has_symbols = true;
 		add_variable(variables, symbol.address, VARIABLE_HOOK);
 	}

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -22,6 +23,11 @@
 struct bpf_backend {
 	struct stacks_bpf *programs;
 	struct stacks_bpf *late_programs; /* read_running, if @programs was loaded without it */
+	pthread_t loader;
+	bool has_loader;
+	bool expects_running;
+	bool is_loaded; /* or has failed to load, with @load_failure */
+	int load_failure;
 	struct unwind_record *record;
 	struct index names; /* a frame for each address in the kernel */
 	struct arena names_arena;
@@ -49,20 +55,55 @@ static int run_iterator(struct bpf_backend *backend, uint32_t tid)
 	return backend->record->runs == 1 ? 0 : backend->record->runs ? -ENOTSUP : -ESRCH;
 }
 
-int bpf_backend_create(bool expects_running, struct error *err, struct bpf_backend **ret)
+static void *load(void *argument)
 {
-	_cleanup_(bpf_backend_destroyp) struct bpf_backend *backend = calloc(1, sizeof(*backend));
+	struct bpf_backend *backend = argument;
 
-	if (!backend)
-		return error_set(err, -ENOMEM, "cannot load the BPF unwinder");
-	backend->names_arena = ARENA_INIT(NAMES_BYTES_MAX);
-	backend->perf_ready_fd = -1;
-	bpf_load_prepare();
 	backend->programs = stacks_bpf__open();
 	if (!backend->programs ||
-	    bpf_program__set_autoload(backend->programs->progs.read_running, expects_running) ||
+	    bpf_program__set_autoload(backend->programs->progs.read_running,
+				      backend->expects_running) ||
 	    stacks_bpf__load(backend->programs))
-		return bpf_load_explain(err, -errno, "unwinder");
+		backend->load_failure = error_code(-errno);
+	__atomic_store_n(&backend->is_loaded, true, __ATOMIC_RELEASE);
+	return NULL;
+}
+
+struct bpf_backend *bpf_backend_create(bool expects_running)
+{
+	struct bpf_backend *backend = calloc(1, sizeof(*backend));
+
+	if (!backend)
+		return NULL;
+	backend->names_arena = ARENA_INIT(NAMES_BYTES_MAX);
+	backend->perf_ready_fd = -1;
+	backend->expects_running = expects_running;
+	bpf_load_prepare();
+	backend->has_loader = pthread_create(&backend->loader, NULL, load, backend) == 0;
+	if (!backend->has_loader)
+		load(backend);
+	return backend;
+}
+
+bool bpf_backend_is_loading(const struct bpf_backend *backend)
+{
+	return !__atomic_load_n(&backend->is_loaded, __ATOMIC_ACQUIRE);
+}
+
+static void join_loader(struct bpf_backend *backend)
+{
+	if (backend->has_loader)
+		pthread_join(backend->loader, NULL);
+	backend->has_loader = false;
+}
+
+int bpf_backend_start(struct bpf_backend *backend, struct error *err)
+{
+	if (!backend)
+		return error_set(err, -ENOMEM, "cannot load the BPF unwinder");
+	join_loader(backend);
+	if (backend->load_failure)
+		return bpf_load_explain(err, backend->load_failure, "unwinder");
 
 	void *record = mmap(NULL, sizeof(*backend->record), PROT_READ | PROT_WRITE, MAP_SHARED,
 			    bpf_map__fd(backend->programs->maps.records), 0);
@@ -76,16 +117,14 @@ int bpf_backend_create(bool expects_running, struct error *err, struct bpf_backe
 
 	int result = run_iterator(backend, gettid());
 
-	if (result)
-		return bpf_load_explain(err, result, "unwinder");
-	*ret = take_ptr(backend);
-	return 0;
+	return result ? bpf_load_explain(err, result, "unwinder") : 0;
 }
 
 void bpf_backend_destroy(struct bpf_backend *backend)
 {
 	if (!backend)
 		return;
+	join_loader(backend);
 	if (backend->record)
 		munmap(backend->record, sizeof(*backend->record));
 	stacks_bpf__destroy(backend->late_programs);
@@ -108,6 +147,8 @@ const char *bpf_backend_describe(const struct bpf_backend *backend, struct arena
 	while ((program = bpf_object__next_program(backend->programs->obj, program))) {
 		struct bpf_prog_info facts = { 0 };
 
+		if (!bpf_program__autoload(program))
+			continue;
 		bpf_obj_get_info_by_fd(bpf_program__fd(program), &facts, &(__u32){ sizeof(facts) });
 		text = arena_printf(arena, "%s%s%s %u", text, *text ? ", " : "",
 				    bpf_program__name(program), facts.verified_insns);

@@ -93,6 +93,11 @@ static int read_resting(const struct trace_order *order, uint64_t *sleeps, struc
 	return result ?: *sleeps == sleeps_before ? 0 : -EAGAIN;
 }
 
+int proc_backend_read_resting(const struct trace_order *order, struct trace *ret)
+{
+	return read_resting(order, &(uint64_t){ order->thread->switches }, ret);
+}
+
 static int read_python_alone(const struct trace_order *order, enum walk_stop why, struct trace *ret)
 {
 	trace_clear(ret, UNWINDER_PROC);

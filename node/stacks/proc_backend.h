@@ -22,6 +22,9 @@ struct proc_backend {
 void proc_backend_expect(struct proc_backend *backend, uint32_t tid);
 void proc_backend_deinit(struct proc_backend *backend);
 
+/** One try at a thread that sleeps. Return: 0, or a negative errno if it does not. */
+int proc_backend_read_resting(const struct trace_order *order, struct trace *ret);
+
 /** Return: 0, -ESRCH if the thread has gone, or -EPERM. */
 int proc_backend_read(struct proc_backend *backend, const struct trace_order *order,
 		      struct trace *ret);

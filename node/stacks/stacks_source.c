@@ -19,6 +19,7 @@
 #include "node/stacks/ptrace_read.h"
 
 #define SCRATCH_BYTES_MAX (256 << 20)
+#define EARLY_THREADS_MAX 256
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
 #define ALL_RUNNING_WAIT_NS (1000 * NS_PER_MS) /* for all those of a process */
 #define PREEMPTED_WAIT_NS (2000 * NS_PER_MS)   /* the same, while they wait for a CPU */
@@ -67,23 +68,53 @@ static void forget(void *state _unused_, void *memo)
 	free(memo);
 }
 
-static struct bpf_backend *load_bpf(struct stacks *stacks, bool expects_running)
+static void start_bpf(struct stacks *stacks)
 {
-	if (!stacks->bpf && !stacks->bpf_failure.code)
-		bpf_backend_create(expects_running, &stacks->bpf_failure, &stacks->bpf);
-	return stacks->bpf;
+	if (bpf_backend_start(stacks->bpf, &stacks->bpf_failure))
+		bpf_backend_destroy(take_ptr(stacks->bpf));
+}
+
+/*
+ * Loading BPF and reading symbols each take a third of a cold dump, so they overlap. These stacks
+ * are thrown away: they only tell which addresses will be asked about.
+ */
+static void read_symbols_early(struct stacks_reading *reading)
+{
+	const struct sample *sample = reading->context->sample;
+	struct stacks *stacks = reading->stacks;
+	uint32_t count = MIN(sample->thread_count, EARLY_THREADS_MAX);
+	struct stack_draft *drafts = arena_new(&reading->scratch, struct stack_draft, count);
+
+	for (uint32_t i = 0; drafts && i < count && bpf_backend_is_loading(stacks->bpf); i++) {
+		const struct trace_order order = { .regions = reading->regions,
+						   .thread = &sample->threads[i],
+						   .arena = &reading->scratch };
+
+		if (order.thread->state == THREAD_SLEEPING &&
+		    !proc_backend_read_resting(&order, &stacks->trace))
+			draft_from_trace(&stacks->trace, reading->regions, NULL, &reading->scratch,
+					 &drafts[i]);
+	}
+	for (uint32_t i = 0; drafts && i < count && bpf_backend_is_loading(stacks->bpf); i++)
+		if (drafts[i].incomplete)
+			draft_compose(&drafts[i], reading->regions, &(struct activity){ 0 },
+				      &(struct stack){ .frames = stacks->frames });
+}
+
+static bool has_running_thread(const struct sample *sample)
+{
+	for_each_item(thread, sample->threads, sample->thread_count)
+		if (thread->state == THREAD_RUNNING)
+			return true;
+	return false;
 }
 
 static int choose_backend(struct stacks_reading *reading, struct error *err)
 {
 	const struct error *failure = &reading->stacks->bpf_failure;
-	const struct sample *sample = reading->context->sample;
 	enum backend backend = reading->context->backend;
-	bool has_running = false;
 
-	for_each_item(thread, sample->threads, sample->thread_count)
-		has_running |= thread->state == THREAD_RUNNING;
-	reading->bpf = backend == BACKEND_PROC ? NULL : load_bpf(reading->stacks, has_running);
+	reading->bpf = backend == BACKEND_PROC ? NULL : reading->stacks->bpf;
 	if (reading->bpf || backend == BACKEND_PROC)
 		return 0;
 	if (backend == BACKEND_BPF) {
@@ -301,14 +332,23 @@ static int gather(void *state, const struct evidence_context *context, struct er
 	if (!memo || !reading.python_threads || !reading.drafts)
 		return error_set(err, -ENOMEM, "cannot read stacks");
 
-	int result = check_access(&reading, err) ?: choose_backend(&reading, err);
+	struct stacks *stacks = state;
+	bool loads = context->backend != BACKEND_PROC && !stacks->bpf && !stacks->bpf_failure.code;
+	int result = check_access(&reading, err);
 
 	if (result)
 		return result;
+	if (loads)
+		stacks->bpf = bpf_backend_create(has_running_thread(context->sample));
 	reading.regions = &memo->regions;
 	if (code_regions_begin(reading.regions, context->target, context->modules))
 		memo->has_python = false;
 	result = find_python(&reading, memo, err);
+	if (loads && stacks->bpf && !result)
+		read_symbols_early(&reading);
+	if (loads)
+		start_bpf(stacks);
+	result = choose_backend(&reading, err) ?: result;
 	if (result)
 		return result;
 	reading.began_ns = clock_monotonic_ns();
@@ -323,8 +363,15 @@ static int gather(void *state, const struct evidence_context *context, struct er
 
 static void check(void *state, struct arena *arena, struct check **checks, uint32_t *count)
 {
-	const struct bpf_backend *bpf = load_bpf(state, true);
-	const struct error *failure = &((struct stacks *)state)->bpf_failure;
+	struct stacks *stacks = state;
+	const struct error *failure = &stacks->bpf_failure;
+
+	if (!stacks->bpf && !failure->code) {
+		stacks->bpf = bpf_backend_create(true);
+		start_bpf(stacks);
+	}
+
+	const struct bpf_backend *bpf = stacks->bpf;
 	const char *detail =
 		bpf ? arena_printf(arena, "works (instructions verified: %s)",
 				   bpf_backend_describe(bpf, arena))

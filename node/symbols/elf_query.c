@@ -13,7 +13,7 @@
 
 /* clang-format off */
 const struct codec_type elf_query_codec = CODEC_TYPE(elf_query,
-	CODEC_ENUM(1, elf_query, kind, ELF_QUERY_RETURNS),
+	CODEC_ENUM(1, elf_query, kind, ELF_QUERY_VARIABLE),
 	CODEC_UINT(2, elf_query, image),
 	CODEC_TEXT(3, elf_query, name),
 	CODEC_NUMBERS(4, elf_query, addresses, address_count, ELF_QUERY_ADDRESSES_MAX),
@@ -66,11 +66,16 @@ static int answer_open(struct elf_query_images *images, const struct elf_query *
 	return 0;
 }
 
-static int answer_symbol(struct image *image, const char *name, int type, struct elf_answer *ret)
+static int answer_symbol(struct image *image, const struct elf_query *query, struct elf_answer *ret)
 {
+	int type = query->kind == ELF_QUERY_FUNCTION ? STT_FUNC : STT_OBJECT;
+	GElf_Shdr data;
 	GElf_Sym symbol;
+	/* Most objects of a C++ library are constants, which lie before .data and .bss. */
+	bool has_start =
+		query->kind == ELF_QUERY_VARIABLE && image_section(image->elf, ".data", &data);
 
-	if (symtab_find(image, name, type, &symbol))
+	if (symtab_find(image, query->name, type, has_start ? data.sh_addr : 0, &symbol))
 		return -ENOENT;
 	ret->address = symbol.st_value;
 	ret->size = symbol.st_size;
@@ -140,9 +145,9 @@ static int answer_about(struct image *image, const struct elf_query *query, int 
 	case ELF_QUERY_DEBUG_FILE:
 		return image_add_debug_file(image, fd);
 	case ELF_QUERY_OBJECT:
-		return answer_symbol(image, query->name, STT_OBJECT, ret);
+	case ELF_QUERY_VARIABLE:
 	case ELF_QUERY_FUNCTION:
-		return answer_symbol(image, query->name, STT_FUNC, ret);
+		return answer_symbol(image, query, ret);
 	case ELF_QUERY_SECTION:
 		return answer_section(image, query->name, ret);
 	case ELF_QUERY_MEMBER:
@@ -169,7 +174,8 @@ static int answer_about(struct image *image, const struct elf_query *query, int 
 static bool reads_whole_tables(const struct elf_query *query)
 {
 	return query->kind == ELF_QUERY_OBJECT || query->kind == ELF_QUERY_FUNCTION ||
-	       query->kind == ELF_QUERY_DESCRIBE || query->kind == ELF_QUERY_MEMBER;
+	       query->kind == ELF_QUERY_VARIABLE || query->kind == ELF_QUERY_DESCRIBE ||
+	       query->kind == ELF_QUERY_MEMBER;
 }
 
 void elf_query_answer(struct elf_query_images *images, const struct elf_query *query, int fd,

@@ -22,6 +22,7 @@ enum elf_query_kind {
 	ELF_QUERY_MEMBER = 9,	  /* "struct.member" -> its offset as address, size */
 	ELF_QUERY_USDT = 10,	  /* "provider:probe", and which site as the one address -> usdt */
 	ELF_QUERY_RETURNS = 11,	  /* a function's address and size -> returns */
+	ELF_QUERY_VARIABLE = 12,  /* name -> address, size */
 };
 
 struct elf_query {

@@ -88,7 +88,8 @@ bool line_table_open(struct image *image, Dwarf_Die *unit, struct line_table *re
 	uint64_t length = reader_le(&section, 4);
 
 	table.offset_size = length == LONG_FORMAT ? 8 : 4;
-	table.program = read_part(&section, length == LONG_FORMAT ? reader_le(&section, 8) : length);
+	table.program =
+		read_part(&section, length == LONG_FORMAT ? reader_le(&section, 8) : length);
 
 	uint64_t version = reader_le(&table.program, 2);
 
@@ -188,7 +189,8 @@ static void run_sequence(const struct line_table *table, struct reader *whole,
 		if (opcode >= table->opcode_base) {
 			uint8_t step = opcode - table->opcode_base;
 
-			state.address += (uint64_t)(step / table->line_range) * table->instruction_size;
+			state.address +=
+				(uint64_t)(step / table->line_range) * table->instruction_size;
 			state.line = (int32_t)((uint32_t)state.line + table->line_base +
 					       step % table->line_range);
 		} else if (!opcode) {
@@ -328,7 +330,8 @@ const char *line_table_path(const struct line_table *table, uint64_t file, struc
 		return "";
 
 	const char *directory =
-		*name.text == '/' ? NULL : read_list(table, &directories, name.directory, false).text;
+		*name.text == '/' ? NULL
+				  : read_list(table, &directories, name.directory, false).text;
 
 	snprintf(path, sizeof(path), "%s%s%s", directory ?: "", directory ? "/" : "", name.text);
 	return arena_text(arena, path, strlen(path));

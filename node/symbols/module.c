@@ -319,8 +319,11 @@ static int look_up(const struct loaded_module *loaded, enum elf_query_kind kind,
 int module_find_symbol(const struct loaded_module *loaded, const char *name, enum symbol_kind kind,
 		       struct extent *ret)
 {
-	return look_up(loaded, kind == SYMBOL_OBJECT ? ELF_QUERY_OBJECT : ELF_QUERY_FUNCTION, name,
-		       ret);
+	static const enum elf_query_kind queries[] = { [SYMBOL_OBJECT] = ELF_QUERY_OBJECT,
+						       [SYMBOL_FUNCTION] = ELF_QUERY_FUNCTION,
+						       [SYMBOL_VARIABLE] = ELF_QUERY_VARIABLE };
+
+	return look_up(loaded, queries[kind], name, ret);
 }
 
 int module_find_section(const struct loaded_module *loaded, const char *name, struct extent *ret)

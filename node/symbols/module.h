@@ -30,6 +30,7 @@ struct extent {
 enum symbol_kind {
 	SYMBOL_OBJECT = 0,
 	SYMBOL_FUNCTION = 1,
+	SYMBOL_VARIABLE = 2, /* an object that can change; much quicker to find missing */
 };
 
 int module_cache_create(struct error *err, struct module_cache **ret);

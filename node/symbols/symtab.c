@@ -67,19 +67,20 @@ static bool seems_as_long(const struct symbol_table *table, size_t index, size_t
 }
 
 static const Elf64_Sym *find_in(const struct symbol_table *table, const char *name, int type,
-				bool quickly)
+				uint64_t start, bool quickly)
 {
 	size_t length = strlen(name);
 
 	for_each_item(symbol, table->symbols, table->count)
-		if (ELF64_ST_TYPE(symbol->st_info) == type && symbol->st_shndx != SHN_UNDEF &&
+		if (symbol->st_value >= start && ELF64_ST_TYPE(symbol->st_info) == type &&
+		    symbol->st_shndx != SHN_UNDEF &&
 		    (!quickly || seems_as_long(table, symbol - table->symbols, length)) &&
 		    text_equal(name_of(table, symbol), name))
 			return symbol;
 	return NULL;
 }
 
-int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret)
+int symtab_find(struct image *image, const char *name, int type, uint64_t start, GElf_Sym *ret)
 {
 	struct symbol_table tables[TABLES_MAX];
 	size_t count = open_tables(image, tables);
@@ -87,7 +88,7 @@ int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret)
 	/* The quick pass spares paging in all the names: libtorch has 77 MB of them. */
 	for (int quickly = true; quickly >= 0; quickly--) {
 		for_each_item(table, tables, count) {
-			const Elf64_Sym *symbol = find_in(table, name, type, quickly);
+			const Elf64_Sym *symbol = find_in(table, name, type, start, quickly);
 
 			if (symbol) {
 				*ret = *symbol;

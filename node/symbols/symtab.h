@@ -9,8 +9,9 @@
 
 #include "node/symbols/image.h"
 
-/** Find a defined symbol of @type (STT_OBJECT or STT_FUNC). Return: 0 or -ENOENT. */
-int symtab_find(struct image *image, const char *name, int type, GElf_Sym *ret);
+/** Find a defined symbol of @type (STT_OBJECT or STT_FUNC), at @start or above. Return: 0 or
+ * -ENOENT. */
+int symtab_find(struct image *image, const char *name, int type, uint64_t start, GElf_Sym *ret);
 
 /**
  * Name the functions around @count sorted @addresses, in one pass; "" where there is none.

@@ -31,6 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(FUZZ_ARENA_BYTES);
 	static const struct elf_query by_name[] = { { "counter", .kind = ELF_QUERY_OBJECT },
+						    { "counter", .kind = ELF_QUERY_VARIABLE },
 						    { "step", .kind = ELF_QUERY_FUNCTION },
 						    { ".bss", .kind = ELF_QUERY_SECTION },
 						    { "comm.rank", .kind = ELF_QUERY_MEMBER },
