@@ -111,8 +111,7 @@ static bool attach(struct timeout_probes *probes, struct target *target, uint64_
 	const struct uprobe_places place = { .offsets = { address - code->start + code->offset },
 					     .count = 1 };
 
-	return copy &&
-	       !uprobes_attach(uprobes, copy->progs.note_timeout, target->pid, fd, &place);
+	return copy && !uprobes_attach(uprobes, copy->progs.note_timeout, target->pid, fd, &place);
 }
 
 static bool attach_in(struct timeout_probes *probes, size_t row, const struct loaded_module *module,

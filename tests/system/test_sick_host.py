@@ -148,7 +148,9 @@ def a_timeout_is_notified_while_the_history_is_on_a_dead_mount():
         log.touch()
         with watch(job, "--patience=1h", "--log", log, prefix=prefix) as watcher:
             logged(watcher, "watching job")
-            wait_until(lambda: str(log) in descriptors(descendants(watcher.pid)), "the log's opening")
+            wait_until(
+                lambda: str(log) in descriptors(descendants(watcher.pid)), "the log's opening"
+            )
             with log.open("a") as lines:
                 lines.write(TIMEOUT_LINE)
             assert told(watcher) == ["0"]

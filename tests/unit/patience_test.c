@@ -183,6 +183,27 @@ TEST(test_what_a_watch_knows_adds_to_the_window)
 	expect(VERDICT_HUNG, "blocked_io", "1");
 }
 
+static void start_alone(bool wakes)
+{
+	job = sketch_job(1);
+	job->info.patience.base_ns = 0;
+	job->info.patience.known_stall_ns = 116 * NS_PER_S;
+	add((struct sketched){ .stack = READING, .wait = reading, .wakes = wakes });
+}
+
+TEST(test_a_watched_rank_is_hung_though_the_kernel_does_not_say_when_it_ran)
+{
+	start_alone(false);
+	expect(VERDICT_HUNG, "blocked_io", "0");
+}
+
+TEST(test_a_watched_rank_that_wakes_is_not_hung)
+{
+	start_alone(true);
+	verdict = sketch_judge(job);
+	assert_int_not_equal(verdict->status, VERDICT_HUNG);
+}
+
 TEST(test_a_clock_that_was_set_back_hides_no_stall)
 {
 	start_blocked(40);

@@ -31,7 +31,7 @@ unsigned int chain_link_cpu_percent(const struct chain_link *link)
 			       link->sample->time_ns - first->time_ns);
 }
 
-static bool has_slept_throughout(const struct chain_link *link)
+bool chain_link_has_slept_throughout(const struct chain_link *link)
 {
 	const struct sample *first = first_with_threads(link->process);
 	const struct thread *before = sample_thread(first, link->thread->tid);
@@ -44,7 +44,8 @@ int64_t chain_link_asleep_ns(const struct chain_link *link)
 {
 	int64_t last_run_ns = link->thread->last_run_ns;
 
-	return last_run_ns > 0 && last_run_ns < link->sample->time_ns && has_slept_throughout(link)
+	return last_run_ns > 0 && last_run_ns < link->sample->time_ns &&
+			       chain_link_has_slept_throughout(link)
 		       ? link->sample->time_ns - last_run_ns
 		       : 0;
 }
@@ -92,7 +93,7 @@ static bool waits_alone(const struct chain_link *link)
 
 	return (kind == WAIT_FILE || kind == WAIT_PAGE_FAULT || kind == WAIT_SOCKET) &&
 	       !text_equal(link->thread->activity->wait.verb, "writing") &&
-	       has_slept_throughout(link);
+	       chain_link_has_slept_throughout(link);
 }
 
 /*

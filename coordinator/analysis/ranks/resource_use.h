@@ -29,6 +29,9 @@ struct work_sign {
 /** The share of one CPU, in percent, that @link's thread used over the capture. */
 unsigned int chain_link_cpu_percent(const struct chain_link *link);
 
+/** True if @link's thread did not run from the first sample to the last. */
+bool chain_link_has_slept_throughout(const struct chain_link *link);
+
 /** For how long @link's thread has slept; 0 if it woke during the capture, or that is unknown. */
 int64_t chain_link_asleep_ns(const struct chain_link *link);
 

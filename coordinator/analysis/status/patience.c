@@ -49,7 +49,13 @@ static int64_t measure_quiet(const struct wait_graph *waits, const struct pause 
 		return asleep_ns + PAUSE_MIN_NS < pause->pause_ns ? asleep_ns : pause->pause_ns;
 	if (waits->waiter_count)
 		return pause->pause_ns;
-	return MIN(pause->pause_ns, MAX(asleep_ns, polls ? pause->watched_ns : pause->window_ns));
+
+	/* Where the kernel does not say when a thread ran, only a watch knows more than the window.
+	 */
+	bool is_untimed = !end->thread->last_run_ns && chain_link_has_slept_throughout(end);
+
+	return MIN(pause->pause_ns,
+		   MAX(asleep_ns, polls || is_untimed ? pause->watched_ns : pause->window_ns));
 }
 
 static struct patience_limit limit_for(int64_t pause_ns, enum patience_reason reason)
