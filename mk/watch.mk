@@ -3,7 +3,7 @@
 
 RUN_WATCH = @HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON)
 
-.PHONY: watch-hangs watch-healthy watch-timeouts watch-soak bench bench-watch
+.PHONY: watch-hangs watch-healthy watch-timeouts watch-soak test-chaos bench bench-watch
 
 watch-hangs: all device test-python ## time how soon each hang of the corpus is stored and notified
 	$(RUN_WATCH) tests/watch/corpus.py hangs $(WATCH_ARGS)
@@ -16,6 +16,9 @@ watch-timeouts: all test-python ## let a job on three hosts time out and die, 20
 
 watch-soak: all test-python ## look for leaks over 30 minutes of jobs (as root)
 	$(RUN_WATCH) tests/watch/soak.py $(WATCH_ARGS)
+
+test-chaos: all test-python ## let 100 jobs hang while hangdx's processes, disks and logs fail (as root)
+	$(RUN_WATCH) tests/watch/chaos.py $(WATCH_ARGS)
 
 bench: bench-watch
 
