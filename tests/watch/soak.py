@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Start and end jobs under a watching agent for a long time, and see whether anything grows.
 
-Each cycle has one PyTorch job that stalls, recovers and times out, and light jobs in between, every
-other one of which passes a probe. What is held is measured between cycles, with no job running.
-Caches fill during the first half, and nothing may grow in the second.
+Each cycle has one PyTorch job that stalls, recovers and times out; light jobs, every other one of
+which passes a probe; and many short ones. What is held is measured between cycles, with no job
+running. Caches fill during the first half. In the second, nothing may grow with the count of jobs.
 """
 
 import argparse
@@ -25,10 +25,12 @@ from watching import (
     memory_kb,
 )
 
-LIGHT_JOBS = 16  # in a cycle
+LIGHT_JOBS = 6  # in a cycle
 LIGHT_LIFE_S = 8
+SHORT_JOBS, SHORT_AT_ONCE, SHORT_LIFE_S = 72, 4, 4
+CYCLE_JOBS = 1 + LIGHT_JOBS + SHORT_JOBS
 CYCLES_MIN = 4
-GROWTH_MAX_KB = 512
+JOB_GROWTH_MAX_KB = 1
 
 
 def run_light_jobs(cluster, cycle, library, program):
@@ -39,6 +41,26 @@ def run_light_jobs(cluster, cycle, library, program):
         time.sleep(LIGHT_LIFE_S - 2)
         (cluster.folder / "call").write_text(WATCHDOG_FUNCTIONS[0] * (number % 2))
         job.wait()
+
+
+def run_short_jobs(cluster, cycle, program):
+    (cluster.folder / "call").write_text("")
+    for first in range(0, SHORT_JOBS, SHORT_AT_ONCE):
+        jobs = [
+            cluster.hosts[0].start(
+                *light_job(f"short{cycle}-{number}", "libc.so.6", 2, program, cluster.python),
+                env={"LIFE_S": str(SHORT_LIFE_S)},
+            )
+            for number in range(first, first + SHORT_AT_ONCE)
+        ]
+        for job in jobs:
+            job.wait()
+
+
+def role_of(pid):
+    name = Path(f"/proc/{pid}/comm").read_text().strip().removeprefix("hangdx-")
+    awaits_probes = "anon_inode:[eventpoll]" in descriptors([pid])
+    return {"hangdx": "agent", "worker": "monitor" if awaits_probes else name}.get(name, name)
 
 
 def run_torch_job(cluster, cycle):
@@ -54,16 +76,17 @@ def run_torch_job(cluster, cycle):
 
 
 def measure(cluster):
-    """Workers come and go with the load, so each of the agent's is measured by the largest."""
+    """Workers come and go with the load, so each role is measured by its largest process."""
     cluster.wait(lambda: cluster.probe_count() == 0, "the probes to go")
     time.sleep(12)
-    agent, _, *workers = descendants(cluster.agents["gpu1"].pid)
-    (coordinator,) = descendants(cluster.coordinator.pid)
+    roles = {"coordinator": descendants(cluster.coordinator.pid)}
+    for pid in descendants(cluster.agents["gpu1"].pid):
+        roles.setdefault(role_of(pid), []).append(pid)
     held = {"probes": cluster.probe_count()}
-    for name, pids in ("coordinator", [coordinator]), ("agent", [agent]), ("worker", workers):
-        held[f"{name} kB"] = max(memory_kb(pid, "Anonymous") for pid in pids)
-        held[f"{name} fds"] = max(len(descriptors([pid])) for pid in pids)
-    return held | {"workers": len(workers)}
+    for role in "coordinator", "agent", "monitor", "worker", "symbols":
+        held[f"{role} kB"] = max(memory_kb(pid, "Anonymous") for pid in roles[role])
+        held[f"{role} fds"] = max(len(descriptors([pid])) for pid in roles[role])
+    return held | {"workers": len(roles["worker"])}
 
 
 def main():
@@ -77,15 +100,17 @@ def main():
         while time.monotonic() < began + args.minutes * 60 or len(rows) < CYCLES_MIN:
             run_torch_job(cluster, len(rows))
             run_light_jobs(cluster, len(rows), library, program)
+            run_short_jobs(cluster, len(rows), program)
             rows.append(measure(cluster))
             print(f"{(time.monotonic() - began) / 60:5.1f} min  {rows[-1]}", flush=True)
-        print(f"{len(rows) * (LIGHT_JOBS + 1)} jobs, {len(cluster.notified())} notifications")
-    warm = {key: max(row[key] for row in rows[: len(rows) // 2]) for key in rows[0]}
-    grown = [
-        key
-        for key, value in rows[-1].items()
-        if value > warm[key] + (GROWTH_MAX_KB if key.endswith("kB") else 2 * (key != "probes"))
-    ]
+        print(f"{len(rows) * CYCLE_JOBS} jobs, {len(cluster.notified())} notifications")
+    half = len(rows) // 2
+    growth = {key: rows[-1][key] - max(row[key] for row in rows[:half]) for key in rows[0]}
+    jobs = (len(rows) - half) * CYCLE_JOBS
+    for_each_job = {key: round(kb / jobs, 2) for key, kb in growth.items() if key.endswith("kB")}
+    print(f"growth for each job in the second half: {for_each_job}")
+    grown = [key for key, kb in for_each_job.items() if kb > JOB_GROWTH_MAX_KB]
+    grown += [key for key in growth.keys() - for_each_job.keys() if growth[key] > 2 * (key != "probes")]
     print(f"grown: {', '.join(grown) or 'nothing'}")
     return int(bool(grown))
 

@@ -13,6 +13,7 @@
 
 #define KNOWN_MAX 8192
 #define KNOWN_IDLE_NS (120 * NS_PER_S)
+#define SWEEP_INTERVAL_NS NS_PER_S
 
 /* A process that has been sampled before. */
 struct known {
@@ -29,6 +30,7 @@ struct sampler {
 	sampler_callback before_blocking;
 	void *context;
 	struct known *known; /* the longest unused first */
+	int64_t swept_ns;
 };
 
 static void known_destroy(struct sampler *sampler, struct known *known)
@@ -85,6 +87,21 @@ void sampler_destroy(struct sampler *sampler)
 	free(sampler);
 }
 
+/* Else a worker would grow with the rate at which jobs come and go. */
+static void forget_ended(struct sampler *sampler)
+{
+	struct known *known, *next;
+
+	if (clock_monotonic_ns() - sampler->swept_ns < SWEEP_INTERVAL_NS)
+		return;
+	sampler->swept_ns = clock_monotonic_ns();
+	HASH_ITER(hh, sampler->known, known, next)
+	{
+		if (faccessat(known->target->proc_fd, "stat", F_OK, 0))
+			known_destroy(sampler, take_known(sampler, known->pid));
+	}
+}
+
 static int open_known(struct sampler *sampler, const struct task *task, struct error *err,
 		      struct known **ret)
 {
@@ -96,6 +113,7 @@ static int open_known(struct sampler *sampler, const struct task *task, struct e
 	}
 	if (known)
 		known_destroy(sampler, known);
+	forget_ended(sampler);
 	known = calloc(1, sizeof(*known));
 	if (!known)
 		return error_set(err, -ENOMEM, "cannot open the process");
