@@ -38,7 +38,7 @@ static void sample_a_process_that_then_ends(struct sampler *sampler)
 	assert_int_equal(sample.status, SAMPLE_READ);
 }
 
-static void test_nothing_is_kept_of_processes_that_have_ended(void **state _unused_)
+TEST(test_nothing_is_kept_of_processes_that_have_ended)
 {
 	_cleanup_(sampler_destroyp) struct sampler *sampler = NULL;
 

@@ -99,6 +99,16 @@ def send(pids, number):
     for_each(pids, lambda pid: os.kill(pid, number))
 
 
+def limit_descriptors(pids, count):
+    """As each one's own user, since root may lack CAP_SYS_RESOURCE."""
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            ids = re.findall(r"^[UG]id:\t(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
+            command = ["prlimit", f"--pid={pid}", f"--nofile={count}:"]
+            code = subprocess.call(command, user=int(ids[0]), group=int(ids[1]))
+            assert code == 0 or pid not in [process.pid for process in processes()]
+
+
 class Log:
     """A pipe for all of hangdx's output, which is copied to the file `log` unless it is blocked."""
 
@@ -262,15 +272,9 @@ class Case:
 
     def descriptors(self, fault):
         """Processes that are started meanwhile inherit the limit, and get theirs back too."""
-        usual = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        few = self.rng.randint(3, 24)
-
-        def limit(pids, count):
-            for_each(pids, lambda pid: resource.prlimit(pid, resource.RLIMIT_NOFILE, (count, usual)))
-
-        limit(self.victims(fault), few)
+        limit_descriptors(self.victims(fault), self.rng.randint(3, 24))
         yield
-        limit(self.find("all"), usual)
+        limit_descriptors(self.find("all"), resource.getrlimit(resource.RLIMIT_NOFILE)[1])
 
     def fill(self, fault):
         filler = FOLDER / fault.target / "filler"
