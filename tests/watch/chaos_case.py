@@ -131,7 +131,9 @@ class Log:
     @contextlib.contextmanager
     def blocked(self):
         self.is_read.clear()
-        with open(os.open(f"/proc/self/fd/{self.writer}", os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as f:
+        with open(
+            os.open(f"/proc/self/fd/{self.writer}", os.O_WRONLY | os.O_NONBLOCK), "wb", 0
+        ) as f:
             for _ in range(2):  # the reader may take one more turn
                 while f.write(bytes(4096)):
                     pass
@@ -183,8 +185,14 @@ class Case:
             assert self.disks[folder.name].stdout.readline(), "cannot mount through FUSE"
 
     def start(self, *command, **variables):
-        streams = {"stdin": subprocess.DEVNULL, "stdout": self.log.writer, "stderr": self.log.writer}
-        return subprocess.Popen(command, env=self.env | variables, start_new_session=True, **streams)
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": self.log.writer,
+            "stderr": self.log.writer,
+        }
+        return subprocess.Popen(
+            command, env=self.env | variables, start_new_session=True, **streams
+        )
 
     def serve(self, name, *flags):
         """As systemd does: when the main process ends, kill the rest, wait, and start it again."""
@@ -206,7 +214,9 @@ class Case:
         self.job = self.start(*job, HANGDX_STATE_DIR=str(STATE))
         if self.plan.mode == "watch":
             selector = self.rng.choice([f"--job={JOB}", f"--pid={self.job.pid}"])
-            self.watch = self.start(HANGDX, "watch", selector, "--state-dir", STATE, "--timeout=60s")
+            self.watch = self.start(
+                HANGDX, "watch", selector, "--state-dir", STATE, "--timeout=60s"
+            )
         if self.plan.mode == "services":
             in_background(self.serve, "coordinator", "--listen", ADDRESS, "--state-dir", STATE)
             flags = "--coordinator", ADDRESS, "--key", "agent", "--spool-dir", SPOOL
@@ -302,7 +312,9 @@ class Case:
             HISTORY.rename(STATE / "damaged")
 
     def lock(self, _):
-        with contextlib.closing(sqlite3.connect(HISTORY, LIMIT_S, isolation_level=None)) as database:
+        with contextlib.closing(
+            sqlite3.connect(HISTORY, LIMIT_S, isolation_level=None)
+        ) as database:
             database.execute("BEGIN EXCLUSIVE")
             yield
 

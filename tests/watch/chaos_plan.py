@@ -58,7 +58,9 @@ def process_fault(rng, mode):
     lasts = kind == "kill" or (kind == "stop" and rng.random() < 0.5)
     target = rng.choice(PROCESSES[mode] + 3 * ["all"] * (not lasts))
     anchor, offset_s = rng.choice(3 * [("hang", rng.uniform(-3, 9))] + [("notice", 2)])
-    return Fault(kind, target, anchor, round(offset_s, 1), FOR_GOOD if lasts else rng.randint(2, 25))
+    return Fault(
+        kind, target, anchor, round(offset_s, 1), FOR_GOOD if lasts else rng.randint(2, 25)
+    )
 
 
 def output_fault(rng, mode):

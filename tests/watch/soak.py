@@ -110,7 +110,9 @@ def main():
     for_each_job = {key: round(kb / jobs, 2) for key, kb in growth.items() if key.endswith("kB")}
     print(f"growth for each job in the second half: {for_each_job}")
     grown = [key for key, kb in for_each_job.items() if kb > JOB_GROWTH_MAX_KB]
-    grown += [key for key in growth.keys() - for_each_job.keys() if growth[key] > 2 * (key != "probes")]
+    grown += [
+        key for key in growth.keys() - for_each_job.keys() if growth[key] > 2 * (key != "probes")
+    ]
     print(f"grown: {', '.join(grown) or 'nothing'}")
     return int(bool(grown))
 
