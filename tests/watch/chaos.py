@@ -19,13 +19,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "system"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 
 from chaos_plan import make_plan
 from harness import HANGDX
 from watching import WATCHDOG_FUNCTIONS, build_stand_in
 
+HERE = Path(__file__).resolve().parent
 CASE_MAX_S = 600
 START_GAP_S = 1.5  # between the first cases, since starting is what costs CPU time
 UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--net", "--uts"]
