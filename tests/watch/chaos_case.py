@@ -238,7 +238,8 @@ class Case:
         workers = children(spawner)
         found = {
             "all": list(own),
-            "supervisor": [p.pid for p in own.values() if p.parent not in own][:1],
+            "supervisor": parents(parents(parents(spawner))),
+            "relays": [p.pid for p in own.values() if p.name == "hangdx-log"],
             "watch": parents(parents(spawner)),
             "agent": parents(spawner),
             "spawner": spawner,

@@ -5,11 +5,11 @@ import random
 from dataclasses import dataclass
 
 FOR_GOOD, UNTIL_NOTIFIED = "for good", "until notified"
-BELOW_AGENT = ["spawner", "worker", "workers", "helpers"]
+CHILDREN = ["spawner", "worker", "workers", "helpers", "relays"]
 PROCESSES = {
-    "services": ["coordinator", "coordinator", "agent", "agent", *BELOW_AGENT],
-    "watch": ["supervisor", "watch", "watch", "agent", *BELOW_AGENT],
-    "run": ["supervisor", "watch", "watch", "agent", *BELOW_AGENT],
+    "services": ["coordinator", "coordinator", "agent", "agent", *CHILDREN],
+    "watch": ["watch", "agent", "agent", *CHILDREN],
+    "run": ["supervisor", "watch", "watch", "agent", *CHILDREN],
 }
 KINDS = 3 * ["kill", "stop"] + ["throttle", "freeze", "descriptors"]
 DISK_KINDS = ["fill", "stall", "damage", "lock"]
@@ -43,11 +43,9 @@ class Plan:
     def is_final(self, fault):
         """It takes away a process that nothing is there to replace."""
         if self.mode == "services":
-            return (fault.kind, fault.span) == ("stop", FOR_GOOD) and fault.target in (
-                "coordinator",
-                "agent",
-            )
-        return fault.target == "supervisor" and fault.span == FOR_GOOD
+            is_service = fault.target in ("coordinator", "agent")
+            return is_service and (fault.kind, fault.span) == ("stop", FOR_GOOD)
+        return (self.mode, fault.target, fault.span) == ("watch", "watch", FOR_GOOD)
 
     def may_lose_watch(self):
         return any(map(self.is_final, self.faults))
@@ -84,9 +82,16 @@ def is_possible(plan):
     # Something has to be left that can report the loss.
     if plan.may_lose_watch():
         return len(plan.faults) == 1
-    # With neither its memory nor its disk, a process cannot know what it has notified.
-    forgets = any(f.target in ("coordinator", "watch") and f.span == FOR_GOOD for f in plan.faults)
-    return not (forgets and "state" in targets)
+    lasting = {fault.target: fault for fault in plan.faults if fault.span == FOR_GOOD}
+    if lasting.keys() >= {"supervisor", "watch"}:
+        return False
+    crash = lasting.get("coordinator") or lasting.get("watch")
+    disk = next((fault for fault in plan.faults if fault.target == "state"), None)
+    if not crash or crash.kind != "kill" or not disk:
+        return True
+    # With neither its memory nor its disk, a process cannot know what it has notified. And a
+    # coordinator cannot start without its key.
+    return crash.offset_s < 0 and (plan.mode, disk.kind) != ("services", "stall")
 
 
 def make_plan(seed, number):
