@@ -74,13 +74,23 @@ bool private_agent_keep_alive(struct private_agent *agent)
 	if (agent->pid > 0 && WIFSTOPPED(status))
 		return !kill(agent->pid, SIGCONT);
 	agent->pid = 0;
-	agent->restarts = now_ns - agent->restarted_ns < RESTARTS_SPAN_NS ? agent->restarts + 1 : 1;
-	agent->restarted_ns = now_ns;
-	if (agent->restarts > AGENT_RESTARTS_MAX)
+	if (now_ns - agent->restarted_ns >= RESTARTS_SPAN_NS)
+		agent->restarts = 0;
+	if (agent->restarts == AGENT_RESTARTS_MAX)
 		return false;
+
+	int result = child_start(&options, &child);
+
+	/* A sick host may be short of descriptors, memory or processes for a while. */
+	if (result) {
+		agent->failing_ns = agent->failing_ns ?: now_ns;
+		return now_ns - agent->failing_ns < RESTARTS_SPAN_NS;
+	}
 	log_line("the agent of this watch has ended; starting another");
-	child_start(&options, &child);
 	agent->pid = child.pid;
+	agent->restarts++;
+	agent->restarted_ns = now_ns;
+	agent->failing_ns = 0;
 	return true;
 }
 

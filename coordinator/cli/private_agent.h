@@ -12,6 +12,7 @@ struct private_agent {
 	struct listener *listener;
 	uint32_t restarts;
 	int64_t restarted_ns;
+	int64_t failing_ns; /* since when none could be started, or 0 */
 };
 
 #define PRIVATE_AGENT_INIT ((struct private_agent){ .listen_fd = -1 })

@@ -2,6 +2,7 @@
 #include "coordinator/watch/incident.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -35,6 +36,7 @@ struct backlog {
 struct incident {
 	struct watch_context *shared;
 	struct kept_entry now;
+	int64_t stalled_ns; /* when its stall began, on the wall clock; 0 if that is not known */
 	struct backlog unsaved;
 	int64_t save_after_ns;
 	/* Its last stored capture: a notification must not need the disk, and a new file lacks it.
@@ -338,6 +340,11 @@ const struct history_entry *incident_entry(const struct incident *incident)
 	return &incident->now.entry;
 }
 
+int64_t incident_began_ns(const struct incident *incident)
+{
+	return incident->stalled_ns ?: incident->now.entry.time_ns;
+}
+
 void incident_record(struct incident *incident, struct capture **capture, struct verdict **verdict)
 {
 	struct history_entry entry = incident->now.entry;
@@ -350,6 +357,9 @@ void incident_record(struct incident *incident, struct capture **capture, struct
 		log_line("job %s: no memory for an incident: %s", entry.job.name, entry.summary);
 		return;
 	}
+	incident->stalled_ns =
+		MIN(incident_began_ns(incident),
+		    (*capture)->info.start_ns + (*verdict)->window_ns - (*verdict)->pause_ns);
 	drop_evidence(&backlog->capture, &backlog->verdict);
 	backlog->capture = take_ptr(*capture);
 	backlog->verdict = take_ptr(*verdict);

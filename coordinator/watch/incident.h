@@ -24,6 +24,9 @@ struct incident *incident_of(const struct watch_context *shared, const struct jo
 
 const struct history_entry *incident_entry(const struct incident *incident);
 
+/** When its stall began, as far as that is known. It may have been found much later. */
+int64_t incident_began_ns(const struct incident *incident);
+
 /** Open the incident, or give it newer evidence, which it takes. */
 void incident_record(struct incident *incident, struct capture **capture, struct verdict **verdict);
 

@@ -2,9 +2,7 @@
 #include "coordinator/watch/notification.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "coordinator/report/report.h"
@@ -58,26 +56,6 @@ char *notification_text(const struct history_entry *incident, const struct captu
 {
 	return incident->state == INCIDENT_OPEN ? describe_hang(capture, verdict, has_job_text)
 						: describe_end(incident);
-}
-
-int notification_report_file(const struct capture *capture, const struct verdict *verdict,
-			     const char *format, bool has_job_text, struct error *err)
-{
-	struct rendering report;
-	int result = report_render(
-		capture, verdict,
-		&(struct report_options){ .format = format, .has_job_text = has_job_text }, err,
-		&report);
-
-	if (result)
-		return result;
-
-	_cleanup_(freep) char *bytes = report.bytes;
-	_cleanup_(closep) int fd = memfd_create("report", MFD_CLOEXEC);
-
-	if (fd < 0 || file_write_all(fd, bytes, report.size) || lseek(fd, 0, SEEK_SET))
-		return error_set(err, -errno, "cannot write the report");
-	return take_fd(&fd);
 }
 
 char **notification_environment(const struct history_entry *incident, struct arena *arena)

@@ -18,9 +18,5 @@ const char *notification_event(const struct history_entry *incident);
 char *notification_text(const struct history_entry *incident, const struct capture *capture,
 			const struct verdict *verdict, bool has_job_text);
 
-/** A file in memory that holds the report, for a command's input. Return: it, or an errno. */
-int notification_report_file(const struct capture *capture, const struct verdict *verdict,
-			     const char *format, bool has_job_text, struct error *err);
-
 /** Our environment, less the webhook's secrets and with the incident's facts. May be NULL. */
 char **notification_environment(const struct history_entry *incident, struct arena *arena);

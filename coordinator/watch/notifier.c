@@ -2,14 +2,17 @@
 #include "coordinator/watch/notifier.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <utlist.h>
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/relay.h"
 #include "coordinator/http/http.h"
+#include "coordinator/report/report.h"
 #include "coordinator/watch/notification.h"
 
 #define DELIVERIES_MAX 1024
@@ -17,7 +20,7 @@
 #define COMMAND_MAX_MS 120000
 #define COMMAND_POLL_MS 20
 #define POST_MAX_NS (10 * NS_PER_S)
-#define POST_ATTEMPTS_MAX 7 /* with 1, 2, 4 ... s in between: about a minute */
+#define DELIVERY_ATTEMPTS_MAX 7 /* with 1, 2, 4 ... s in between: about a minute */
 #define RETRY_FIRST_MS 1000
 #define FINISH_MAX_MS 12000
 #define DELIVERY_BYTES_MAX (128 << 20)
@@ -44,7 +47,7 @@ struct delivery {
 	const char *command;
 	char **environment;
 	struct arena arena;
-	int input_fd;
+	struct rendering input;
 	struct child child;
 
 	/* While @is_posting, these belong to the thread that does so. */
@@ -89,7 +92,7 @@ static void delivery_close(struct delivery *delivery)
 	loop_handle_close(take_ptr(delivery->timer));
 	if (delivery->is_posting)
 		return;
-	closep(&delivery->input_fd);
+	free(delivery->input.bytes);
 	arena_deinit(&delivery->arena);
 	free(delivery);
 }
@@ -157,29 +160,50 @@ static void on_command_poll(uv_timer_t *timer)
 	end_delivery(delivery);
 }
 
-static void on_start_command(uv_timer_t *timer)
+static int start_command(struct delivery *delivery)
 {
-	struct delivery *delivery = timer->data;
+	const struct rendering *input = &delivery->input;
+	_cleanup_(closep) int input_fd = input->bytes ? memfd_create("report", MFD_CLOEXEC) : -1;
+
+	if (input->bytes && (input_fd < 0 || file_write_all(input_fd, input->bytes, input->size) ||
+			     lseek(input_fd, 0, SEEK_SET)))
+		return error_code(-errno);
+
 	int log_fd = relay_has_room(STDERR_FILENO) ? STDERR_FILENO : -1;
 	const struct child_options options = {
 		.argv = (char *[]){ "/bin/sh", "-c", (char *)delivery->command, "sh", NULL },
 		.environment = delivery->environment,
 		/* Standard output is for reports alone. */
-		.fds = { delivery->input_fd, log_fd, log_fd },
+		.fds = { input_fd, log_fd, log_fd },
 		.has_own_session = true,
 		.timeout_ns = COMMAND_MAX_MS * NS_PER_MS,
 	};
-	int result = child_start(&options, &delivery->child);
 
-	closep(&delivery->input_fd);
-	delivery->input_fd = -1;
+	return child_start(&options, &delivery->child);
+}
+
+static void try_again_later(struct delivery *delivery, uv_timer_cb attempt)
+{
+	uv_timer_start(delivery->timer, attempt, RETRY_FIRST_MS << (delivery->attempts - 1), 0);
+}
+
+/* A sick host may be short of descriptors, memory or processes for a while. */
+static void on_start_command(uv_timer_t *timer)
+{
+	struct delivery *delivery = timer->data;
+	int result = start_command(delivery);
+	bool tries_again = ++delivery->attempts < DELIVERY_ATTEMPTS_MAX;
+
 	if (!result) {
 		uv_timer_start(timer, on_command_poll, 0, COMMAND_POLL_MS);
 		return;
 	}
-	log_line("incident %" PRIu64 ": cannot start %s: %s", delivery->id, delivery->what,
-		 strerror(-result));
-	end_delivery(delivery);
+	log_line("incident %" PRIu64 ": cannot start %s: %s; %s", delivery->id, delivery->what,
+		 strerror(-result), tries_again ? "trying again" : "giving up");
+	if (tries_again)
+		try_again_later(delivery, on_start_command);
+	else
+		end_delivery(delivery);
 }
 
 static void post(uv_work_t *work)
@@ -205,7 +229,7 @@ static void on_posted(uv_work_t *work, int result _unused_)
 		status ? status >= 500 || status == 408 || status == 429
 		       : delivery->failure.code != -ENOENT && delivery->failure.code != -EINVAL;
 	bool tries_again =
-		may_pass && !delivery->is_repeat && ++delivery->attempts < POST_ATTEMPTS_MAX;
+		may_pass && !delivery->is_repeat && ++delivery->attempts < DELIVERY_ATTEMPTS_MAX;
 
 	delivery->is_posting = false;
 	if (!delivery->notifier) {
@@ -218,12 +242,10 @@ static void on_posted(uv_work_t *work, int result _unused_)
 			 tries_again || delivery->is_repeat ? "trying again" : "giving up");
 	else if (delivery->receiver == RECEIVER_KUBERNETES)
 		log_line("incident %" PRIu64 ": %s is done", delivery->id, delivery->what);
-	if (tries_again) {
-		uv_timer_start(delivery->timer, on_retry,
-			       RETRY_FIRST_MS << (delivery->attempts - 1), 0);
-		return;
-	}
-	end_delivery(delivery);
+	if (tries_again)
+		try_again_later(delivery, on_retry);
+	else
+		end_delivery(delivery);
 }
 
 static void on_retry(uv_timer_t *timer)
@@ -252,7 +274,6 @@ static struct delivery *add_delivery(struct notifier *notifier, enum receiver re
 				       .key = key,
 				       .timer = timer,
 				       .arena = ARENA_INIT(DELIVERY_BYTES_MAX),
-				       .input_fd = -1,
 				       .post.data = delivery };
 	DL_APPEND(notifier->deliveries, delivery);
 	notifier->count++;
@@ -279,9 +300,10 @@ static void add_command(struct notifier *notifier, const struct history_entry *i
 	if (!delivery->environment)
 		error_set(&err, -ENOMEM, "cannot start %s", delivery->what);
 	else if (is_hang)
-		delivery->input_fd =
-			notification_report_file(capture, verdict, config->command_format,
-						 config->webhook.has_job_text, &err);
+		report_render(capture, verdict,
+			      &(struct report_options){ .format = config->command_format,
+							.has_job_text = config->webhook.has_job_text },
+			      &err, &delivery->input);
 	if (!err.code)
 		return;
 	log_line("incident %" PRIu64 ": %s", incident->id, err.message);

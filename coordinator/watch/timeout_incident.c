@@ -136,9 +136,9 @@ static int compose(struct timeout_incident *merge, bool is_after, struct capture
 	return result;
 }
 
-static bool is_of_that_time(const struct history_entry *entry, int64_t timeout_ns)
+static bool is_of_that_time(const struct history_entry *entry, int64_t began_ns, int64_t timeout_ns)
 {
-	if (!entry->state || entry->time_ns > timeout_ns + LATE_CAPTURE_NS)
+	if (!entry->state || began_ns > timeout_ns + LATE_CAPTURE_NS)
 		return false;
 	return entry->state == INCIDENT_OPEN || entry->closed_ns >= timeout_ns ||
 	       (entry->timeout_ns && timeout_ns - entry->timeout_ns <= TIMEOUT_CAPTURE_SPAN_NS);
@@ -213,14 +213,14 @@ static struct incident *choose_incident(const struct timeout_incident *merge)
 		const struct history_entry *entry = incident_entry(incident);
 
 		if (job_is_same(&entry->job, merge->job) &&
-		    is_of_that_time(entry, timeout->time_ns))
+		    is_of_that_time(entry, incident_began_ns(incident), timeout->time_ns))
 			newest = incident;
 	}
 	if (newest)
 		return newest;
 	/* One that is open and not ours was left by a watch that was killed. */
 	if (merge->stored.state != INCIDENT_OPEN &&
-	    is_of_that_time(&merge->stored, timeout->time_ns))
+	    is_of_that_time(&merge->stored, merge->stored.time_ns, timeout->time_ns))
 		return incident_create(merge->shared, &merge->stored);
 	return incident_create(merge->shared,
 			       &(struct history_entry){ .trigger = timeout->trigger });

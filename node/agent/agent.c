@@ -409,6 +409,11 @@ void agent_receive(struct agent *agent, uint32_t uid, const void *bytes, size_t 
 		tell_failure(agent, message.request, &err);
 }
 
+bool agent_is_watching(const struct agent *agent)
+{
+	return agent->watch_client;
+}
+
 void agent_greet(struct agent *agent)
 {
 	send_hello(agent, 0, NULL);

@@ -31,6 +31,8 @@ void agent_close(struct agent *agent);
 int agent_watch(struct agent *agent, const struct watch_order *order, uint32_t uid,
 		const char *spool_folder, struct error *err);
 
+bool agent_is_watching(const struct agent *agent);
+
 /** Speak first, on a transport where the hub cannot know that we are there. */
 void agent_greet(struct agent *agent);
 

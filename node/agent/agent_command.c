@@ -50,8 +50,14 @@ static void on_silent(void *context)
 	struct agent_process *service = context;
 	struct error err = { 0 };
 
-	if (service->is_private)
+	if (service->is_private) {
+		/* Nobody else can say so if `hangdx watch` itself is stopped. */
+		if (service->trouble || !agent_is_watching(service->agent))
+			return;
+		log_line("process %d does not answer; until it does, nothing is watched", getppid());
+		service->trouble = -ETIMEDOUT;
 		return;
+	}
 	if (service->on_stdio) {
 		if (++service->silences == STDIO_SILENCES_MAX)
 			uv_stop(&service->loop);
@@ -80,6 +86,8 @@ static void on_dialled_message(void *context, uint32_t hub_uid, const void *byte
 	bool trusted = hub_uid == DIALER_NO_UID || hub_uid == 0 || hub_uid == geteuid() ||
 		       hub_uid == service->trusted_uid;
 
+	if (service->is_private && service->trouble)
+		log_line("process %d answers again", getppid());
 	service->trouble = 0;
 	agent_receive(service->agent, trusted ? ANY_USER : hub_uid, bytes, size);
 }

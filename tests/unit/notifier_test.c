@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <jansson.h>
+#include <sys/resource.h>
 
 #include "tests/unit/sketch.h"
 
@@ -186,6 +187,28 @@ TEST(test_the_command_for_an_end_follows_the_one_for_its_hang_with_the_same_key)
 	fclose(file);
 }
 
+TEST(test_a_command_is_run_once_there_are_descriptors_again)
+{
+	const struct notifier_config config = { .hang_command = "head -c 4 >> $SAID",
+						.command_format = "text" };
+	struct rlimit usual;
+	char text[16] = "";
+
+	start(&config);
+	require(!getrlimit(RLIMIT_NOFILE, &usual));
+	require(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, usual.rlim_max }));
+	notifier_send(notifier, &hang, capture, verdict);
+	uv_run(&loop, UV_RUN_NOWAIT);
+	require(!setrlimit(RLIMIT_NOFILE, &usual));
+	finish();
+
+	FILE *file = fopen(said, "re");
+
+	require(file);
+	assert_int_equal(fread(text, 1, sizeof(text), file), 4);
+	fclose(file);
+}
+
 static json_t *alerted(uint32_t index, const char *key)
 {
 	return json_object_get(json_array_get(server.bodies[index], 0), key);
@@ -311,6 +334,7 @@ int main(void)
 		WITH_SERVER(test_a_receiver_of_plain_json_is_told_only_of_hangs),
 		WITH_SERVER(
 			test_the_command_for_an_end_follows_the_one_for_its_hang_with_the_same_key),
+		WITH_SERVER(test_a_command_is_run_once_there_are_descriptors_again),
 		WITH_SERVER(test_an_alert_is_repeated_until_its_end_under_the_same_labels),
 		WITH_SERVER(test_an_alert_of_an_earlier_coordinator_is_repeated_and_a_stall_is_not),
 		WITH_SERVER(test_a_watch_that_ends_first_resolves_no_page),
