@@ -108,7 +108,7 @@ static void resume_own(struct cluster_watch *watch, struct job_watch *job_watch)
 		log_line("taking up incident %" PRIu64 ", which an earlier watch left open",
 			 entry->id);
 		notifier_resume(watch->shared.notifier, entry);
-		job_watch_resume(job_watch, entry, &left->positions[i]);
+		job_watch_resume(job_watch, entry, &left->sights[i]);
 		if (leftovers_owe(left, entry))
 			incident_notify_again(&watch->shared, entry, true);
 		entry->state = INCIDENT_NONE;
@@ -323,7 +323,7 @@ static void resume_all(struct cluster_watch *watch)
 	for (uint32_t i = 0; i < left->open.entry_count; i++) {
 		notifier_resume(watch->shared.notifier, &left->open.entries[i]);
 		if ((job_watch = job_watch_for(watch, &left->open.entries[i].job)))
-			job_watch_resume(job_watch, &left->open.entries[i], &left->positions[i]);
+			job_watch_resume(job_watch, &left->open.entries[i], &left->sights[i]);
 	}
 	for_each_item(entry, left->owed.entries, left->owed.entry_count)
 		incident_notify_again(&watch->shared, entry, true);

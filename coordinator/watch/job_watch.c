@@ -32,6 +32,7 @@ struct job_watch {
 	bool is_gone;
 	bool has_heard_end;
 	bool has_resumed; /* an incident, and no look has confirmed it yet */
+	const char *resumed_host; /* of that incident, or NULL */
 	int64_t absent_ns;
 
 	struct hub_request *sample;
@@ -103,7 +104,13 @@ static bool awaits_merge(const struct job_watch *watch)
 
 static bool has_lost_hosts(const struct job_watch *watch)
 {
-	for_each_node(node, &hub_get_state(watch->shared->hub)->host_table)
+	const struct host_table *host_table = &hub_get_state(watch->shared->hub)->host_table;
+
+	/* A coordinator that has restarted knows only the hosts that have dialled since. */
+	if (watch->has_resumed && watch->resumed_host &&
+	    !host_table_find(host_table, watch->resumed_host))
+		return true;
+	for_each_node(node, host_table)
 	{
 		if (node->state != NODE_UP && (!node->has_left || node->job_count))
 			return true;
@@ -407,7 +414,7 @@ void job_watch_take_timeout_capture(struct job_watch *watch,
 }
 
 void job_watch_resume(struct job_watch *watch, const struct history_entry *incident,
-		      const struct rank_position *position)
+		      const struct last_sight *sight)
 {
 	struct incident *newer = open_incident(watch), *resumed;
 
@@ -419,8 +426,9 @@ void job_watch_resume(struct job_watch *watch, const struct history_entry *incid
 		return;
 	}
 	watch->has_resumed = true;
+	watch->resumed_host = sight->host ? arena_printf(&watch->arena, "%s", sight->host) : NULL;
 	stall_tracker_forget(&watch->stalls);
-	stall_tracker_adopt(&watch->stalls, position);
+	stall_tracker_adopt(&watch->stalls, &sight->position);
 	make_due_by(&watch->snapshot_due_ns, RETRY_NS);
 }
 

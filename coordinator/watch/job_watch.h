@@ -6,6 +6,7 @@
 #pragma once
 
 #include "coordinator/analysis/rank_position.h"
+#include "coordinator/watch/leftovers.h"
 #include "coordinator/watch/watch_context.h"
 
 struct job_watch;
@@ -22,7 +23,7 @@ const struct job *job_watch_job(const struct job_watch *watch);
 
 /** Take up an incident that an earlier run left open. @position is that of its capture. */
 void job_watch_resume(struct job_watch *watch, const struct history_entry *incident,
-		      const struct rank_position *position);
+		      const struct last_sight *sight);
 
 /** Give @patience the pauses that the job has recovered from. They change with the next look. */
 void job_watch_fill_pauses(struct job_watch *watch, struct patience *patience);

@@ -5,13 +5,13 @@
 
 #define LEFTOVERS_BYTES_MAX (1ULL << 30)
 
-static struct rank_position load_position(struct history *history, uint64_t id)
+static struct last_sight load_sight(struct history *history, uint64_t id, struct arena *arena)
 {
 	_cleanup_(capture_destroyp) struct capture *capture = NULL;
 
-	if (history_load(history, id, ANY_USER, &(struct error){ 0 }, &capture))
-		return (struct rank_position){ 0 };
-	return rank_position_choose(capture);
+	if (history_load(history, id, ANY_USER, &(struct error){ 0 }, &capture) || !capture->process_count)
+		return (struct last_sight){ 0 };
+	return (struct last_sight){ rank_position_choose(capture), arena_printf(arena, "%s", capture->hosts[capture->processes->host].name) };
 }
 
 int leftovers_load(struct history *history, bool closes_open, struct error *err,
@@ -22,13 +22,13 @@ int leftovers_load(struct history *history, bool closes_open, struct error *err,
 				    &ret->owed_ends) ||
 	    history_list_pending(history, &ret->arena, err, &ret->pending, &ret->pending_count))
 		return err->code;
-	ret->positions = arena_new(&ret->arena, struct rank_position, ret->open.entry_count + 1);
-	if (!ret->positions)
+	ret->sights = arena_new(&ret->arena, struct last_sight, ret->open.entry_count + 1);
+	if (!ret->sights)
 		return error_set(err, -ENOMEM, "cannot take up the open incidents");
 	for (uint32_t i = 0; i < ret->open.entry_count; i++) {
 		struct history_entry closed = ret->open.entries[i];
 
-		ret->positions[i] = load_position(history, closed.id);
+		ret->sights[i] = load_sight(history, closed.id, &ret->arena);
 		closed.state = INCIDENT_UNWATCHED;
 		closed.closed_ns = clock_wall_ns();
 		if (closes_open && history_put(history, &closed, NULL, err))

@@ -5,10 +5,16 @@
 #include "coordinator/analysis/rank_position.h"
 #include "coordinator/history/history.h"
 
+/** Where an open incident's job was last seen. */
+struct last_sight {
+	struct rank_position position;
+	const char *host; /* one of its hosts, or NULL */
+};
+
 struct leftovers {
 	struct arena arena;
 	struct history_list open;
-	struct rank_position *positions; /* one for each open incident */
+	struct last_sight *sights; /* one for each open incident */
 	struct history_list owed;	 /* their notifications */
 	struct history_list owed_ends;
 	struct stored_timeout_capture *pending; /* for each job, one that has not been merged */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/workers/worker.h"
 
+#include <sys/eventfd.h>
+
 #include "base/file.h"
 #include "node/agent/workers/sampler.h"
 #include "node/discover/discover.h"
@@ -9,6 +11,7 @@
 #include "node/watch/host_monitor.h"
 
 #define DICTIONARY_BYTES_MAX (256 << 20)
+#define SPARE_DESCRIPTORS_MIN 16
 
 struct worker_process {
 	int fd;
@@ -23,6 +26,21 @@ struct worker_process {
 	const struct members *members_sent;
 };
 
+static bool has_spare_descriptors(void)
+{
+	int fds[SPARE_DESCRIPTORS_MIN], count = 0;
+
+	while (count < SPARE_DESCRIPTORS_MIN && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+		count++;
+	for_each_item(fd, &fds[0], count)
+		close(*fd);
+	return count == SPARE_DESCRIPTORS_MIN;
+}
+
+/*
+ * To a worker that cannot open files, processes seem to have ended. So it ends instead of saying
+ * what it has seen, and the agent starts another.
+ */
 static void reply(struct worker_process *server, enum reply_kind kind,
 		  const struct codec_type *type, const void *value)
 {
@@ -31,6 +49,8 @@ static void reply(struct worker_process *server, enum reply_kind kind,
 		_exit(EXIT_CODE_FAILED);
 	if (kind < REPLY_PARTIAL)
 		return;
+	if (!has_spare_descriptors())
+		_exit(EXIT_CODE_FAILED);
 	if (file_write_all(server->fd, server->out.data, server->out.size))
 		_exit(EXIT_CODE_OK);
 	msgpack_sbuffer_clear(&server->out);
