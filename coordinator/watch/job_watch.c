@@ -31,7 +31,7 @@ struct job_watch {
 	struct job job;
 	bool is_gone;
 	bool has_heard_end;
-	bool has_resumed; /* an incident, and no look has confirmed it yet */
+	bool has_resumed;	  /* an incident, and no look has confirmed it yet */
 	const char *resumed_host; /* of that incident, or NULL */
 	int64_t absent_ns;
 

@@ -9,9 +9,12 @@ static struct last_sight load_sight(struct history *history, uint64_t id, struct
 {
 	_cleanup_(capture_destroyp) struct capture *capture = NULL;
 
-	if (history_load(history, id, ANY_USER, &(struct error){ 0 }, &capture) || !capture->process_count)
+	if (history_load(history, id, ANY_USER, &(struct error){ 0 }, &capture) ||
+	    !capture->process_count)
 		return (struct last_sight){ 0 };
-	return (struct last_sight){ rank_position_choose(capture), arena_printf(arena, "%s", capture->hosts[capture->processes->host].name) };
+	return (struct last_sight){ rank_position_choose(capture),
+				    arena_printf(arena, "%s",
+						 capture->hosts[capture->processes->host].name) };
 }
 
 int leftovers_load(struct history *history, bool closes_open, struct error *err,

@@ -15,7 +15,7 @@ struct leftovers {
 	struct arena arena;
 	struct history_list open;
 	struct last_sight *sights; /* one for each open incident */
-	struct history_list owed;	 /* their notifications */
+	struct history_list owed;  /* their notifications */
 	struct history_list owed_ends;
 	struct stored_timeout_capture *pending; /* for each job, one that has not been merged */
 	uint32_t pending_count;

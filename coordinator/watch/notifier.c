@@ -300,10 +300,11 @@ static void add_command(struct notifier *notifier, const struct history_entry *i
 	if (!delivery->environment)
 		error_set(&err, -ENOMEM, "cannot start %s", delivery->what);
 	else if (is_hang)
-		report_render(capture, verdict,
-			      &(struct report_options){ .format = config->command_format,
-							.has_job_text = config->webhook.has_job_text },
-			      &err, &delivery->input);
+		report_render(
+			capture, verdict,
+			&(struct report_options){ .format = config->command_format,
+						  .has_job_text = config->webhook.has_job_text },
+			&err, &delivery->input);
 	if (!err.code)
 		return;
 	log_line("incident %" PRIu64 ": %s", incident->id, err.message);

@@ -54,7 +54,8 @@ static void on_silent(void *context)
 		/* Nobody else can say so if `hangdx watch` itself is stopped. */
 		if (service->trouble || !agent_is_watching(service->agent))
 			return;
-		log_line("process %d does not answer; until it does, nothing is watched", getppid());
+		log_line("process %d does not answer; until it does, nothing is watched",
+			 getppid());
 		service->trouble = -ETIMEDOUT;
 		return;
 	}

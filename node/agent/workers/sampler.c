@@ -95,8 +95,7 @@ static void forget_ended(struct sampler *sampler)
 	if (clock_monotonic_ns() - sampler->swept_ns < SWEEP_INTERVAL_NS)
 		return;
 	sampler->swept_ns = clock_monotonic_ns();
-	HASH_ITER(hh, sampler->known, known, next)
-	{
+	HASH_ITER(hh, sampler->known, known, next) {
 		if (faccessat(known->target->proc_fd, "stat", F_OK, 0))
 			known_destroy(sampler, take_known(sampler, known->pid));
 	}
