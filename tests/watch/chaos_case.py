@@ -86,7 +86,10 @@ def processes():
 
 
 def own_processes():
-    return [process for process in processes() if process.name.startswith("hangdx")]
+    """Those of hangdx, except on the idle host."""
+    every = processes()
+    idle = [process.session for process in every if process.name == "unshare"]
+    return [p for p in every if p.name.startswith("hangdx") and p.session not in idle]
 
 
 def for_each(pids, action):
@@ -219,8 +222,11 @@ class Case:
             )
         if self.plan.mode == "services":
             in_background(self.serve, "coordinator", "--listen", ADDRESS, "--state-dir", STATE)
-            flags = "--coordinator", ADDRESS, "--key", "agent", "--spool-dir", SPOOL
-            in_background(self.serve, "agent", *flags)
+            flags = "--coordinator", ADDRESS, "--key", "agent"
+            in_background(self.serve, "agent", *flags, "--name=busy", "--spool-dir", SPOOL)
+            # A host that answers, and does not have the job.
+            idle_host = "unshare", "--pid", "--fork", "--mount-proc"
+            self.start(*idle_host, HANGDX, "agent", *flags, "--name=idle", "--no-watch")
 
     def ranks(self):
         return [p for p in processes() if p.parent == self.job.pid and p.name.startswith("python")]
@@ -348,7 +354,8 @@ class Case:
             run = hangdx("nodes", "--json", "--coordinator", ADDRESS, "--key", "operator")
             if not run.stdout:
                 return run.returncode and ADDRESS in run.stderr
-            return [node["answers"] for node in json.loads(run.stdout)["nodes"]] == [False]
+            nodes = json.loads(run.stdout)["nodes"]
+            return [node["name"] for node in nodes if not node["answers"]] == ["busy"]
         has_failed = self.plan.mode == "watch" and self.watch.poll() not in (None, 0)
         return has_failed or LOSS.search(self.log.text())
 

@@ -97,9 +97,10 @@ def is_possible(plan):
 def make_plan(seed, number):
     rng = random.Random(f"{seed} {number}")
     mode = rng.choice(["services", "services", "watch", "run"])
+    loses_watch = mode != "run" and rng.random() < 0.1
     while True:
         makers = rng.choices([process_fault, output_fault], [3, 2], k=rng.randint(1, 3))
         faults = tuple(make(rng, mode) for make in makers)
         plan = Plan(mode, rng.choice(["command", "webhook"]), rng.random() < 0.3, faults)
-        if is_possible(plan):
+        if is_possible(plan) and plan.may_lose_watch() == loses_watch:
             return plan

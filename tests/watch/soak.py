@@ -29,7 +29,7 @@ LIGHT_JOBS = 6  # in a cycle
 LIGHT_LIFE_S = 8
 SHORT_JOBS, SHORT_AT_ONCE, SHORT_LIFE_S = 72, 4, 4
 CYCLE_JOBS = 1 + LIGHT_JOBS + SHORT_JOBS
-CYCLES_MIN = 4
+CYCLES_MIN = 8  # the history's cache takes some 300 jobs to fill
 JOB_GROWTH_MAX_KB = 1
 
 
