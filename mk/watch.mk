@@ -22,5 +22,5 @@ test-chaos: all test-python ## let 100 jobs hang while hangdx's processes, disks
 
 bench: bench-watch
 
-bench-watch: all test-python ## measure what watching eight ranks costs (as root)
+bench-watch: all device test-python ## measure what watching eight ranks costs (as root)
 	$(RUN_WATCH) tests/bench/watching_cost.py $(WATCH_ARGS)

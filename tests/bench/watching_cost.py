@@ -1,84 +1,144 @@
 # SPDX-License-Identifier: MIT
-"""What an agent costs that watches eight PyTorch ranks, with all their stacks taken every 10 s.
+"""What it costs to watch eight ranks of trainer.py on the simulated device, with default settings.
 
-The job runs throughout. Spells with the agent take turns with spells without it.
+The cluster's services and `hangdx watch` each watch the same job at once, and are counted apart.
+
+No difference of 0.1% between steps could be timed, so that cost is bounded instead. hangdx never
+stops a rank. It can delay one only while it has that rank's core or its mmap_lock, or while its BPF
+program runs in the rank. If each such moment held up all ranks, a step would lose their share.
 """
 
 import argparse
-import statistics
+import contextlib
+import ctypes
+import os
+import re
+import shutil
+import struct
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("system", "gpu")]
 
 import pytest
-from services import end
-from watching import WatchedCluster, descendants, memory_kb
+import simulated
+from services import pid_inside
+from watching import WatchedCluster, descendants
 
 RANKS = 8
-SETTLE_S = 15  # for the agent to find the job and read its symbols
-CPU_MAX_PERCENT, MEMORY_MAX_MB = 0.5, 64
+SETTLE_S = 20  # for the job to be found, and its symbols read
+INTERVAL_S = 60  # of a watch's samples and snapshots
+CPU_MAX_PERCENT, MEMORY_MAX_MB, STEP_MAX_PERCENT = 0.3, 32, 0.1
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+BPF_ENABLE_STATS = 32
+libc = ctypes.CDLL(None)
 
 
-def cpu_s(pids):
-    stats = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
+def cpu_s(pid):
+    """With that of its threads and children that have ended. The latter is in ticks of 10 ms."""
+    clock = ctypes.c_int()
+    libc.clock_getcpuclockid(pid, ctypes.byref(clock))
+    reaped = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return time.clock_gettime(clock.value) + sum(map(int, reaped)) / os.sysconf("SC_CLK_TCK")
 
 
-def time_steps(cluster, seconds):
-    log = cluster.home / "steps"
-    first = len(log.read_text().split())
-    time.sleep(seconds)
-    return [float(word) for word in log.read_text().split()[first:-1]]
+def bpf_objects(pids):
+    """The fields of each BPF program and map that the processes hold."""
+    objects = {}
+    for path in (path for pid in pids for path in Path(f"/proc/{pid}/fdinfo").iterdir()):
+        with contextlib.suppress(OSError):
+            fields = dict(re.findall(r"(\w+):\t(\d+)", path.read_text()))
+            if "memlock" in fields:
+                objects[fields.get("prog_id"), fields.get("map_id")] = fields
+    return objects.values()
 
 
-def watched_spell(cluster, seconds):
-    agent = cluster.agents["gpu1"]
-    cluster.wait(lambda: cluster.probe_count() >= RANKS, "the probes")
-    time.sleep(SETTLE_S)
-    stored = len(cluster.history()["entries"])
-    before = cpu_s(descendants(agent.pid))
-    steps = time_steps(cluster, seconds)
-    pids = descendants(agent.pid)
-    percent = 100 * (cpu_s(pids) - before) / seconds
-    assert len(cluster.history()["entries"]) - stored >= seconds // 10 - 1, "samples are missing"
-    sizes = [
-        sum(memory_kb(pid, kind) for pid in pids) / 1024 for kind in ("Pss", "Anonymous", "Rss")
-    ]
+def in_ranks_s(pids):
+    """The time of programs that run in the job's threads. Iterators run in hangdx's own."""
+    kprobe_or_perf = [one for one in bpf_objects(pids) if one.get("prog_type") in ("2", "7")]
+    return sum(int(program["run_time_ns"]) for program in kprobe_or_perf) / 1e9
+
+
+def memory_mb(pids):
+    """Private pages, and mapped files in full but once, whoever else maps them; and BPF's."""
+    anonymous, files = 0, Counter()
+    for pid in pids:
+        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        anonymous += int(re.search(r"Pss_Anon: +(\d+)", rollup)[1])
+        pattern = r"^\S+ \S+ (\S+ \S+ [1-9]\d*) .*?^Rss: +(\d+).*?^Anonymous: +(\d+)"
+        smaps, own = Path(f"/proc/{pid}/smaps").read_text(), Counter()
+        for place, resident, copied in re.findall(pattern, smaps, re.M | re.S):
+            own[place] += int(resident) - int(copied)
+        files |= own
+    kernel = sum(int(one["memlock"]) for one in bpf_objects(pids)) / 1024
+    return [size / 1024 for size in (anonymous, sum(files.values()), kernel)]
+
+
+def start_job(cluster):
+    device = shutil.copytree(simulated.DEVICE, cluster.folder / "device", symlinks=True)
+    env = simulated.environment(spin=True)
+    env = {name: text.replace(str(simulated.DEVICE), str(device)) for name, text in env.items()}
+    env["PYTHONPATH"] = f"{device}:{cluster.env['PYTHONPATH']}"
+    program = shutil.copy(Path(__file__).with_name("trainer.py"), cluster.programs)
+    command = [cluster.python, "-m", "torch.distributed.run", f"--nproc-per-node={RANKS}"]
+    command += ["--rdzv-id=bench", "--master-addr=gpu1", program]
+    launcher = cluster.hosts[0].start(*command, env=env)
+    cluster.wait_ready(RANKS)
+    return re.search(r"NSpid:.*\t(\d+)", Path(f"/proc/{pid_inside(launcher)}/status").read_text())[1]
+
+
+def totals(roots):
+    """For each program, its CPU time and that of its BPF programs in the ranks."""
+    pids = {name: descendants(root.pid) for name, root in roots.items()}
+    return {name: (sum(map(cpu_s, own)), in_ranks_s(own)) for name, own in pids.items()}
+
+
+def show(name, percents, sizes):
+    cpu, step, size = percents[0], sum(percents), sum(sizes)
+    print(name)
+    print(f"  CPU     {cpu:6.3f}% of a core   {cpu / CPU_MAX_PERCENT:5.2f} of the limit")
     print(
-        f"agent: {percent:.2f}% of a core; {len(pids)} processes; "
-        "{:.0f} MB proportional, {:.0f} MB anonymous, {:.0f} MB as a sum of RSS".format(*sizes),
-        flush=True,
+        f"  memory  {size:6.1f} MB           {size / MEMORY_MAX_MB:5.2f} of the limit",
+        "({:.1f} private, {:.1f} of files, {:.1f} in BPF)".format(*sizes),
     )
-    return percent, sizes[0], steps
+    print(f"  a step  {step:6.3f}% at most     {step / STEP_MAX_PERCENT:5.2f} of the limit")
+
+
+def measure(cluster, intervals):
+    launcher = start_job(cluster)
+    watch = [cluster.hangdx, "watch", "--pid", launcher, "--state-dir", cluster.folder / "watch"]
+    roots = {
+        "The host's agent": cluster.agents["gpu1"],
+        "The coordinator, on another host": cluster.coordinator,
+        "hangdx watch, which is both": cluster.hosts[0].start(*watch, root=True),
+    }
+    time.sleep(SETTLE_S)
+    if os.environ.get("HOLD"):
+        Path(os.environ["HOLD"]).write_text(" ".join(str(root.pid) for root in roots.values()))
+    stored, began, before = len(cluster.history()["entries"]), time.monotonic(), totals(roots)
+    time.sleep(intervals * INTERVAL_S)
+    after, seconds = totals(roots), time.monotonic() - began
+    sizes = {name: memory_mb(descendants(root.pid)) for name, root in roots.items()}
+    assert len(cluster.history()["entries"]) - stored >= intervals, "samples are missing"
+    assert not cluster.history("--incidents")["entries"], "the job has stalled"
+    assert all(root.poll() is None for root in roots.values()), cluster.log.read_text()
+    steps = [end for end in map(float, (cluster.ready / "0").read_text().split()) if end > began]
+    print(f"{len(steps)} steps in {seconds:.0f} s")
+    for name in roots:
+        used = zip(before[name], after[name])
+        show(name, [100 * (last - first) / seconds for first, last in used], sizes[name])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=40, help="of each spell")
-    parser.add_argument("--spells", type=int, default=2, help="of each kind")
+    parser.add_argument("--minutes", type=int, default=2)
     args = parser.parse_args()
-    percents, sizes, with_agent, without = [], [], [], []
-    with WatchedCluster(1, {"HANGDX_SAMPLE_INTERVAL": "10s"}) as cluster:
-        cluster.env["STEP_LOG"] = str(cluster.home / "steps")
-        cluster.start_job("bench", ranks_per_host=RANKS)
-        for spell in range(args.spells):
-            if spell:
-                cluster.start_agent(cluster.hosts[0])
-            percent, size, steps = watched_spell(cluster, args.seconds)
-            percents, sizes, with_agent = [*percents, percent], [*sizes, size], with_agent + steps
-            end(cluster.agents["gpu1"])
-            without += time_steps(cluster, args.seconds)
-    watched, alone = statistics.median(with_agent), statistics.median(without)
-    print(
-        f"median step: {watched * 1e3:.2f} ms watched, {alone * 1e3:.2f} ms alone, "
-        f"ratio {watched / alone:.3f}"
-    )
-    print(
-        f"at most {max(percents):.2f}% of a core (limit {CPU_MAX_PERCENT}) "
-        f"and {max(sizes):.0f} MB (limit {MEMORY_MAX_MB})"
-    )
+    # The kernel times BPF programs for as long as this descriptor is open.
+    assert libc.syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4) >= 0 or os.geteuid()
+    with WatchedCluster(1) as cluster:
+        measure(cluster, args.minutes)
 
 
 if __name__ == "__main__":
