@@ -227,6 +227,12 @@ int capture_add_sample(struct capture *capture, uint32_t index, const struct sam
 	return 0;
 }
 
+void capture_keep_first_round(struct capture *capture)
+{
+	for_each_item(process, capture->processes, capture->process_count)
+		process->sample_count = process->sample_count && !process->samples->round;
+}
+
 bool capture_is_after_timeout(const struct capture *capture, const struct process *process)
 {
 	return capture->info.timeout_ns && process->sample_count &&

@@ -202,6 +202,9 @@ int capture_set_host(struct capture *capture, uint32_t index, const struct host 
  */
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample);
 
+/** Drop every sample of a later round. */
+void capture_keep_first_round(struct capture *capture);
+
 /** True if @process was first sampled after the capture's timeout, and so shows the abort. */
 bool capture_is_after_timeout(const struct capture *capture, const struct process *process);
 

@@ -49,6 +49,7 @@ const struct codec_type capture_order_codec = CODEC_TYPE(capture_order,
 	CODEC_ENUM(4, capture_order, backend, BACKEND_PROC),
 	CODEC_BOOL(5, capture_order, may_ptrace),
 	CODEC_BOOL(6, capture_order, omits_job_text),
+	CODEC_BOOL(21, capture_order, is_routine),
 	CODEC_STRUCT(20, capture_order, gpu, gpu_request_codec));
 
 static const struct codec_type samples_codec = CODEC_TYPE(samples,

@@ -74,6 +74,7 @@ struct capture_order {
 	bool may_ptrace;
 	struct gpu_request gpu;
 	bool omits_job_text;
+	bool is_routine; /* threads that have not run since the last such sample need not be read */
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */

@@ -11,6 +11,7 @@ const struct codec_type hub_query_codec = CODEC_TYPE(query,
 	CODEC_BOOL(6, query, may_ptrace),
 	CODEC_STRUCT(7, query, patience, patience_codec),
 	CODEC_BOOL(8, query, omits_job_text),
+	CODEC_BOOL(21, query, is_routine),
 	CODEC_STRUCT(20, query, gpu, gpu_request_codec),
 	CODEC_STRUCT(10, query, history, history_filter_codec));
 

@@ -28,6 +28,7 @@ struct query {
 	uint8_t kind;	 /* enum query_kind */
 	uint8_t backend; /* enum backend */
 	bool may_ptrace;
+	bool is_routine;     /* a watch's sample: it has two rounds, and see struct capture_order */
 	bool omits_job_text; /* exceptions' messages, logs and source */
 	struct gpu_request gpu;
 	struct patience patience;

@@ -70,3 +70,9 @@ struct schedule schedule_for(int64_t duration_ns, int64_t timeout_ns, uint32_t r
 		schedule.interval_ns += schedule.interval_ns / 2;
 	return schedule;
 }
+
+struct schedule schedule_of_two_rounds(struct schedule schedule)
+{
+	schedule.interval_ns = MAX(schedule.duration_ns << SHORT_INTERVALS, INTERVAL_NS);
+	return schedule;
+}

@@ -20,6 +20,9 @@ extern const struct codec_type schedule_codec;
 /** The schedule for a job of @rank_count, to start at once. The two times are within reason. */
 struct schedule schedule_for(int64_t duration_ns, int64_t timeout_ns, uint32_t rank_count);
 
+/** @schedule with only its first and its last round. */
+struct schedule schedule_of_two_rounds(struct schedule schedule);
+
 /** True if the times are within reason and give at most PROCESS_SAMPLES_MAX rounds. */
 bool schedule_is_valid(const struct schedule *schedule);
 

@@ -145,6 +145,7 @@ struct verdict {
 	uint64_t site; /* a hash of where the first finding's rank is, the same in any capture; or 0
 			*/
 	bool shows_work; /* a stall has more patience for it */
+	bool all_move;	 /* every rank was seen to move, and none has stopped since */
 	bool has_stacks;
 	bool has_recorder;
 };

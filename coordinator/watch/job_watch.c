@@ -13,6 +13,9 @@
 #define CHECKS_AT_ONCE_MAX 32	 /* no periodic snapshot starts while there are so many */
 #define SAMPLES_MAX 8		 /* under way or waiting for the disk, over all jobs */
 #define SNAPSHOT_NS (5 * NS_PER_S)
+#define SAMPLE_WINDOW_NS NS_PER_S	     /* of one that stands in for a periodic snapshot */
+#define SAMPLE_CHECKS_MIN_NS (10 * NS_PER_S) /* more frequent ones have a single round */
+#define SAMPLE_WAIT_NS (3 * NS_PER_S)	     /* by a periodic snapshot, for a sample under way */
 #define RETRY_NS (5 * NS_PER_S)
 #define CHECK_INTERVAL_MIN_NS (5 * NS_PER_S)
 #define CHECK_INTERVAL_MAX_NS (60 * NS_PER_S)
@@ -182,16 +185,31 @@ static void on_looked(void *context, struct query_result *answer)
 	query_result_deinit(answer);
 }
 
+/*
+ * A sample's second round serves only to show that all ranks move. The periodic snapshot, which
+ * costs several times as much, is then needless.
+ */
+static void take_second_round(struct job_watch *watch, struct query_result *answer)
+{
+	if (answer->verdict && answer->verdict->all_move && !open_incident(watch) &&
+	    !stall_tracker_has_news(&watch->stalls))
+		plan_check(watch);
+	verdict_destroy(take_ptr(answer->verdict));
+	capture_keep_first_round(answer->capture);
+}
+
 static void on_sampled(void *context, struct query_result *answer)
 {
 	struct job_watch *watch = context;
 
 	watch->sample = NULL;
 	watch->shared->sample_count--;
-	if (!answer->error.code)
+	if (!answer->error.code) {
+		take_second_round(watch, answer);
 		history_tasks_add_sample(watch->shared, &answer->capture);
-	else if (!watch->absent_ns)
+	} else if (!watch->absent_ns) {
 		make_due_by(&watch->snapshot_due_ns, 0);
+	}
 	query_result_deinit(answer);
 }
 
@@ -225,7 +243,10 @@ static void look(struct job_watch *watch)
 static void take_sample(struct job_watch *watch)
 {
 	int64_t interval_ns = watch->shared->settings->sample_interval_ns;
-	const struct query query = { .gpu = gpu_request_standing(interval_ns),
+	bool checks = interval_ns >= SAMPLE_CHECKS_MIN_NS;
+	const struct query query = { .duration_ns = checks ? SAMPLE_WINDOW_NS : 0,
+				     .is_routine = checks,
+				     .gpu = gpu_request_standing(interval_ns),
 				     .omits_job_text = true };
 
 	watch->sample_due_ns =
@@ -323,7 +344,8 @@ static bool is_look_due(const struct job_watch *watch)
 	if (watch->snapshot || (is_dying && (!watch->has_heard_end || awaits_merge(watch))))
 		return false;
 	return (is_due(watch->snapshot_due_ns) && count < SNAPSHOTS_AT_ONCE_MAX) ||
-	       (is_due(watch->check_due_ns) && count < CHECKS_AT_ONCE_MAX && !watch->is_gone);
+	       (is_due(watch->check_due_ns + (watch->sample ? SAMPLE_WAIT_NS : 0)) &&
+		count < CHECKS_AT_ONCE_MAX && !watch->is_gone);
 }
 
 bool job_watch_advance(struct job_watch *watch)
@@ -334,11 +356,11 @@ bool job_watch_advance(struct job_watch *watch)
 		job_watch_merge_now(watch);
 	if (is_due(watch->kept.due_ns))
 		job_watch_merge_kept(watch);
-	if (is_look_due(watch))
-		look(watch);
 	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->is_gone &&
 	    shared->sample_count + shared->unstored_sample_count < SAMPLES_MAX)
 		take_sample(watch);
+	if (is_look_due(watch))
+		look(watch);
 	return !watch->is_gone || watch->snapshot || watch->snapshot_due_ns || awaits_merge(watch);
 }
 

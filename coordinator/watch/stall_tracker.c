@@ -26,6 +26,11 @@ void stall_tracker_adopt(struct stall_tracker *tracker, const struct rank_positi
 		tracker->stall.position = *position;
 }
 
+bool stall_tracker_has_news(const struct stall_tracker *tracker)
+{
+	return tracker->stall.position.process || tracker->has_alarm || tracker->had_alarm;
+}
+
 void stall_tracker_forget(struct stall_tracker *tracker)
 {
 	tracker->stall = (struct stall){ 0 };

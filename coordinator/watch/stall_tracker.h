@@ -60,6 +60,9 @@ bool stall_tracker_note_move(struct stall_tracker *tracker, int64_t now_ns);
 /** Take up a stall that was not found by a look, unless one is known. */
 void stall_tracker_adopt(struct stall_tracker *tracker, const struct rank_position *position);
 
+/** True if a stall is known, or an alarm has had no verdict yet. */
+bool stall_tracker_has_news(const struct stall_tracker *tracker);
+
 /** The job has ended. */
 void stall_tracker_forget(struct stall_tracker *tracker);
 

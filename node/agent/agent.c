@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/agent.h"
+#include "node/process/procfs.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -15,6 +16,7 @@
 #define WAITING_MAX 64		 /* requests for one scan */
 #define HOST_SCAN_MAX_NS (30 * NS_PER_S)
 #define ANNOUNCE_INTERVAL_NS (10 * NS_PER_S)
+#define ANNOUNCE_INTERVAL_MAX_NS (60 * NS_PER_S)
 #define HEARTBEAT_FIRST_MS 2000
 #define HEARTBEAT_MIN_MS 100
 #define HEARTBEAT_MAX_MS 60000
@@ -42,6 +44,9 @@ struct agent {
 	msgpack_sbuffer out;
 	uint32_t uid; /* whose processes the hub may see */
 	struct clock_offset clock_offset;
+
+	uint64_t processes; /* a hash of the host's, and when that last changed */
+	int64_t changed_ns;
 
 	uv_timer_t *heartbeat;
 	uint32_t unanswered;
@@ -148,6 +153,22 @@ static void announce_jobs(struct agent *agent)
 		join_scan(agent, &agent->listing, TASK_JOBS, 0, NULL);
 }
 
+/* A process can become a rank long after its start, so a quiet host is only listed less often. */
+static bool is_announcement_due(struct agent *agent)
+{
+	int64_t now_ns = clock_monotonic_ns(), age_ns = now_ns - agent->listed_ns;
+
+	if (!agent->config.is_service || age_ns < ANNOUNCE_INTERVAL_NS)
+		return false;
+
+	uint64_t processes = procfs_hash_processes();
+
+	if (processes != agent->processes)
+		agent->changed_ns = now_ns;
+	agent->processes = processes;
+	return age_ns >= MIN(agent->listed_ns - agent->changed_ns, ANNOUNCE_INTERVAL_MAX_NS);
+}
+
 static bool is_capturing(const struct agent *agent)
 {
 	for_each_item(capture, agent->captures, CAPTURES_MAX) {
@@ -182,8 +203,7 @@ static void on_heartbeat(uv_timer_t *timer)
 	}
 	send_hello(agent, 0, NULL);
 	/* During a capture, it would take the worker that has the job's symbols. */
-	if (agent->welcomed && !is_capturing(agent) &&
-	    clock_monotonic_ns() - agent->listed_ns >= ANNOUNCE_INTERVAL_NS)
+	if (agent->welcomed && !is_capturing(agent) && is_announcement_due(agent))
 		announce_jobs(agent);
 }
 

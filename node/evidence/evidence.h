@@ -34,6 +34,9 @@ struct evidence_context {
 	const uint32_t *job_pids;
 	uint32_t job_pid_count;
 
+	/* For each thread: it is complete already, from an earlier sample. May be NULL. */
+	const bool *recalled;
+
 	/* This source's own note on this target: NULL at first, and kept between samples. */
 	void **memo;
 };
@@ -42,6 +45,12 @@ struct evidence_context {
 static inline bool evidence_is_auxiliary(const struct evidence_context *context)
 {
 	return process_role_is_auxiliary(context->role);
+}
+
+static inline bool evidence_is_recalled(const struct evidence_context *context,
+					const struct thread *thread)
+{
+	return context->recalled && context->recalled[thread - context->sample->threads];
 }
 
 static inline void evidence_add_gap(const struct evidence_context *context, const char *what,

@@ -54,7 +54,8 @@ static int gather(void *state, const struct evidence_context *context, struct er
 	size_t count = 0;
 
 	for_each_item(thread, sample->threads, sample->thread_count) {
-		if (count == TIMED_THREADS_MAX || !matters(context, thread))
+		if (count == TIMED_THREADS_MAX || evidence_is_recalled(context, thread) ||
+		    !matters(context, thread))
 			continue;
 
 		int64_t run_ns = thread->state == THREAD_RUNNING

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 #define ENTRY_PATH_MAX 64
@@ -258,4 +259,14 @@ bool procfs_has_thread(int proc_fd, uint32_t tid)
 	char path[ENTRY_PATH_MAX];
 
 	return tid && faccessat(proc_fd, entry_path(tid, ".", path), F_OK, 0) == 0;
+}
+
+uint64_t procfs_hash_processes(void)
+{
+	_cleanup_(closedirp) DIR *folder = opendir("/proc");
+	uint64_t hash = 0;
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		hash = hash_text(hash, entry->d_name);
+	return hash;
 }

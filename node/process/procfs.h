@@ -89,3 +89,6 @@ size_t procfs_list_children(uint32_t parent, size_t limit, uint32_t *ret);
 uint32_t procfs_other_thread(int proc_fd, uint32_t except);
 
 bool procfs_has_thread(int proc_fd, uint32_t tid);
+
+/** A number that changes when a process starts or ends. It never blocks. */
+uint64_t procfs_hash_processes(void);

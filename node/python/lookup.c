@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "node/python/lookup.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #define NAME_SIZE 64
 #define LOCALS_MAX 1024	       /* of one kind, in one function */
 #define CALLS_VISITED_MAX 8192 /* in all threads together */
+#define HINTS 256
 #define TYPE_IS_DICT (1 << 29)
 
 static uint64_t main_interpreter(struct python_reader *reader)
@@ -24,6 +26,11 @@ static uint64_t main_interpreter(struct python_reader *reader)
 
 static uint64_t member_named(struct python_reader *reader, uint64_t object, const char *name)
 {
+	/*
+	 * Where each name was last found, in any process. Every key that is tried costs a read, and
+	 * the ranks of a job have their thousands of modules in the same order.
+	 */
+	static uint64_t hints[HINTS];
 	uint64_t type = python_type(reader, object);
 
 	if (!type)
@@ -34,7 +41,7 @@ static uint64_t member_named(struct python_reader *reader, uint64_t object, cons
 			? python_dict_items(reader, object)
 			: python_attributes(reader, object);
 
-	return python_item_named(reader, &items, name, NULL);
+	return python_item_named(reader, &items, name, &hints[hash_text(0, name) % HINTS]);
 }
 
 uint64_t python_module(struct python_reader *reader, const char *name)

@@ -51,13 +51,17 @@ void python_name_threads(struct python_reader *reader, const struct python_threa
 		const struct identified *found =
 			bsearch(&(struct identified){ .ident = key.integer }, known,
 				sample->thread_count, sizeof(*known), compare_idents);
+
+		if (!found || *found->activity->python_name)
+			continue;
+
 		struct python_items attributes =
 			python_attributes(reader, python_item_value(reader, &active, at));
 		const char *name =
 			python_text(reader, python_item_named(reader, &attributes, "_name",
 							      &reader->runtime->name_hints[2]));
 
-		if (found && name)
+		if (name)
 			found->activity->python_name = arena_text(arena, name, strlen(name));
 	}
 }

@@ -41,7 +41,7 @@ static int gather(void *state _unused_, const struct evidence_context *context,
 		_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
 		struct frame frames[TRACE_KERNEL_FRAMES];
 		int count =
-			thread->state == THREAD_RUNNING
+			thread->state == THREAD_RUNNING || evidence_is_recalled(context, thread)
 				? 0
 				: kernel_stack_read(context->target, thread->tid, &scratch, frames);
 

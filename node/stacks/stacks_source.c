@@ -252,8 +252,11 @@ static int read_threads(struct stacks_reading *reading, struct error *err)
 		if (sample->threads[i].state == THREAD_RUNNING && !reading->python_threads[i].state)
 			proc_backend_expect(&reading->proc, sample->threads[i].tid);
 	for (uint32_t i = 0; i < sample->thread_count; i++) {
-		int result =
-			sample->threads[i].state == THREAD_ZOMBIE ? 0 : read_thread(reading, i);
+		const struct thread *thread = &sample->threads[i];
+		int result = thread->state == THREAD_ZOMBIE ||
+					     evidence_is_recalled(reading->context, thread)
+				     ? 0
+				     : read_thread(reading, i);
 
 		if (result && result != -ESRCH)
 			return error_set(err, result, "cannot read the stacks of some threads");
@@ -338,12 +341,13 @@ static int gather(void *state, const struct evidence_context *context, struct er
 
 	if (result)
 		return result;
-	if (loads)
-		stacks->bpf = bpf_backend_create(has_running_thread(context->sample));
 	reading.regions = &memo->regions;
 	if (code_regions_begin(reading.regions, context->target, context->modules))
 		memo->has_python = false;
 	result = find_python(&reading, memo, err);
+	/* Not before: a parser that was forked meanwhile would keep the loader's memory. */
+	if (loads)
+		stacks->bpf = bpf_backend_create(has_running_thread(context->sample));
 	if (loads && stacks->bpf && !result)
 		read_symbols_early(&reading);
 	if (loads)

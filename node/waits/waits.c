@@ -267,7 +267,8 @@ static int explain_thread(struct blocked_thread *blocked, const struct thread *t
 {
 	struct thread_wait *wait = &thread->activity->wait;
 
-	if (!is_waiting(thread) || wait->kind == WAIT_GIL)
+	if (!is_waiting(thread) || wait->kind == WAIT_GIL ||
+	    evidence_is_recalled(blocked->context, thread))
 		return 0;
 
 	int result = call_read(blocked->context->target, thread->tid, &blocked->call);

@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
+#include "node/process/procfs.h"
 #include "node/watch/job_monitor.h"
 
 #define JOB_MONITORS_MAX 256
@@ -106,16 +106,6 @@ static void scan(struct host_monitor *monitor)
 	}
 }
 
-static uint64_t hash_processes(void)
-{
-	_cleanup_(closedirp) DIR *folder = opendir("/proc");
-	uint64_t hash = 0;
-
-	for (const struct dirent *entry; folder && (entry = readdir(folder));)
-		hash = hash_text(hash, entry->d_name);
-	return hash;
-}
-
 /* A process can become a rank long after it has started, so a quiet host is still scanned. */
 static void scan_if_due(struct host_monitor *monitor)
 {
@@ -125,7 +115,7 @@ static void scan_if_due(struct host_monitor *monitor)
 	if (++monitor->since_scan_s < MIN(rest_ns / NS_PER_S, SCAN_DELAY_MAX_S))
 		return;
 
-	uint64_t processes = hash_processes();
+	uint64_t processes = procfs_hash_processes();
 	bool has_changed = processes != monitor->processes;
 	int64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 

@@ -3,9 +3,10 @@
 
 The cluster's services and `hangdx watch` each watch the same job at once, and are counted apart.
 
-No difference of 0.1% between steps could be timed, so that cost is bounded instead. hangdx never
-stops a rank. It can delay one only while it has that rank's core or its mmap_lock, or while its BPF
-program runs in the rank. If each such moment held up all ranks, a step would lose their share.
+No difference of 0.1% between steps could be timed, so that cost is added up from its parts. What
+hangdx runs inside a rank is a BPF program, at a probe or for a sample. The kernel counts those runs
+and times them, and a rank times a probed call, with its trap, against an unprobed one. The rest is
+hangdx's own CPU time, which delays a rank only if no core is free.
 """
 
 import argparse
@@ -28,11 +29,12 @@ from services import pid_inside
 from watching import WatchedCluster, descendants
 
 RANKS = 8
-SETTLE_S = 20  # for the job to be found, and its symbols read
+SETTLE_S = 70  # until the first sample has laid the probes
 INTERVAL_S = 60  # of a watch's samples and snapshots
 CPU_MAX_PERCENT, MEMORY_MAX_MB, STEP_MAX_PERCENT = 0.3, 32, 0.1
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
 BPF_ENABLE_STATS = 32
+PROBE_TYPE, SAMPLE_TYPE = IN_RANK_TYPES = "2", "7"  # BPF_PROG_TYPE_KPROBE and _PERF_EVENT
 libc = ctypes.CDLL(None)
 
 
@@ -55,19 +57,26 @@ def bpf_objects(pids):
     return objects.values()
 
 
-def in_ranks_s(pids):
-    """The time of programs that run in the job's threads. Iterators run in hangdx's own."""
-    kprobe_or_perf = [one for one in bpf_objects(pids) if one.get("prog_type") in ("2", "7")]
-    return sum(int(program["run_time_ns"]) for program in kprobe_or_perf) / 1e9
+def runs_in_ranks(pids):
+    """How often programs have run in the ranks, and the time of those that sample a running thread."""
+    programs = [one for one in bpf_objects(pids) if "prog_type" in one]
+    return (
+        sum(int(one["run_cnt"]) for one in programs if one["prog_type"] in IN_RANK_TYPES),
+        sum(int(one["run_time_ns"]) for one in programs if one["prog_type"] == SAMPLE_TYPE) / 1e9,
+    )
+
+
+def is_alive(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
 
 
 def memory_mb(pids):
     """Private pages, and mapped files in full but once, whoever else maps them; and BPF's."""
     anonymous, files = 0, Counter()
-    for pid in pids:
+    for pid in filter(is_alive, pids):
         rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
         anonymous += int(re.search(r"Pss_Anon: +(\d+)", rollup)[1])
-        pattern = r"^\S+ \S+ (\S+ \S+ [1-9]\d*) .*?^Rss: +(\d+).*?^Anonymous: +(\d+)"
+        pattern = r"^\S+ \S+ (\S+ \S+ \d+) +/.*?^Rss: +(\d+).*?^Anonymous: +(\d+)"
         smaps, own = Path(f"/proc/{pid}/smaps").read_text(), Counter()
         for place, resident, copied in re.findall(pattern, smaps, re.M | re.S):
             own[place] += int(resident) - int(copied)
@@ -86,24 +95,30 @@ def start_job(cluster):
     command += ["--rdzv-id=bench", "--master-addr=gpu1", program]
     launcher = cluster.hosts[0].start(*command, env=env)
     cluster.wait_ready(RANKS)
-    return re.search(r"NSpid:.*\t(\d+)", Path(f"/proc/{pid_inside(launcher)}/status").read_text())[1]
+    return re.search(r"NSpid:.*\t(\d+)", Path(f"/proc/{pid_inside(launcher)}/status").read_text())[
+        1
+    ]
 
 
 def totals(roots):
-    """For each program, its CPU time and that of its BPF programs in the ranks."""
     pids = {name: descendants(root.pid) for name, root in roots.items()}
-    return {name: (sum(map(cpu_s, own)), in_ranks_s(own)) for name, own in pids.items()}
+    return {name: (sum(map(cpu_s, own)), *runs_in_ranks(own)) for name, own in pids.items()}
 
 
-def show(name, percents, sizes):
-    cpu, step, size = percents[0], sum(percents), sum(sizes)
-    print(name)
-    print(f"  CPU     {cpu:6.3f}% of a core   {cpu / CPU_MAX_PERCENT:5.2f} of the limit")
-    print(
-        f"  memory  {size:6.1f} MB           {size / MEMORY_MAX_MB:5.2f} of the limit",
-        "({:.1f} private, {:.1f} of files, {:.1f} in BPF)".format(*sizes),
-    )
-    print(f"  a step  {step:6.3f}% at most     {step / STEP_MAX_PERCENT:5.2f} of the limit")
+def time_probe(cluster):
+    """A probed call has both watchers' programs on it, so this is too much for either."""
+    result = cluster.home / "probe-cost"
+    cluster.hosts[0].run("bash", "-c", f"kill -USR1 {rank_0_says(cluster)[0]:.0f}")
+    return float(cluster.wait(lambda: result.exists() and result.read_text(), "a probe's cost"))
+
+
+def rank_0_says(cluster):
+    """Its process ID, and then the end of each step."""
+    return [float(word) for word in (cluster.ready / "0").read_text().split()]
+
+
+def show(what, figure, unit, limit, note=""):
+    print(f"  {what:28}{figure:7.3f}{unit:3} {figure / limit:5.2f} of the limit  {note}".rstrip())
 
 
 def measure(cluster, intervals):
@@ -124,16 +139,25 @@ def measure(cluster, intervals):
     assert len(cluster.history()["entries"]) - stored >= intervals, "samples are missing"
     assert not cluster.history("--incidents")["entries"], "the job has stalled"
     assert all(root.poll() is None for root in roots.values()), cluster.log.read_text()
-    steps = [end for end in map(float, (cluster.ready / "0").read_text().split()) if end > began]
-    print(f"{len(steps)} steps in {seconds:.0f} s")
+    steps, probe_s = sum(end > began for end in rank_0_says(cluster)[1:]), time_probe(cluster)
+    print(f"{steps} steps in {seconds:.0f} s. A probe adds {probe_s * 1e6:.2f} us to a call.")
     for name in roots:
-        used = zip(before[name], after[name])
-        show(name, [100 * (last - first) / seconds for first, last in used], sizes[name])
+        cpu, runs, sampling = (
+            100 * (last - first) / seconds for first, last in zip(before[name], after[name])
+        )
+        in_rank = (runs * probe_s + sampling) / RANKS
+        parts = "{:.1f} private, {:.1f} of files, {:.1f} in BPF".format(*sizes[name])
+        print(f"{name}, after {before[name][0]:.2f} s of CPU time to start")
+        show("Of a core", cpu, "%", CPU_MAX_PERCENT)
+        show("Memory", sum(sizes[name]), " MB", MEMORY_MAX_MB, parts)
+        if runs:
+            show("Of a step", in_rank, "%", STEP_MAX_PERCENT)
+            show("At worst, with no free core", in_rank + cpu, "%", STEP_MAX_PERCENT)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=int, default=2)
+    parser.add_argument("--minutes", type=int, default=1)
     args = parser.parse_args()
     # The kernel times BPF programs for as long as this descriptor is open.
     assert libc.syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4) >= 0 or os.geteuid()

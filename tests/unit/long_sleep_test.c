@@ -9,6 +9,7 @@
 
 #define FUTURE "result@/lib/python3.12/concurrent/futures/_base.py:9 save@train.py:30"
 #define SLEEPING "clock_nanosleep@libc.so.6 await_file@train.py:12"
+#define ROUND_AFTER_A_SECOND 4
 #define QUICK_SHARE 5 /* at least one in so many of the aged stalls ends after two rounds */
 
 static const struct thread_wait reading = { .kind = WAIT_FILE, .verb = "reading", .object = "/a" };
@@ -111,6 +112,39 @@ TEST(test_each_recorded_capture_says_the_same_where_the_hub_would_stop)
 	assert_true(quick_count > aged_count / QUICK_SHARE);
 }
 
+/* A watch leaves its periodic snapshot out if two rounds, a second apart, show that all move. */
+TEST(test_two_rounds_never_show_that_all_ranks_of_a_recorded_stall_move)
+{
+	uint32_t moving_count = 0;
+	glob_t paths;
+
+	require(glob("tests/corpus/captures/*.hdx", 0, NULL, &paths) == 0);
+	for_each_item(path, paths.gl_pathv, paths.gl_pathc) {
+		struct error err = { 0 };
+
+		require(capture_file_load(*path, &err, &job) == 0);
+		verdict = sketch_judge(job);
+
+		bool moves = verdict->status == VERDICT_HEALTHY || verdict->status == VERDICT_SLOW;
+
+		verdict_destroy(verdict);
+		for_each_item(process, job->processes, job->process_count) {
+			uint32_t count = MIN(process->sample_count, ROUND_AFTER_A_SECOND + 1);
+
+			if (count > 2)
+				process->samples[1] = process->samples[count - 1];
+			process->sample_count = MIN(count, 2);
+		}
+		verdict = sketch_judge(job);
+		if (verdict->all_move && !moves)
+			fail_msg("%s: %s", *path, verdict->summary);
+		moving_count += verdict->all_move;
+		clean_up(NULL);
+	}
+	globfree(&paths);
+	assert_true(moving_count > 0);
+}
+
 /* Rank 3 is @culprit, and the others have waited for it for 47 s. Two rounds span 0.6 s. */
 static bool is_sure_at_once(struct sketched culprit)
 {
@@ -165,6 +199,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(test_each_recorded_capture_says_the_same_where_the_hub_would_stop),
+		CASE(test_two_rounds_never_show_that_all_ranks_of_a_recorded_stall_move),
 		CASE(test_a_culprit_that_has_slept_through_the_stall_needs_two_rounds),
 		CASE(test_a_culprit_that_may_work_now_and_then_gets_the_whole_look),
 		CASE(test_a_child_that_has_run_or_an_answer_that_is_due_keeps_the_look_going),

@@ -103,7 +103,10 @@ TEST(test_rounds_start_at_once_rise_and_end_with_the_window)
 			struct schedule schedule = schedule_for(*duration_ms * NS_PER_MS, 0, ranks);
 			uint32_t count = schedule_round_count(&schedule);
 
-			assert_true(schedule_is_valid(&schedule));
+			struct schedule two = schedule_of_two_rounds(schedule);
+
+			assert_true(schedule_is_valid(&schedule) && schedule_is_valid(&two));
+			assert_int_equal(schedule_round_count(&two), *duration_ms ? 2 : 1);
 			assert_in_range(count, *duration_ms ? 2 : 1, ranks > 100000 ? 4 : 64);
 			assert_true(schedule_offset_ns(&schedule, 1) <= 100 * NS_PER_MS);
 			assert_int_equal(schedule_offset_ns(&schedule, 0), 0);

@@ -235,6 +235,9 @@ void headline_explain(const struct job_status *status, struct verdict *verdict)
 	verdict->longest_gap_ns = status->pause.longest_gap_ns;
 	verdict->patience_ns =
 		status->patience.pause_ns == PATIENCE_ENDLESS ? 0 : status->patience.pause_ns;
+	verdict->all_move =
+		(status->reason == STATUS_MOVES || status->reason == STATUS_HAS_STRAGGLERS) &&
+		status->waits->moved_count == status->waits->table->rank_count;
 	verdict->shows_work = status->patience.shows_work;
 	verdict->cause = status->reason == STATUS_IDLE ? CAUSE_IDLE : CAUSE_NONE;
 	summarise(verdict);

@@ -161,11 +161,14 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 	struct fanout *fanout = request->fanout;
 	int64_t lead_ns =
 		fanout->target_count > 1 ? LEAD_NS + fanout->target_count * LEAD_PER_HOST_NS : 0;
-	struct capture_order order = {
-		plan->query.selector,	   request->schedule,	   plan->uid,
-		plan->query.backend,	   plan->query.may_ptrace, plan->query.gpu,
-		plan->query.omits_job_text
-	};
+	struct capture_order order = { plan->query.selector,
+				       request->schedule,
+				       plan->uid,
+				       plan->query.backend,
+				       plan->query.may_ptrace,
+				       plan->query.gpu,
+				       plan->query.omits_job_text,
+				       .is_routine = plan->query.is_routine };
 
 	request->is_tracing = plan->query.gpu.events && !plan->query.gpu.stays;
 
@@ -234,6 +237,8 @@ int capture_request_create(struct hub_state *hub_state, const struct capture_pla
 		return -ENOMEM;
 	request->schedule = schedule_for(plan->query.duration_ns, plan->query.timeout_ns,
 					 MAX(plan->job.world_size, plan->target_count));
+	if (plan->query.is_routine)
+		request->schedule = schedule_of_two_rounds(request->schedule);
 	request->answer = answer;
 	request->done = done;
 	request->context = context;

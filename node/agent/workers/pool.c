@@ -189,13 +189,16 @@ static size_t on_received(void *context, const char *bytes, size_t size)
 	return sizeof(frame) + frame.size;
 }
 
-static struct worker *find_or_spawn(struct pool *pool)
+/* The worker that samples has the symbols, BPF and the probes, so other tasks leave it free. */
+static struct worker *find_or_spawn(struct pool *pool, bool samples)
 {
 	static const struct stream_events events = { on_received, on_ended };
 	struct worker *best = NULL, *absent = NULL;
 
 	for_each_item(worker, pool->workers, WORKERS_MAX) {
-		if (worker->state == WORKER_IDLE && (!best || worker->samples > best->samples))
+		if (worker->state == WORKER_IDLE &&
+		    (!best ||
+		     (samples ? worker->samples > best->samples : worker->samples < best->samples)))
 			best = worker;
 		if (worker->state == WORKER_ABSENT && !absent)
 			absent = worker;
@@ -214,7 +217,8 @@ static struct worker *find_or_spawn(struct pool *pool)
 struct worker *pool_start(struct pool *pool, const struct task *task, pool_callback callback,
 			  void *context)
 {
-	struct worker *worker = find_or_spawn(pool);
+	struct worker *worker =
+		find_or_spawn(pool, task->kind == TASK_SAMPLE || task->kind == TASK_CHECK);
 
 	msgpack_sbuffer_clear(&pool->out);
 	if (!worker || task_frame_append(0, &task_codec, task, &pool->out) ||
@@ -263,7 +267,7 @@ int pool_create(uv_loop_t *loop, struct spawner *spawner, struct pool **ret)
 	for_each_item(worker, pool->workers, WORKERS_MAX)
 		worker->pool = pool;
 	uv_timer_start(pool->timer, on_tick, IDLE_TICK_MS, 0);
-	find_or_spawn(pool);
+	find_or_spawn(pool, false);
 	*ret = take_ptr(pool);
 	return 0;
 }

@@ -346,6 +346,7 @@ int sample_round_create(struct pool *pool, const struct capture_order *order,
 					.may_ptrace = order->may_ptrace,
 					.omits_job_text = order->omits_job_text,
 					.gpu = order->gpu,
+					.is_routine = order->is_routine,
 					.wall_offset_ns = clock_wall_ns() - clock_monotonic_ns(),
 					.session = clock_monotonic_ns() };
 	for_each_item(read, sampling->reads, READS_MAX)

@@ -6,6 +6,7 @@
 #include <uthash.h>
 
 #include "base/clock.h"
+#include "node/agent/workers/sleepers.h"
 #include "node/agent/workers/sources.h"
 #include "node/process/doctor_checks.h"
 #include "node/process/owner.h"
@@ -20,6 +21,7 @@ struct known {
 	uint32_t pid;
 	struct target *target;
 	void *memos[SOURCES_MAX];
+	struct sleepers sleepers;
 	int64_t used_ns;
 	UT_hash_handle hh;
 };
@@ -41,6 +43,7 @@ static void known_destroy(struct sampler *sampler, struct known *known)
 		else
 			free(known->memos[i]);
 	}
+	sleepers_deinit(&known->sleepers);
 	target_destroy(known->target);
 	free(known);
 }
@@ -207,8 +210,12 @@ static void run_sources(struct sampler *sampler, const struct task *task, struct
 			/* Checked after each source, since an exec can come at any time. */
 			if (!check_owner(task, context) || context->sample->status != SAMPLE_READ)
 				return;
+			if (i == 0 && task->is_routine)
+				sleepers_recall(&known->sleepers, context);
 		}
 	}
+	if (task->is_routine && !task->quick)
+		sleepers_note(&known->sleepers, context);
 }
 
 void sampler_take(struct sampler *sampler, const struct task *task, struct arena *arena,

@@ -19,6 +19,7 @@ const struct codec_type task_codec = CODEC_TYPE(task,
 	CODEC_BOOL(11, task, may_ptrace),
 	CODEC_INT(12, task, wall_offset_ns),
 	CODEC_BOOL(20, task, is_last),
+	CODEC_BOOL(23, task, is_routine),
 	CODEC_STRUCT(21, task, gpu, gpu_request_codec));
 /* clang-format on */
 

@@ -32,6 +32,7 @@ struct task {
 	uint8_t backend;	/* enum backend */
 	bool may_ptrace;
 	bool is_last;
+	bool is_routine;
 	struct gpu_request gpu;
 	bool quick; /* run only the sources that never block */
 	bool omits_job_text;

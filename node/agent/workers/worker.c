@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "node/agent/workers/worker.h"
 
+#include <malloc.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include "base/file.h"
@@ -11,6 +13,7 @@
 #include "node/watch/host_monitor.h"
 
 #define DICTIONARY_BYTES_MAX (256 << 20)
+#define TRIM_AFTER_MS 2000 /* without a task; longer than rounds are apart */
 #define SPARE_DESCRIPTORS_MIN 16
 
 struct worker_process {
@@ -217,7 +220,8 @@ void worker_serve(int fd, struct worker_slot *slot)
 	if (sampler_create(before_blocking, &server, &server.sampler))
 		return;
 	while (serve_one(&server))
-		;
+		if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, TRIM_AFTER_MS) == 0)
+			malloc_trim(0);
 	sampler_destroy(server.sampler);
 	dictionary_deinit(&server.dictionary);
 	msgpack_sbuffer_destroy(&server.out);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "node/gpu/probes/probes_source.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -89,6 +90,7 @@ static void serve(const struct gpu_request *request)
 
 	loop_raise_descriptor_limit(); /* before Linux 6.6, each probe takes two */
 	tracer_create(request, &err, &tracer);
+	malloc_trim(0); /* what the worker had freed, and what libbpf has */
 
 	struct pollfd waits[] = { { CHILD_SOCKET, POLLIN, 0 },
 				  { tracer ? tracer_wait_fd(tracer) : -1, POLLIN, 0 } };
