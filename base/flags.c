@@ -111,7 +111,7 @@ int flags_parse(const struct usage *usage, int argc, char **argv)
 			 flag->variable ? " [$" : "", flag->variable ?: "",
 			 flag->variable ? "]" : "");
 		options[i] = (struct argp_option){ .name = flag->name,
-						   .key = key_of(usage, i),
+						   .key = flag->name ? key_of(usage, i) : 0,
 						   .arg = flag->argument,
 						   .flags = flag->help ? 0 : OPTION_HIDDEN,
 						   .doc = helps[i] };

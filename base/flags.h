@@ -15,7 +15,7 @@
 #define FLAG_DURATION_MAX_S (7 * 24 * 3600)
 
 struct flag {
-	const char *name;
+	const char *name;     /* NULL for a heading */
 	char letter;	      /* or 0 */
 	const char *argument; /* its name in the help, or NULL for a switch */
 	const char *help;     /* NULL hides the flag */
@@ -24,6 +24,18 @@ struct flag {
 	void *value;
 	const char *variable; /* supplies the argument if the flag is absent; or NULL */
 };
+
+/* A row that puts the flags after it in a group of the help. Groups keep the table's order. */
+#define FLAG_HEADING(text)       \
+	{                        \
+		.help = text ":" \
+	}
+
+/** False for a heading, and for a hidden flag. */
+static inline bool flag_is_listed(const struct flag *flag)
+{
+	return flag->name && flag->help;
+}
 
 struct usage {
 	const char *summary;

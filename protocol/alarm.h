@@ -76,7 +76,7 @@ int watch_flag_log(const char *text, struct error *err, void *value);
 #define OPTIONS_WATCH_ORDER(order) \
 	{ "log", 0, "FILE", "Also watch FILE for PyTorch's timeout messages; may be repeated", \
 	  watch_flag_log, &(order), "HANGDX_LOG" }, \
-	{ "no-probes", 0, NULL, "Put no uprobe in a rank, and see timeouts in its log instead", \
+	{ "no-probes", 0, NULL, "Find timeouts only in the ranks' logs, without BPF probes", \
 	  flag_switch, &(order).avoids_probes, "HANGDX_NO_PROBES" }
 /* clang-format on */
 

@@ -12,10 +12,11 @@ struct capture_source {
 
 /* clang-format off */
 /** Rows for a command's flags. */
-#define OPTIONS_CAPTURE_SOURCE(source) OPTIONS_COORDINATOR((source).route), OPTION_HISTORY_FOLDER(source)
+#define OPTIONS_CAPTURE_SOURCE(source) \
+	FLAG_HEADING("Where the history is"), OPTIONS_COORDINATOR((source).route), OPTION_HISTORY_FOLDER(source)
 #define OPTION_HISTORY_FOLDER(source) \
-	{ "state-dir", 0, "DIR", "Read the history in this folder (default, with no coordinator: " \
-	  "that of `hangdx watch`)", flag_text, &(source).folder, "HANGDX_STATE_DIR" }
+	{ "state-dir", 0, "DIR", "Read the history in this folder (default: the coordinator's " \
+	  "history, or else that of `hangdx watch`)", flag_text, &(source).folder, "HANGDX_STATE_DIR" }
 /* clang-format on */
 
 /** Where `hangdx watch` keeps its history by default, or NULL. The caller frees it. */

@@ -88,7 +88,7 @@ static void bash_describe(const struct command *command, const struct usage *usa
 					      [FILLER_CHOICE] = "_hangdx_offer -W '" };
 
 	for_each_item(flag, usage->flags, usage->flag_count) {
-		if (!flag->help || !flag->argument)
+		if (!flag_is_listed(flag) || !flag->argument)
 			continue;
 		printf("\t'%s --%s '*", command->name, flag->name);
 		if (flag->letter)
@@ -102,7 +102,7 @@ static void bash_describe(const struct command *command, const struct usage *usa
 	}
 	printf("\t'%s '*' '%s) _hangdx_offer -W '", command->name, usage->operands ? "-*" : "*");
 	for_each_item(flag, usage->flags, usage->flag_count) {
-		if (flag->help)
+		if (flag_is_listed(flag))
 			printf("--%s ", flag->name);
 	}
 	puts("--help' ;;");
@@ -162,7 +162,7 @@ static void zsh_describe(const struct command *command, const struct usage *usag
 {
 	printf("%s)\n\t_arguments -S \\\n", command->name);
 	for_each_item(flag, usage->flags, usage->flag_count) {
-		if (flag->help)
+		if (flag_is_listed(flag))
 			zsh_print_flag(flag);
 	}
 	printf("\t\t--help%s ;;\n", usage->operands ? " '*:file:_files'" : "");
@@ -196,7 +196,7 @@ static void fish_describe(const struct command *command, const struct usage *usa
 	if (usage->operands)
 		printf("%s %s' -F\n", start, command->name);
 	for_each_item(flag, usage->flags, usage->flag_count) {
-		if (!flag->help)
+		if (!flag_is_listed(flag))
 			continue;
 		printf("%s %s' -l %s", start, command->name, flag->name);
 		if (flag->letter)

@@ -26,8 +26,9 @@ int coordinator_command(int argc, char **argv)
 	struct error err = { 0 };
 	uv_loop_t loop;
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		{ "listen", 0, "ADDRESS",
-		  "tcp://IP:PORT, which needs keys, or ipc://PATH, which goes by the peer's user; "
+		  "tcp://IP:PORT, which needs keys, or ipc://PATH, which knows each peer's user; "
 		  "may be repeated",
 		  flag_listen, &config, "HANGDX_LISTEN" },
 		OPTION_STATE_DIR(config.state_folder),
@@ -36,7 +37,8 @@ int coordinator_command(int argc, char **argv)
 
 	flags_parse(
 		&(struct usage){
-			.summary = "Take the cluster's agents' calls and answer "
+			.summary = "Run the service that a cluster's agents connect to, and that "
+				   "answers "
 				   "commands, in the foreground. It needs no privileges. "
 				   "Its web page, JSON API and metrics are served by `hangdx web`.",
 			.examples = "  hangdx coordinator --listen 'tcp://*:7400' "

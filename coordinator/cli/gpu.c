@@ -174,30 +174,33 @@ int gpu_command(int argc, char **argv)
 	const char *save = NULL;
 	bool no_stacks = false;
 	const struct flag flags[] = {
-		{ "job", 0, "JOB", "As for `hangdx snapshot` (default: the only job in sight)",
-		  flag_text, &options.job, NULL },
-		OPTION_PID(options, "A launcher, with all the processes below it"),
+		FLAG_HEADING("Common flags"),
+		{ "job", 0, "JOB", "The job, as for `hangdx snapshot`", flag_text, &options.job,
+		  NULL },
+		OPTION_PID(options, "Look at this process, such as torchrun, and all below it"),
 		{ "duration", 'd', "TIME", "How long to trace (default: 10s)", flag_duration,
 		  &options.duration_ns, NULL },
+		OPTION_JSON(options),
+		OPTIONS_ROUTE(route),
+		OPTION_TIMEOUT(options),
+		OPTION_HOST(route, "The host of --pid; with --job, trace this host alone"),
+		FLAG_HEADING("What to trace"),
 		{ "events", 'e', "LIST",
 		  "What to probe: all, or some of " EVENT_NAMES " (default: all but the last two, "
 		  "which are frequent enough to slow a job)",
 		  parse_events, &request.events, NULL },
-		{ "args", 0, NULL, "Add the raw argument words of each rank's latest calls",
+		{ "args", 0, NULL, "Also show the raw arguments of each rank's latest calls",
 		  flag_switch, &request.with_arguments, NULL },
-		{ "no-stacks", 0, NULL, "Walk no stacks, which makes each probe much cheaper",
+		{ "no-stacks", 0, NULL, "Do not record stacks, which slows the job much less",
 		  flag_switch, &no_stacks, NULL },
-		OPTION_FORMAT(options, REPORT_GPU_FORMATS_HELP),
-		OPTION_JSON(options),
+		FLAG_HEADING("The report"),
+		OPTION_FORMAT(options, "Format of the report: " REPORT_GPU_FORMATS_HELP),
 		OPTION_OUTPUT(options, "Write the report to FILE"),
 		{ "save", 0, "FILE",
 		  "Save the capture, for `hangdx gpu FILE` and `hangdx show FILE`", flag_text,
 		  &save, NULL },
 		OPTION_ALL_FRAMES(report),
 		OPTIONS_SUMMARY(asking),
-		OPTION_TIMEOUT(options),
-		OPTION_HOST(route, "The host of --pid; with --job, trace this host alone"),
-		OPTIONS_ROUTE(route),
 	};
 	const struct usage usage = {
 		.summary =

@@ -57,15 +57,16 @@ int history_command(int argc, char **argv)
 	struct options options = OPTIONS_INIT;
 	struct capture_source source = { 0 };
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		{ "job", 0, "JOB", "Only this job", flag_text, &filter.job, NULL },
 		{ "namespace", 0, "NAME", "Only jobs in this Kubernetes namespace", flag_text,
 		  &source.route.via.pod_namespace, NULL },
-		{ "since", 0, "TIME", "From this age on (90m, 3d), or this time in UTC",
+		{ "since", 0, "TIME", "Only entries newer than this age (90m, 3d) or time in UTC",
 		  flag_moment, &filter.since_ns, NULL },
-		{ "until", 0, "TIME", "Up to this age or time", flag_moment, &filter.until_ns,
-		  NULL },
-		{ "incidents", 0, NULL, "Leave the samples out", flag_switch,
-		  &filter.incidents_only, NULL },
+		{ "until", 0, "TIME", "Only entries older than this age or time", flag_moment,
+		  &filter.until_ns, NULL },
+		{ "incidents", 0, NULL, "List only incidents, without the periodic samples",
+		  flag_switch, &filter.incidents_only, NULL },
 		{ "limit", 'n', "N", "List the newest N (default: 50)", option_history_limit,
 		  &filter.limit, NULL },
 		OPTIONS_TEXT_OR_JSON(options),
@@ -96,7 +97,7 @@ int diff_command(int argc, char **argv)
 	struct options options = OPTIONS_INIT;
 	struct capture_source source = { 0 };
 	struct error err = { 0 };
-	const struct flag flags[] = { OPTIONS_TEXT_OR_JSON(options),
+	const struct flag flags[] = { FLAG_HEADING("Common flags"), OPTIONS_TEXT_OR_JSON(options),
 				      OPTIONS_CAPTURE_SOURCE(source) };
 	const struct usage usage = {
 		.summary =

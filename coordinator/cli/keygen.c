@@ -50,8 +50,9 @@ int keygen_command(int argc, char **argv)
 	struct error err = { 0 };
 	const struct flag flags[] = {
 		OPTION_STATE_DIR(folder),
-		{ "agent", 0, NULL, "For agents, which can all share it; it cannot ask anything",
-		  flag_switch, &is_agent, NULL },
+		{ "agent", 0, NULL,
+		  "For agents, which can all share it. It cannot be used to see jobs", flag_switch,
+		  &is_agent, NULL },
 		{ "operator", 0, NULL, "For someone who may see every job", flag_switch,
 		  &is_operator, NULL },
 		{ "user", 0, "USER", "For someone who may see only the jobs of USER",
@@ -64,7 +65,8 @@ int keygen_command(int argc, char **argv)
 
 	flags_parse(
 		&(struct usage){
-			.summary = "Make a key and allow it in. Run this on the coordinator's "
+			.summary = "Make a key that the coordinator accepts. Run this on the "
+				   "coordinator's "
 				   "host, as its user; the coordinator needs no restart.",
 			.examples = "  hangdx keygen --state-dir /var/lib/hangdx --agent -o "
 				    "agent.key\n"

@@ -40,11 +40,12 @@ static int list(enum query_kind kind, const char *summary, const char *examples,
 	struct route route = { 0 };
 	const char *forgotten = NULL;
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		OPTIONS_TEXT_OR_JSON(options),
-		OPTION_TIMEOUT(options),
 		OPTIONS_ROUTE(route),
+		OPTION_TIMEOUT(options),
 		/* These come last, so that a command can leave them out. */
-		OPTION_HOST(route, "This host alone"),
+		OPTION_HOST(route, "List only this host"),
 		{ "forget", 0, "HOST", "Stop listing a host that is lost and will not come back",
 		  flag_text, &forgotten, NULL },
 	};
@@ -71,7 +72,7 @@ static int list(enum query_kind kind, const char *summary, const char *examples,
 
 int jobs_command(int argc, char **argv)
 {
-	return list(QUERY_JOBS, "List the jobs in sight. --job takes a job's ID or its name.",
+	return list(QUERY_JOBS, "List the running jobs. --job takes a job's ID or its name.",
 		    "  hangdx jobs\n  hangdx jobs --via ssh --hosts 'gpu[001-064]'", argc, argv);
 }
 

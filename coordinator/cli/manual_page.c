@@ -60,8 +60,10 @@ static void describe(const struct command *command, const struct usage *usage)
 		print_between(" ", usage->operands, "");
 	print_between("\"\n", usage->summary, "\n");
 	for_each_item(flag, usage->flags, usage->flag_count) {
-		if (flag->help)
+		if (flag_is_listed(flag))
 			print_flag(flag);
+		else if (flag->help)
+			print_between(".PP\n\\fI", flag->help, "\\fR\n");
 	}
 	print_between(".PP\n.EX\n", usage->examples, "\n.EE\n");
 }

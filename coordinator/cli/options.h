@@ -56,7 +56,7 @@ int option_backend(const char *text, struct error *err, void *value);
 #define OPTION_PID(options, help) \
 	{ "pid", 'p', "PID", help, flag_pid, &(options).pid, NULL }
 #define OPTION_TIMEOUT(options) \
-	{ "timeout", 0, "TIME", "How long the whole command may wait for what does not answer " \
+	{ "timeout", 0, "TIME", "The longest total wait for hosts and files that do not answer " \
 	  "(default: 10s)", flag_duration, &(options).timeout_ns, "HANGDX_TIMEOUT" }
 #define OPTION_PATIENCE(patience_ns) \
 	{ "patience", 0, "TIME", "How long a stall with no sign of work lasts before it is a hang " \
@@ -68,7 +68,7 @@ int option_backend(const char *text, struct error *err, void *value);
 	{ "ptrace", 0, NULL, "Pause a running thread for a moment, where nothing else can read " \
 	  "its stack", flag_switch, &(options).may_ptrace, NULL }
 #define OPTION_ALL_FRAMES(report) \
-	{ "all-frames", 0, NULL, "Fold no interpreter, library or kernel frames away", \
+	{ "all-frames", 0, NULL, "Show all frames, also those of Python, libraries and the kernel", \
 	  flag_switch, &(report).all_frames, NULL }
 #define OPTION_NO_JOB_TEXT(omits, where) \
 	{ "no-job-text", 0, NULL, "Leave the job's exception messages, log lines and source out " \

@@ -223,8 +223,8 @@ int run_command(int argc, char **argv)
 	struct error err = { 0 };
 	const struct flag flags[] = {
 		{ "kernels", 'k', NULL,
-		  "Time every kernel, and name one that does not finish. Takes CUPTI from "
-		  "torch.profiler",
+		  "Time every kernel, and name one that does not finish. The job then cannot "
+		  "trace kernels with torch.profiler",
 		  flag_switch, &options.kernels, NULL },
 		{ "nccl-kernel-events", 0, NULL,
 		  "Record which NCCL operations each GPU has begun and finished. Slows the job, "
@@ -234,8 +234,9 @@ int run_command(int argc, char **argv)
 		{ "allow-attach", 0, NULL,
 		  "Under Yama, let any process of this user read the job, and so also attach to it",
 		  flag_switch, &options.allow_attach, NULL },
-		{ "watch", 'w', NULL, "Run `hangdx watch` beside it, reporting to standard error",
-		  flag_switch, &options.watch, NULL },
+		{ "watch", 'w', NULL,
+		  "Also run `hangdx watch`, and print its reports to standard error", flag_switch,
+		  &options.watch, NULL },
 		{ "library", 0, "FILE", "Where " INJECTION_LIBRARY " is, if not beside hangdx",
 		  flag_text, &options.library, "HANGDX_LIBRARY" },
 	};

@@ -25,11 +25,14 @@ struct route {
 	  "ipc://PATH", socket_flag_address, &(route).coordinator, "HANGDX_COORDINATOR" }, \
 	{ "key", 0, "FILE", "Your key for the coordinator (default: ~/.config/hangdx/key)", \
 	  flag_text, &(route).key_path, "HANGDX_KEY" }
+/* The last of a command's common flags, then the groups for other hosts. The last group is open. */
 #define OPTIONS_ROUTE(route) \
+	OPTION_VIA((route).via), \
+	OPTIONS_VIA_DETAILS((route).via), \
+	FLAG_HEADING("Reaching hosts"), \
 	OPTIONS_COORDINATOR(route), \
-	{ "local", 0, NULL, "Look at this host alone, whatever HANGDX_COORDINATOR and HANGDX_VIA " \
-	  "say", flag_switch, &(route).is_local, NULL }, \
-	OPTIONS_VIA((route).via)
+	{ "local", 0, NULL, "Look only at this host, even if HANGDX_COORDINATOR or HANGDX_VIA is " \
+	  "set", flag_switch, &(route).is_local, NULL }
 #define OPTION_HOST(route, help) \
 	{ "host", 0, "NAME", help, flag_text, &(route).host, NULL }
 /* clang-format on */

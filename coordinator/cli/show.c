@@ -16,15 +16,16 @@ int show_command(int argc, char **argv)
 	struct capture_source source = { 0 };
 	struct summary_options asking = { 0 };
 	const struct flag flags[] = {
-		{ "rank", 0, "N", "Every thread of this rank and of its children", report_flag_rank,
-		  &report, NULL },
-		{ "tree", 0, NULL, "Add the stacks of all ranks, merged", flag_switch, &report.tree,
-		  NULL },
+		FLAG_HEADING("Common flags"),
+		{ "rank", 0, "N", "Show every thread of this rank and of its children",
+		  report_flag_rank, &report, NULL },
+		{ "tree", 0, NULL, "Also show the stacks of all ranks, merged", flag_switch,
+		  &report.tree, NULL },
+		OPTION_FORMAT(options, "Format of the report: " REPORT_FORMATS_HELP),
+		OPTION_JSON(options),
+		OPTION_OUTPUT(options, "Write the report to FILE"),
 		OPTION_ALL_FRAMES(report),
 		OPTION_NO_JOB_TEXT(options.omits_job_text, "the report"),
-		OPTION_JSON(options),
-		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
-		OPTION_OUTPUT(options, "Write the report to FILE"),
 		OPTIONS_CAPTURE_SOURCE(source),
 		OPTIONS_SUMMARY(asking),
 		{ "send-job-text", 0, NULL,

@@ -106,29 +106,31 @@ int snapshot_command(int argc, char **argv)
 	const char *map_path = NULL;
 	struct rank_map map;
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		{ "job", 0, "JOB",
 		  "A Slurm job's ID or name, a torchrun --rdzv-id, a Kubernetes or Ray job, or a "
 		  "name from "
-		  "`hangdx jobs` (default: the only job in sight)",
+		  "`hangdx jobs` (default: the only job found)",
 		  flag_text, &options.job, NULL },
-		OPTION_PID(options, "A launcher, with all the processes below it"),
-		OPTION_RANK_MAP(map_path),
-		{ "duration", 'd', "TIME",
-		  "How long to look, unless it is sure sooner (default: 5s)", flag_duration,
-		  &options.duration_ns, "HANGDX_DURATION" },
-		OPTION_PATIENCE(options.patience_ns),
-		OPTION_OUTPUT(options, "Save the capture here, even if the job moves"),
-		OPTION_FORMAT(options, "Of the report: " REPORT_FORMATS_HELP),
+		OPTION_PID(options, "Look at this process, such as torchrun, and all below it"),
+		{ "tree", 0, NULL, "Also show the stacks of all ranks, merged", flag_switch,
+		  &report.tree, NULL },
 		OPTION_JSON(options),
-		{ "tree", 0, NULL, "Add the merged stacks of all ranks", flag_switch, &report.tree,
-		  NULL },
-		OPTION_ALL_FRAMES(report),
-		OPTION_NO_JOB_TEXT(options.omits_job_text, "the capture and the report"),
-		OPTION_BACKEND(options),
-		OPTION_PTRACE(options),
+		OPTION_OUTPUT(options, "Save the capture in FILE, even if the job is healthy"),
+		OPTIONS_ROUTE(route),
 		OPTION_TIMEOUT(options),
 		OPTION_HOST(route, "The host of --pid; with --job, look at this host alone"),
-		OPTIONS_ROUTE(route),
+		FLAG_HEADING("The report"),
+		OPTION_FORMAT(options, "Format of the report: " REPORT_FORMATS_HELP),
+		OPTION_ALL_FRAMES(report),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "the capture and the report"),
+		FLAG_HEADING("Reading the job"),
+		{ "duration", 'd', "TIME", "The longest time to observe the job (default: 5s)",
+		  flag_duration, &options.duration_ns, "HANGDX_DURATION" },
+		OPTION_PATIENCE(options.patience_ns),
+		OPTION_RANK_MAP(map_path),
+		OPTION_BACKEND(options),
+		OPTION_PTRACE(options),
 	};
 
 	flags_parse(&(struct usage){ .summary =
@@ -189,19 +191,22 @@ int dump_command(int argc, char **argv)
 	struct route route = { 0 };
 	bool with_children = false;
 	const struct flag flags[] = {
-		OPTION_PID(options, "The process"),
-		{ "subprocesses", 's', NULL, "Also every process below it", flag_switch,
+		FLAG_HEADING("Common flags"),
+		OPTION_PID(options, "The process to show"),
+		{ "subprocesses", 's', NULL, "Also show every process below it", flag_switch,
 		  &with_children, NULL },
-		OPTION_OUTPUT(options, "Write here instead of to standard output"),
-		OPTION_FORMAT(options, REPORT_FORMATS_HELP),
-		OPTION_JSON(options),
 		OPTION_ALL_FRAMES(report),
-		OPTION_NO_JOB_TEXT(options.omits_job_text, "the report"),
-		OPTION_BACKEND(options),
-		OPTION_PTRACE(options),
+		OPTION_JSON(options),
+		OPTIONS_ROUTE(route),
 		OPTION_TIMEOUT(options),
 		OPTION_HOST(route, "The host of the process (default: this one)"),
-		OPTIONS_ROUTE(route),
+		FLAG_HEADING("The report"),
+		OPTION_FORMAT(options, "Format of the report: " REPORT_FORMATS_HELP),
+		OPTION_OUTPUT(options, "Write the report to FILE"),
+		OPTION_NO_JOB_TEXT(options.omits_job_text, "the report"),
+		FLAG_HEADING("Reading the process"),
+		OPTION_BACKEND(options),
+		OPTION_PTRACE(options),
 	};
 
 	flags_parse(&(struct usage){ .summary = "Print the stack of every thread of a process, "

@@ -20,6 +20,7 @@ struct summary_options {
 /* clang-format off */
 /** Rows for a command's flags. */
 #define OPTIONS_SUMMARY(options) \
+	FLAG_HEADING("A summary by a language model"), \
 	{ "summarize", 0, NULL, "Send a digest of the evidence to --endpoint, and add the model's " \
 	  "answer", flag_switch, &(options).is_wanted, NULL }, \
 	{ "endpoint", 0, "URL", "An OpenAI-compatible API, as in http://HOST:8000/v1; its key, if " \

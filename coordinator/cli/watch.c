@@ -350,22 +350,25 @@ int watch_command(int argc, char **argv)
 	struct options *options = &watching.options;
 	struct error err = { 0 };
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		{ "job", 0, "JOB", "The job, as for `hangdx snapshot`", flag_text, &options->job,
 		  NULL },
-		OPTION_PID(*options, "A launcher; the watch lasts as long as it does"),
-		{ "while", 0, "PID", "With --job: last as long as this process does", flag_pid,
-		  &watching.life_pid, NULL },
-		{ "once", 0, NULL, "End after the first incident that is notified", flag_switch,
+		OPTION_PID(*options, "Watch the jobs below this process, until it ends"),
+		{ "once", 0, NULL, "Exit after the first hang", flag_switch,
 		  &watching.ends_at_first, NULL },
-		OPTION_FORMAT(*options, "Of the reports: " REPORT_FORMATS_HELP),
+		OPTION_FORMAT(*options, "Format of the reports: " REPORT_FORMATS_HELP),
 		OPTION_JSON(*options),
+		OPTION_VIA(watching.via),
+		OPTIONS_WATCH(watching.watch),
 		{ "state-dir", 0, "DIR", "Keep the history here (default: ~/.local/state/hangdx)",
 		  flag_text, &watching.folder, "HANGDX_STATE_DIR" },
-		OPTIONS_WATCH(watching.watch),
+		FLAG_HEADING("Watching"),
+		{ "while", 0, "PID", "With --job: stop watching when this process ends", flag_pid,
+		  &watching.life_pid, NULL },
 		OPTIONS_WATCH_ORDER(watching.order),
 		OPTION_BACKEND(*options),
 		OPTION_TIMEOUT(*options),
-		OPTIONS_VIA(watching.via),
+		OPTIONS_VIA_DETAILS(watching.via),
 	};
 
 	flags_parse(

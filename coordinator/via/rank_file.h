@@ -11,6 +11,6 @@ int rank_file_load(const char *path, struct arena *arena, struct error *err, str
 /* clang-format off */
 /** A row for a command's flags. @path is a `const char *` lvalue. */
 #define OPTION_RANK_MAP(path) \
-	{ "rank-map", 0, "FILE", "Lines of RANK HOST PID, for a job whose launcher is not known", \
+	{ "rank-map", 0, "FILE", "A file with lines of RANK HOST PID, for a job whose launcher is not known", \
 	  flag_text, &(path), NULL }
 /* clang-format on */

@@ -33,19 +33,22 @@ int via_parse_argument(const char *text, struct error *err, void *value);
 
 /* clang-format off */
 /** Rows for a command's flags. */
-#define OPTIONS_VIA(options) \
-	{ "via", 0, "slurm|ssh|kubectl", "Reach the job's hosts through this program, with no " \
-	  "services", via_parse_engine, &(options).via, "HANGDX_VIA" }, \
-	{ "hosts", 0, "LIST", "With --via: the hosts or pods, as in 'gpu[001-064]'", flag_text, \
+#define OPTION_VIA(options) \
+	{ "via", 0, "slurm|ssh|kubectl", "Reach all the job's hosts through this program. It needs " \
+	  "no hangdx services", via_parse_engine, &(options).via, "HANGDX_VIA" }
+#define OPTIONS_VIA_DETAILS(options) \
+	FLAG_HEADING("With --via"), \
+	{ "hosts", 0, "LIST", "The hosts or pods, as in 'gpu[001-064]'", flag_text, \
 	  &(options).hosts, NULL }, \
-	{ "hostfile", 0, "FILE", "With --via: a file of hosts, as for mpirun or DeepSpeed", \
-	  flag_text, &(options).host_file, NULL }, \
-	{ "remote-path", 0, "PATH", "With --via: where hangdx is on the hosts (default: where it " \
-	  "is here; a pod has its own or gets a copy)", flag_text, &(options).remote_path, \
+	{ "hostfile", 0, "FILE", "A file of hosts, as for mpirun or DeepSpeed", flag_text, \
+	  &(options).host_file, NULL }, \
+	{ "remote-path", 0, "PATH", "Where hangdx is on the hosts (default: the same path as " \
+	  "here; a pod without hangdx gets a copy)", flag_text, &(options).remote_path, \
 	  "HANGDX_REMOTE_PATH" }, \
-	{ "via-option", 0, "ARGUMENT", "With --via: one more argument for srun, ssh or kubectl; " \
-	  "may be repeated", via_parse_argument, &(options).arguments, NULL }, \
-	{ "namespace", 0, "NAME", "Look only at pods in this Kubernetes namespace", flag_text, \
+	{ "via-option", 0, "ARGUMENT", "One more argument for srun, ssh or kubectl; may be " \
+	  "repeated", via_parse_argument, &(options).arguments, NULL }, \
+	FLAG_HEADING("Kubernetes pods"), \
+	{ "namespace", 0, "NAME", "Look only at pods in this namespace", flag_text, \
 	  &(options).pod_namespace, NULL }, \
 	{ "container", 0, "NAME", "With --via kubectl: the job's container in each pod", \
 	  flag_text, &(options).container, NULL }, \

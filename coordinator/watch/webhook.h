@@ -5,7 +5,7 @@
 #include "coordinator/analysis/verdict.h"
 #include "protocol/history.h"
 
-#define WEBHOOK_FORMATS_HELP "json, events, slack, teams, pagerduty or alertmanager"
+#define WEBHOOK_FORMATS_HELP "json (the default), events, slack, teams, pagerduty or alertmanager"
 
 enum webhook_format {
 	WEBHOOK_JSON,	/* hangs only, for receivers that take every post for one */

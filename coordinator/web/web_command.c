@@ -123,6 +123,7 @@ int web_command(int argc, char **argv)
 	struct error err = { 0 };
 	const char *token_path = NULL;
 	const struct flag flags[] = {
+		FLAG_HEADING("Common flags"),
 		{ "listen", 0, "[IP:]PORT", "Where to serve (default: " ADDRESS_DEFAULT ")",
 		  parse_address, &address, "HANGDX_WEB_LISTEN" },
 		{ "token-file", 0, "FILE",
@@ -130,14 +131,15 @@ int web_command(int argc, char **argv)
 		  "(default: a new token, which is printed)",
 		  flag_text, &token_path, "HANGDX_TOKEN_FILE" },
 		{ "allow-host", 0, "NAME",
-		  "A further name under which browsers reach the page; may be repeated", parse_name,
+		  "Another name under which browsers reach the page; may be repeated", parse_name,
 		  &access, "HANGDX_ALLOW_HOST" },
+		OPTIONS_ROUTE(api.source.route),
+		OPTION_TIMEOUT(options),
+		FLAG_HEADING("Snapshots and history"),
 		OPTION_HISTORY_FOLDER(api.source),
 		OPTION_PATIENCE(api.patience_ns),
 		OPTION_BACKEND(options),
 		OPTION_NO_JOB_TEXT(options.omits_job_text, "its snapshots and reports"),
-		OPTION_TIMEOUT(options),
-		OPTIONS_ROUTE(api.source.route),
 	};
 
 	parse_address(ADDRESS_DEFAULT, &err, &address);

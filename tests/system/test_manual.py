@@ -53,6 +53,16 @@ def test_help_has_examples_and_the_manual_page_has_every_flag(command):
     assert set(re.findall(r"\\fB(--[a-z-]+)\\fR", part)) == flags_of(command)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_long_help_begins_with_the_common_flags_and_groups_the_rest(command):
+    text = hangdx(command, "--help").stdout
+    groups = re.split(r"^ (\S.*):$", text, flags=re.M)
+    sizes = [len(re.findall(r"^(?:  -\w, | {6})--", group, re.M)) for group in groups[::2]]
+    assert max(sizes) <= 11
+    if len(groups) > 1:
+        assert (sizes[0], groups[1]) == (0, "Common flags")
+
+
 @pytest.mark.skipif(not shutil.which("mandoc"), reason="mandoc is not installed")
 def test_manual_page_is_sound():
     page = hangdx("help", "--format=man").stdout
@@ -80,5 +90,7 @@ def test_shell_completes_commands_flags_choices_and_files(shell, tmp_path):
         assert offers(f"hangdx {command} --") - {"--help"} == flags_of(command)
     assert offers("hangdx dump --backend ") == {"auto", "bpf", "proc"}
     assert offers("hangdx snapshot -f ") >= {"text", "json", "pprof", "chrometrace"}
-    assert not offers("hangdx snapshot -f ") & {"or", "Of", "default"}
+    assert not offers("hangdx snapshot -f ") & {"or", "Format", "default"}
+    assert offers("hangdx watch --on-hang-format ") == offers("hangdx watch -f ")
+    assert offers("hangdx watch --webhook-format ") >= {"json", "slack", "alertmanager"}
     assert offers("hangdx show ni") == {"night.hdx"}
