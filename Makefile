@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Everything is built under $(BUILD). `make help` lists the targets; the longer suites are in mk/.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(shell scripts/find-bpftool)
@@ -50,6 +50,9 @@ $(BUILD)/obj/%.o: %.c | $(SKELETONS)
 	@echo "  CC    $<"
 	@mkdir -p $(@D)
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c $< -o $@
+
+# These hold VERSION.
+$(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -l HANGDX_VERSION $(SOURCES))): Makefile
 
 $(BUILD)/generated/%.bpf.o: bpf/%.bpf.c
 	@echo "  BPF   $<"

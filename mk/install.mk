@@ -4,6 +4,7 @@
 PREFIX ?= /usr/local
 STAGE = $(DESTDIR)$(PREFIX)
 RELEASE := hangdx-$(VERSION)
+STATIC_RELEASE := $(RELEASE)-linux-$(ARCH)
 STATIC := $(BUILD)/static/hangdx
 SUITE ?= bookworm
 
@@ -11,14 +12,14 @@ SUITE ?= bookworm
 MANUALS := man:man/man1/hangdx.1 bash:bash-completion/completions/hangdx \
 	zsh:zsh/site-functions/_hangdx fish:fish/vendor_completions.d/hangdx.fish
 UNITS := $(notdir $(wildcard examples/deploy/systemd/*.service))
-INSTALLED_DOCS := README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples
+INSTALLED_DOCS := README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples charts
 
 # pkg-config cannot say what Debian's libzmq.a needs, and Debian renames libuv.a.
 STATIC_LIBS = $(patsubst -luv,$(shell pkg-config --silence-errors --libs libuv-static || echo -luv),\
 	$(LIBS)) -lsodium -lpgm -lnorm -lprotokit -lbsd -lmd -lz -llzma -lbz2 -lzstd -lstdc++ -lm
 STATIC_LDFLAGS := -static -Wl,--gc-sections,--wrap=dlopen,-Map=$(STATIC).map
 
-.PHONY: install uninstall dist deb static test-install test-fresh
+.PHONY: install uninstall dist deb static wheel static-files test-install test-fresh
 
 install: all ## install below PREFIX (/usr/local), staged in DESTDIR if that is set
 	install -D -m 755 $(BUILD)/hangdx '$(STAGE)/bin/hangdx'
@@ -30,7 +31,7 @@ install: all ## install below PREFIX (/usr/local), staged in DESTDIR if that is 
 	@for manual in $(MANUALS); do text=$$($(BUILD)/hangdx help --format $${manual%:*}) && \
 		printf '%s\n' "$$text" | install -D -m 644 /dev/stdin '$(STAGE)'/share/$${manual#*:} \
 		|| exit; done
-	@for file in $$(find $(wildcard $(INSTALLED_DOCS)) -type f ! -name '*.pyc'); do \
+	@for file in $$(find -L $(wildcard $(INSTALLED_DOCS)) -type f ! -name '*.pyc'); do \
 		install -D -m 644 $$file '$(STAGE)'/share/doc/hangdx/$$file || exit; done
 
 uninstall: ## remove what `make install` put below PREFIX
@@ -51,8 +52,19 @@ deb: ## make build/hangdx_VERSION_ARCH.deb
 
 static: ## make a binary that needs no libraries, in build/hangdx-VERSION-linux-ARCH.tar.gz
 	@scripts/install-packages build static
-	@$(MAKE) --no-print-directory $(JOBS) all $(STATIC)
-	@packaging/pack-static $(BUILD) $(RELEASE)-linux-$(ARCH)
+	@$(MAKE) --no-print-directory $(JOBS) static-files
+	tar -C $(BUILD)/static --owner=0 --group=0 --sort=name --transform='s|^files|$(STATIC_RELEASE)|' \
+		-czf $(BUILD)/$(STATIC_RELEASE).tar.gz files
+
+wheel: ## make build/hangdx-VERSION-*.whl, for pip on any glibc Linux with this CPU
+	@scripts/install-packages build static wheel
+	@scripts/python-env wheel
+	@rm -f $(BUILD)/hangdx-*.whl
+	HANGDX_BUILD=$(BUILD) $$(scripts/python-env --path wheel) -m build --wheel --outdir $(BUILD)
+
+# pip builds this too, so it installs nothing.
+static-files: $(STATIC) $(BUILD)/libhangdx.so
+	@packaging/static-files $(BUILD)
 
 # glibc warns of every function that could load a module. packaging/static.c sees that none does.
 $(STATIC): $(BUILD)/obj/main.o $(BUILD)/obj/packaging/static.o $(CORE)

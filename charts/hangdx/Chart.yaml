@@ -3,6 +3,6 @@ apiVersion: v2
 name: hangdx
 description: Finds the rank that a hung GPU training job waits for
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.25.0-0"
