@@ -271,10 +271,22 @@ void membership_read(struct loader *loader, const char *default_address, struct 
 		return;
 	python_reader_init(&search->reader, loader->target, &runtime, &scratch);
 	search->default_address = default_address;
-	python_visit_calls(&search->reader, visit_call, search);
+
+	/* Any thread may be joining a group. Once there is one, only the main thread says more. */
+	bool has_group = read_torch_group(search);
+	struct membership group = search->found;
+
+	search->found = (struct membership){ 0 };
+	python_visit_calls(&search->reader, has_group, visit_call, search);
+	if (has_group) {
+		search->found.rank = group.rank;
+		search->found.size = group.size;
+		search->found.address = group.address;
+		search->found.stage = group.stage;
+	}
 	if (search->rendezvous.launch.code)
 		read_launcher(search);
-	else if (read_torch_group(search) || read_torch_arguments(search))
+	else if (has_group || read_torch_arguments(search))
 		search->found.library = search->found.library ?: "torch";
 	else if (read_jax(search))
 		search->found.library = "jax";

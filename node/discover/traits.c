@@ -262,9 +262,11 @@ void traits_read(struct proc_table *table, struct proc *proc,
 
 	bool is_searched = is_python && depth == TRAITS_ALL, has_threads = proc->thread_count > 1;
 
-	if (is_searched && has_threads)
+	bool is_passed = is_passed_over(options, proc->pid);
+
+	if (is_searched && has_threads && (proc->forked || is_passed))
 		read_thread_names(dir_fd, proc->pid, traits);
-	if (is_passed_over(options, proc->pid))
+	if (is_passed)
 		return;
 	announce(options, proc->pid);
 	if (is_python || text_equal(proc->name, "hydra_pmi_proxy"))
@@ -274,6 +276,10 @@ void traits_read(struct proc_table *table, struct proc *proc,
 		read_network(dir_fd, traits);
 	traits->pod = traits->pod ?: pods_find_from_inside(dir_fd, &traits->variables, arena);
 	announce(options, 0);
-	if (depth == TRAITS_ALL && !is_python && has_threads && traits->variables.values[VAR_RANK])
+	/* A group that is no copy has its threads, and there may be a hundred names to read. */
+	traits->communicates |= !proc->forked && traits->membership.stage == MEMBERSHIP_FORMED &&
+				text_equal(traits->membership.library, "torch");
+	if (depth == TRAITS_ALL && has_threads && !traits->communicates &&
+	    (is_python ? !proc->forked : !!traits->variables.values[VAR_RANK]))
 		read_thread_names(dir_fd, proc->pid, traits);
 }

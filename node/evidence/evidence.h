@@ -34,6 +34,7 @@ struct evidence_context {
 	const uint32_t *job_pids;
 	uint32_t job_pid_count;
 
+	const struct sample *sleepers; /* threads that slept in an earlier sample; or NULL */
 	/* For each thread: it is complete already, from an earlier sample. May be NULL. */
 	const bool *recalled;
 

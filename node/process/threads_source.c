@@ -24,33 +24,50 @@ static enum thread_state state_of(char letter)
 }
 
 /* `schedstat` counts nanoseconds, but a kernel may lack it; `stat` counts ticks of 10 ms. */
-static uint64_t thread_cpu_us(int proc_fd, uint32_t tid)
+static uint64_t exact_cpu_us(int proc_fd, uint32_t tid)
 {
-	struct procfs_stat stat;
 	char text[128];
 
-	if (procfs_read(proc_fd, tid, "schedstat", text, sizeof(text)) > 0 && text[0] != '0')
-		return strtoull(text, NULL, 10) / NS_PER_US;
+	return procfs_read(proc_fd, tid, "schedstat", text, sizeof(text)) > 0
+		       ? strtoull(text, NULL, 10) / NS_PER_US
+		       : 0;
+}
+
+static uint64_t thread_cpu_us(int proc_fd, uint32_t tid)
+{
+	uint64_t cpu_us = exact_cpu_us(proc_fd, tid);
+	struct procfs_stat stat;
+
+	if (cpu_us)
+		return cpu_us;
 	if (procfs_read_stat(proc_fd, tid, &stat))
 		return 0;
 	return stat.cpu_ticks * (NS_PER_S / NS_PER_US) / sysconf(_SC_CLK_TCK);
 }
 
-static bool read_thread(int proc_fd, struct arena *arena, struct thread *thread)
+static bool read_thread(const struct evidence_context *context, struct thread *thread)
 {
+	const struct thread *then =
+		context->sleepers ? sample_thread(context->sleepers, thread->tid) : NULL;
+	int proc_fd = context->target->proc_fd;
+	bool sleeps_on = then && then->cpu_us && exact_cpu_us(proc_fd, thread->tid) == then->cpu_us;
+	struct arena *arena = context->arena;
 	struct procfs_status status;
 
 	thread->activity = arena_new(arena, struct activity, 1);
-	if (!thread->activity || procfs_read_status(proc_fd, thread->tid, &status))
+	if (!thread->activity || (!sleeps_on && procfs_read_status(proc_fd, thread->tid, &status)))
 		return false;
+
+	const char *name = sleeps_on ? then->activity->name : status.name;
+
 	*thread->activity = (struct activity){
-		.name = arena_text(arena, status.name, strlen(status.name)),
+		.name = arena_text(arena, name, strlen(name)),
 		.python_name = "",
 		.wait = { .verb = "", .object = "" },
 	};
-	thread->state = state_of(status.state);
-	thread->switches = status.sleeps;
-	thread->cpu_us = thread_cpu_us(proc_fd, thread->tid);
+	thread->state = sleeps_on ? THREAD_SLEEPING : state_of(status.state);
+	thread->switches = sleeps_on ? then->switches : status.sleeps;
+	thread->cpu_us = sleeps_on ? then->cpu_us : thread_cpu_us(proc_fd, thread->tid);
 	return true;
 }
 
@@ -78,7 +95,7 @@ static int list_threads(const struct evidence_context *context)
 					 NULL);
 			break;
 		}
-		if (read_thread(proc_fd, context->arena, &thread) &&
+		if (read_thread(context, &thread) &&
 		    !arena_push(context->arena, sample->threads, sample->thread_count, thread))
 			return -ENOMEM;
 	}

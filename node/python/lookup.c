@@ -210,7 +210,7 @@ uint64_t python_innermost_frame(struct python_reader *reader, uint64_t thread_st
 					   offsets->cframe_frame);
 }
 
-void python_visit_calls(struct python_reader *reader,
+void python_visit_calls(struct python_reader *reader, bool only_main,
 			void (*visit)(void *context, const struct python_call *call), void *context)
 {
 	const struct python_offsets *offsets = reader->offsets;
@@ -219,7 +219,11 @@ void python_visit_calls(struct python_reader *reader,
 	uint32_t left = CALLS_VISITED_MAX;
 
 	for (int count = 0; state && count < THREAD_STATES_MAX; count++) {
-		for (uint64_t frame = python_innermost_frame(reader, state); frame && left;
+		uint64_t next = python_word(reader, state + offsets->thread_next);
+
+		/* The oldest is the last. */
+		for (uint64_t frame = only_main && next ? 0 : python_innermost_frame(reader, state);
+		     frame && left;
 		     frame = python_word(reader, frame + offsets->frame_previous), left--) {
 			uint64_t code = python_word(reader, frame + offsets->frame_code) &
 					~PYTHON_REFERENCE_TAGS;
@@ -231,6 +235,6 @@ void python_visit_calls(struct python_reader *reader,
 			call.frame = frame;
 			visit(context, &call);
 		}
-		state = python_word(reader, state + offsets->thread_next);
+		state = next;
 	}
 }

@@ -58,9 +58,9 @@ bool python_call_is(const struct python_call *call, const char *file, const char
 uint64_t python_innermost_frame(struct python_reader *reader, uint64_t thread_state);
 
 /**
- * Call @visit with each call of each thread of the main interpreter, the innermost first. They have
- * no lines. The threads are not paused, so this suits calls that last.
+ * Call @visit with each call of each thread of the main interpreter, or of @only_main, the
+ * innermost first. They have no lines. The threads are not paused, so this suits calls that last.
  */
-void python_visit_calls(struct python_reader *reader,
+void python_visit_calls(struct python_reader *reader, bool only_main,
 			void (*visit)(void *context, const struct python_call *call),
 			void *context);

@@ -15,6 +15,7 @@ import ctypes
 import os
 import re
 import shutil
+import signal
 import struct
 import sys
 import time
@@ -25,11 +26,12 @@ sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("sy
 
 import pytest
 import simulated
-from services import pid_inside
+from services import end, pid_inside
 from watching import WatchedCluster, descendants
 
 RANKS = 8
 SETTLE_S = 70  # until the first sample has laid the probes
+PROBE_REMOVAL_S = 3
 INTERVAL_S = 60  # of a watch's samples and snapshots
 CPU_MAX_PERCENT, MEMORY_MAX_MB, STEP_MAX_PERCENT = 0.3, 32, 0.1
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
@@ -105,9 +107,11 @@ def totals(roots):
     return {name: (sum(map(cpu_s, own)), *runs_in_ranks(own)) for name, own in pids.items()}
 
 
-def time_probe(cluster):
-    """A probed call has both watchers' programs on it, so this is too much for either."""
+def time_probe(cluster, second_watcher):
+    """What one watcher's probe adds to a call."""
     result = cluster.home / "probe-cost"
+    end(second_watcher, signal.SIGTERM)
+    time.sleep(PROBE_REMOVAL_S)
     cluster.hosts[0].run("bash", "-c", f"kill -USR1 {rank_0_says(cluster)[0]:.0f}")
     return float(cluster.wait(lambda: result.exists() and result.read_text(), "a probe's cost"))
 
@@ -124,10 +128,11 @@ def show(what, figure, unit, limit, note=""):
 def measure(cluster, intervals):
     launcher = start_job(cluster)
     watch = [cluster.hangdx, "watch", "--pid", launcher, "--state-dir", cluster.folder / "watch"]
+    watcher = cluster.hosts[0].start(*watch, root=True)
     roots = {
         "The host's agent": cluster.agents["gpu1"],
         "The coordinator, on another host": cluster.coordinator,
-        "hangdx watch, which is both": cluster.hosts[0].start(*watch, root=True),
+        "hangdx watch, which is both": watcher,
     }
     time.sleep(SETTLE_S)
     if os.environ.get("HOLD"):
@@ -139,7 +144,8 @@ def measure(cluster, intervals):
     assert len(cluster.history()["entries"]) - stored >= intervals, "samples are missing"
     assert not cluster.history("--incidents")["entries"], "the job has stalled"
     assert all(root.poll() is None for root in roots.values()), cluster.log.read_text()
-    steps, probe_s = sum(end > began for end in rank_0_says(cluster)[1:]), time_probe(cluster)
+    steps = sum(moment > began for moment in rank_0_says(cluster)[1:])
+    probe_s = time_probe(cluster, watcher)
     print(f"{steps} steps in {seconds:.0f} s. A probe adds {probe_s * 1e6:.2f} us to a call.")
     for name in roots:
         cpu, runs, sampling = (

@@ -214,7 +214,10 @@ static bool start_read(struct sample_round *sampling, uint32_t index)
 	struct read *read = NULL;
 	bool hopeless = false;
 
-	if (process_role_is_auxiliary(subject->role) && subject->previous.status == SAMPLE_EXITED)
+	/* A routine sample's second round only asks whether the ranks move. */
+	if (process_role_is_auxiliary(subject->role) &&
+	    (subject->previous.status == SAMPLE_EXITED ||
+	     (sampling->task.is_routine && sampling->round)))
 		return true;
 	for_each_item(entry, sampling->reads, READS_MAX) {
 		read = entry->worker ? read : entry;

@@ -14,6 +14,7 @@
 
 #define KNOWN_MAX 8192
 #define KNOWN_IDLE_NS (120 * NS_PER_S)
+#define ROUTINE_PARTIALS_MAX 2 /* before the stacks, and after them */
 #define SWEEP_INTERVAL_NS NS_PER_S
 
 /* A process that has been sampled before. */
@@ -200,11 +201,15 @@ static bool check_owner(const struct task *task, struct evidence_context *contex
 static void run_sources(struct sampler *sampler, const struct task *task, struct known *known,
 			struct evidence_context *context)
 {
+	uint32_t partial_count = 0;
+
 	for (int may_block = 0; may_block <= !task->quick; may_block++) {
 		for (size_t i = 0; i < source_count; i++) {
 			if (sources[i]->may_block != may_block)
 				continue;
-			if (may_block && sampler->before_blocking)
+			/* A routine sample that blocks is worth no more than its stacks. */
+			if (may_block && sampler->before_blocking &&
+			    (!task->is_routine || partial_count++ < ROUTINE_PARTIALS_MAX))
 				sampler->before_blocking(sampler->context, context->sample);
 			run_source(sampler, i, known, context);
 			/* Checked after each source, since an exec can come at any time. */
@@ -244,6 +249,7 @@ void sampler_take(struct sampler *sampler, const struct task *task, struct arena
 		.gpu_request = &task->gpu,
 		.omits_job_text = task->omits_job_text,
 		.role = task->role,
+		.sleepers = task->is_routine ? &known->sleepers.sample : NULL,
 		.rank_tag = task->rank_tag,
 		.session = task->session,
 		.job_pids = task->pids,

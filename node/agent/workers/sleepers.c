@@ -29,7 +29,7 @@ static struct thread copy_thread(const struct thread *thread, int64_t shift_ns, 
 	copy.activity = arena_new(arena, struct activity, 1);
 	if (copy.activity)
 		*copy.activity = (struct activity){
-			.name = "",
+			.name = arena_text(arena, activity->name, strlen(activity->name)),
 			.python_name = arena_text(arena, activity->python_name,
 						  strlen(activity->python_name)),
 			.stack_id = activity->stack_id,
@@ -65,7 +65,6 @@ void sleepers_recall(const struct sleepers *sleepers, struct evidence_context *c
 
 		if (!copy.activity)
 			break;
-		copy.activity->name = thread->activity->name;
 		*thread = copy;
 		recalled[i] = true;
 	}

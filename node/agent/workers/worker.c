@@ -217,6 +217,8 @@ void worker_serve(int fd, struct worker_slot *slot)
 					 .slot = slot,
 					 .dictionary = DICTIONARY_INIT(DICTIONARY_BYTES_MAX) };
 
+	/* The arena of the thread that loads BPF would keep all that libbpf has freed. */
+	mallopt(M_ARENA_MAX, 1);
 	if (sampler_create(before_blocking, &server, &server.sampler))
 		return;
 	while (serve_one(&server))

@@ -9,6 +9,8 @@
 /* Enough for a second of a busy host, in which the reader may be naming a stack. */
 #define BUSY_RING_BYTES (32 << 20)
 #define QUIET_RING_BYTES (4 << 20)
+#define STANDING_RING_BYTES (2 << 20) /* a watch reads it often enough for 60,000 calls a second \
+				       */
 
 #define PROCESSES_BYTES (PROBED_PROCESSES_MAX * sizeof(struct probed_process))
 #define RECORDS_BYTES (PROBED_RECORDS * sizeof(struct unwind_record))
@@ -34,7 +36,8 @@ static void configure(struct gpu_bpf *bpf, const struct gpu_request *request)
 	bpf->rodata->with_stacks = request->with_stacks;
 	bpf_map__set_max_entries(bpf->maps.events, with_kernels || request->events & GPU_EVENTS_HOT
 							   ? BUSY_RING_BYTES
-							   : QUIET_RING_BYTES);
+						   : request->stays ? STANDING_RING_BYTES
+								    : QUIET_RING_BYTES);
 	for (size_t i = 0; !request->with_stacks && i < ARRAY_SIZE(stack_maps); i++)
 		bpf_map__set_max_entries(stack_maps[i], 1);
 	bpf_program__set_autoload(bpf->progs.correlate, with_kernels);
