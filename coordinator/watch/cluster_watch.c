@@ -15,7 +15,7 @@
 #include "coordinator/watch/leftovers.h"
 #include "coordinator/watch/text_removal.h"
 
-#define TICK_MS 100
+#define TICK_MS 250
 #define JOB_WATCHES_MAX LISTING_JOBS_MAX
 #define INBOX_BYTES_MAX (1ULL << 30)
 #define MEMORY_HISTORY_BYTES_MAX (64 << 20)

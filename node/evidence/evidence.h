@@ -26,6 +26,7 @@ struct evidence_context {
 	bool may_ptrace;     /* a running thread may be stopped for a moment, as a last resort */
 	bool is_last;	     /* the capture's last round */
 	bool omits_job_text; /* read no message, log or source */
+	bool is_routine;     /* a watch's sample, of which only one round is kept */
 	enum process_role role;
 	uint32_t rank_tag; /* its own or its owner's rank, plus one; or 0 */
 	uint64_t session;  /* the same throughout one capture */

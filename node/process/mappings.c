@@ -62,6 +62,34 @@ static void mark_programs(struct mapping *items, size_t count)
 	}
 }
 
+static bool repeats_path(const struct mappings *mappings, const struct mapping *mapping)
+{
+	return mapping > mappings->items && text_equal(mapping[-1].path, mapping->path);
+}
+
+/* They are a small part of the text, and a watch holds those of every process of a job for good. */
+static void keep_only_paths(struct mappings *mappings)
+{
+	size_t size = 1;
+
+	for_each_item(mapping, mappings->items, mappings->count)
+		size += repeats_path(mappings, mapping) ? 0 : strlen(mapping->path) + 1;
+
+	char *paths = malloc(size), *at = paths;
+
+	if (!paths)
+		return;
+	for_each_item(mapping, mappings->items, mappings->count) {
+		const char *path = mapping->path;
+
+		mapping->path = repeats_path(mappings, mapping) ? mapping[-1].path : at;
+		if (mapping->path == at)
+			at = stpcpy(at, path) + 1;
+	}
+	free(mappings->text);
+	mappings->text = paths;
+}
+
 int mappings_parse(struct mappings *mappings, char *text)
 {
 	struct mappings fresh = { .text = text, .generation = mappings->generation + 1 ?: 1 };
@@ -82,6 +110,7 @@ int mappings_parse(struct mappings *mappings, char *text)
 		fresh.items[fresh.count++] = mapping;
 	}
 	mark_programs(fresh.items, fresh.count);
+	keep_only_paths(&fresh);
 	mappings_deinit(mappings);
 	*mappings = fresh;
 	return 0;

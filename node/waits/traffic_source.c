@@ -149,6 +149,10 @@ static int open_parent(const struct evidence_context *context)
 
 static int gather(void *state, const struct evidence_context *context, struct error *err)
 {
+	/* Bytes sent and received say nothing in one round. Only @peer_bytes is compared later. */
+	if (context->is_routine && (evidence_is_auxiliary(context) || context->sample->recorder))
+		return 0;
+
 	struct traffic *traffic = *context->memo ?: calloc(1, sizeof(*traffic));
 
 	if (!traffic)

@@ -248,6 +248,7 @@ void sampler_take(struct sampler *sampler, const struct task *task, struct arena
 		.is_last = task->is_last,
 		.gpu_request = &task->gpu,
 		.omits_job_text = task->omits_job_text,
+		.is_routine = task->is_routine,
 		.role = task->role,
 		.sleepers = task->is_routine ? &known->sleepers.sample : NULL,
 		.rank_tag = task->rank_tag,

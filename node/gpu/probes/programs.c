@@ -9,8 +9,9 @@
 /* Enough for a second of a busy host, in which the reader may be naming a stack. */
 #define BUSY_RING_BYTES (32 << 20)
 #define QUIET_RING_BYTES (4 << 20)
-#define STANDING_RING_BYTES (2 << 20) /* a watch reads it often enough for 60,000 calls a second \
-				       */
+#define STANDING_RING_BYTES                                                  \
+	(2 << 20) /* a watch reads it often enough for 60,000 calls a second \
+		   */
 
 #define PROCESSES_BYTES (PROBED_PROCESSES_MAX * sizeof(struct probed_process))
 #define RECORDS_BYTES (PROBED_RECORDS * sizeof(struct unwind_record))
