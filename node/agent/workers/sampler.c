@@ -219,7 +219,7 @@ static void run_sources(struct sampler *sampler, const struct task *task, struct
 				sleepers_recall(&known->sleepers, context);
 		}
 	}
-	if (task->is_routine && !task->quick)
+	if (task->is_routine && !task->quick && !task->is_last)
 		sleepers_note(&known->sleepers, context);
 }
 

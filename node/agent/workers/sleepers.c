@@ -15,7 +15,8 @@ static bool is_sleeper(const struct thread *thread)
 {
 	const struct activity *activity = thread->activity;
 
-	return thread->state == THREAD_SLEEPING && activity->wait.kind == WAIT_FUTEX &&
+	return thread->state == THREAD_SLEEPING &&
+	       (activity->wait.kind == WAIT_FUTEX || activity->wait.kind == WAIT_SLEEP) &&
 	       !activity->variable_count && !activity->exception_count &&
 	       !activity->coroutine_count && !activity->holds_gil;
 }
@@ -33,7 +34,7 @@ static struct thread copy_thread(const struct thread *thread, int64_t shift_ns, 
 			.python_name = arena_text(arena, activity->python_name,
 						  strlen(activity->python_name)),
 			.stack_id = activity->stack_id,
-			.wait = { "", "", activity->wait.address, .kind = WAIT_FUTEX,
+			.wait = { "", "", activity->wait.address, .kind = activity->wait.kind,
 				  .timed = activity->wait.timed },
 		};
 	return copy;
@@ -47,6 +48,17 @@ static bool copy_stack(const struct dictionary *from, uint64_t id, struct dictio
 	       (dictionary_stack(to, id) || dictionary_add_stack(to, stack));
 }
 
+/*
+ * The last round is not kept, and only has to show that the ranks move. If a thread that polls has
+ * moved unseen, the job merely gets a whole snapshot.
+ */
+static bool holds(const struct thread *then, const struct thread *now,
+		  const struct evidence_context *context)
+{
+	return (now->switches == then->switches && now->cpu_us == then->cpu_us) ||
+	       (context->is_last && then->activity->wait.kind == WAIT_SLEEP);
+}
+
 void sleepers_recall(const struct sleepers *sleepers, struct evidence_context *context)
 {
 	const struct sample *sample = context->sample;
@@ -56,8 +68,7 @@ void sleepers_recall(const struct sleepers *sleepers, struct evidence_context *c
 		struct thread *thread = &sample->threads[i];
 		const struct thread *then = sample_thread(&sleepers->sample, thread->tid);
 
-		if (!then || thread->state != THREAD_SLEEPING ||
-		    thread->switches != then->switches || thread->cpu_us != then->cpu_us ||
+		if (!then || thread->state != THREAD_SLEEPING || !holds(then, thread, context) ||
 		    !copy_stack(&sleepers->stacks, then->activity->stack_id, context->dictionary))
 			continue;
 
@@ -65,6 +76,8 @@ void sleepers_recall(const struct sleepers *sleepers, struct evidence_context *c
 
 		if (!copy.activity)
 			break;
+		copy.switches = thread->switches;
+		copy.cpu_us = thread->cpu_us;
 		*thread = copy;
 		recalled[i] = true;
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Most of a rank's threads sleep on a futex for hours. A thread that has not run has the stack that
+ * Most of a rank's threads sleep for hours. A thread that has not run has the stack that
  * it had, so a watch's routine samples take that from the sample before.
  */
 #pragma once
