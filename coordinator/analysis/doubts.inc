@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Every reason to be less than sure of a finding: its constant after DOUBT_, its name in JSON and
- * in docs/causes.md, and the most confidence that it leaves.
+ * in docs/reference/verdicts.md, and the most confidence that it leaves.
  */
 DOUBT(GUESSED_WAIT, "guessed_wait", CONFIDENCE_MEDIUM)
 DOUBT(INFERRED, "inferred", CONFIDENCE_MEDIUM)

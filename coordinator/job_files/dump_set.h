@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Of the Flight Recorder dumps that were found, those of the last run: one for each rank. */
+/*
+ * Of the Flight Recorder dumps that were found, those of the last run: one for each rank.
+ *
+ * A dump is named and skipped if it is damaged, if its name gives no clear rank, if it is from a
+ * job of another size than the newest, or if it is older than that by more than an operation's
+ * timeout.
+ */
 #pragma once
 
 #include "coordinator/dumps/dump.h"

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Whatever a job has left behind, as one capture: logs, Flight Recorder dumps and saved stacks. */
+/*
+ * Whatever a job has left behind, as one capture: logs, Flight Recorder dumps and saved stacks.
+ *
+ * Each file is known by its contents, but a tar archive has to be named as one. Hidden files and
+ * FIFOs in a folder are passed over. A rank's dump replaces what its log says of operations. If
+ * dumps and logs disagree on the counts, or are SAME_RUN_NS apart, only the later are read.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -2,6 +2,9 @@
 /*
  * Logs keep the lines of earlier runs, and of the attempts before a restart. Those must not be
  * compared with the last: a rank would seem to be far behind, or to have crashed.
+ *
+ * Attempts are told apart by torchrun's folders and messages, by times, and by what one process
+ * cannot have written twice. Of several slurm-N files, only the last job's are read.
  */
 #pragma once
 

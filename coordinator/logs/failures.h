@@ -2,6 +2,9 @@
 /*
  * Which ranks failed for a reason of their own, before any other rank was in trouble. After that,
  * ranks time out, lose their connections, and are killed by their launchers: all that is an echo.
+ *
+ * To fail is to raise, meet a CUDA error, log a fatal Xid or be killed. An exception after which
+ * the rank went on is only quoted.
  */
 #pragma once
 

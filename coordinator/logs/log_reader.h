@@ -1,5 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading logs, in memory that grows with the number of ranks and not with that of lines. */
+/*
+ * Reading logs, in memory that grows with the number of ranks and not with that of lines.
+ *
+ * It knows NCCL's watchdog from PyTorch 1.12 to 2.16 (timeouts, dump signals, a stuck watchdog,
+ * CUDA errors), tracebacks, the errors of torchrun, mpirun and srun, the desync report,
+ * monitored_barrier, waits in the store, Horovod's stalls, the output of ncclras, Xid lines that
+ * have a rank's prefix or process ID, and saved stacks. It does not read the tables that
+ * torch.distributed.debug makes of the Flight Recorder.
+ */
 #pragma once
 
 #include "coordinator/logs/events.h"

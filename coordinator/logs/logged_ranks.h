@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* From the writers of a job's logs to its ranks, each with the events of the last attempt. */
+/*
+ * From the writers of a job's logs to its ranks, each with the events of the last attempt.
+ *
+ * A rank comes from PyTorch's own "[rank3]:", or from a launcher's number that agrees with those.
+ * Saved stacks get theirs from a heading, a process ID that a log gives, or their files' names; and
+ * else are numbered by process ID.
+ */
 #pragma once
 
 #include "coordinator/logs/events.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The verdict as JSON. docs/reports.md lists the keys, which scripts depend on. */
+/* The verdict as JSON. docs/reference/reports.md lists the keys, which scripts depend on. */
 #include "base/clock.h"
 #include "coordinator/analysis/explain/coverage.h"
 #include "coordinator/analysis/explain/stack_tree.h"

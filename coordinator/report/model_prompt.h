@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What a language model is told of a capture, most telling first. */
+/*
+ * What a language model is told of a capture, most telling first.
+ *
+ * That is the text report, and the telling threads of up to PROMPT_RANKS_MAX ranks.
+ */
 #pragma once
 
 #include "coordinator/analysis/verdict.h"

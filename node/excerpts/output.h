@@ -4,6 +4,8 @@
  *
  * A descriptor may be that file, or a pipe that a launcher or `tee` copies to its own output, or a
  * pipe to the runtime of a container, which keeps a log.
+ *
+ * Those logs are below /var/log/containers or /var/lib/docker, and belong to root.
  */
 #pragma once
 

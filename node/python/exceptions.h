@@ -4,6 +4,9 @@
  *
  * Python prints an exception only when it leaves the program. Until then it is in the state of the
  * thread that handles it, or in a task or future that nobody has asked for its result.
+ *
+ * Tasks are sought in the event loop and in the variables of the user's calls. Futures are sought
+ * in those variables, in the lists, sets and dicts there, and in the attributes of `self`.
  */
 #pragma once
 

@@ -123,14 +123,19 @@ def test_every_program_of_the_frameworks_is_a_case_or_is_used_by_another():
 
 
 @pytest.mark.parametrize(
-    ("table", "heading"),
-    [("causes.inc", "Causes"), ("blame/rules.inc", "Who is blamed"), ("doubts.inc", "Confidence")],
+    ("table", "page", "heading"),
+    [
+        ("causes.inc", "causes.md", None),
+        ("blame/rules.inc", "reference/verdicts.md", "Who is blamed"),
+        ("doubts.inc", "reference/verdicts.md", "Confidence"),
+    ],
 )
-def test_the_manual_explains_every_row_of_a_table_and_no_other(table, heading):
+def test_the_manual_explains_every_row_of_a_table_and_no_other(table, page, heading):
     top = CORPUS.parents[1]
     rows = (top / "coordinator/analysis" / table).read_text()
-    manual = (top / "docs/causes.md").read_text()
-    section = manual.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    section = (top / "docs" / page).read_text()
+    if heading:
+        section = section.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     names = re.findall(r'^\w+\(\w+, "(\w+)"', rows, re.MULTILINE)
     assert names
     assert sorted(names) == sorted(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))

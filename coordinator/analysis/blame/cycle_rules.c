@@ -49,7 +49,10 @@ static uint32_t doubt_raised(const struct cycle *cycle, uint32_t rank, uint32_t 
 		       : DOUBT_OTHER_CANDIDATES;
 }
 
-/* An exception has taken some ranks to calls that none of the rest is in. */
+/*
+ * An exception has taken some ranks to calls that none of the rest is in. They are at most half of
+ * the cycle, and one that came from a wait for other ranks does not count.
+ */
 void blame_raised(const struct cycle *cycle, struct suspects *ret)
 {
 	uint32_t raised_sides = 0, other_sides = 0, count = 0;
@@ -136,7 +139,10 @@ void blame_posted_early(const struct cycle *cycle, struct suspects *ret)
 	}
 }
 
-/* A rank that leaves out an operation of a small group hides in the next, larger one. */
+/*
+ * A rank that leaves out an operation of a small group hides in the next, larger one. That one has
+ * at least half of the job.
+ */
 void blame_skipped_operation(const struct cycle *cycle, struct suspects *ret)
 {
 	if (cycle->has_issued_fewer)
@@ -203,6 +209,7 @@ static uint32_t doubt_majority(const struct cycle *cycle, const struct cycle_sid
 		       : DOUBT_SMALL_MAJORITY;
 }
 
+/* A strict minority by operation, group, sequence number and root; with mpi4py, by line. */
 void blame_minority(const struct cycle *cycle, struct suspects *ret)
 {
 	for (uint32_t side = 0; cycle->side_count > 1 && side < cycle->side_count; side++) {

@@ -69,7 +69,8 @@ void blame_other_ends(const struct wait_graph *waits, struct suspects *ret)
 
 /*
  * A command goes to all ranks, and needs all of them. So one that cannot run stops a server even
- * while that is idle. One that is only held up counts while the driver waits for the results.
+ * while that is idle. One that is only held up counts while the driver waits for the results. One
+ * that only sleeps or waits counts if the others have finished.
  */
 void blame_unfinished_command(const struct wait_graph *waits, struct suspects *ret)
 {

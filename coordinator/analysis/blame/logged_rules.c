@@ -32,7 +32,8 @@ static bool is_reported(const struct wait_graph *waits, uint32_t rank)
 
 /*
  * Ranks that are missing from different operations may only be waiting for each other. If most are
- * missing, the few that are there may be the ones at fault.
+ * missing, the few that are there may be the ones at fault. Only the desync report and Horovod are
+ * sure enough to blame.
  */
 void blame_reported(const struct wait_graph *waits, struct suspects *ret)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Every rule that can make a rank a suspect, in order of precedence: the first to name a rank
- * keeps it. A row has the rule's constant after RULE_, its name in JSON and in docs/causes.md, its
- * function, and the cause that it gives.
+ * keeps it. A row has the rule's constant after RULE_, its name in JSON and in
+ * docs/reference/verdicts.md, its function, and the cause that it gives.
  *
  *   RULE        is called once. Its last column lists the rules that it yields to: it is left out
  *               if one of those has blamed a rank.

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The rule for ranks that the others keep waiting for, in a job that moves. */
+/*
+ * The rule for ranks that the others keep waiting for, in a job that moves.
+ *
+ * A straggler works in most samples while the others wait. That is sure if it was also last at
+ * recent collectives, and those delays make up half of their span. thresholds.h has the numbers.
+ */
 #include <sys/param.h>
 
 #include "coordinator/analysis/blame/suspect.h"

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The exceptions and the last log lines of a finding's rank. These may set the next step. */
+/*
+ * The exceptions and the last log lines of a finding's rank. These may set the next step.
+ *
+ * Of log lines that differ only in their numbers, the last is shown. If ranks share the file, the
+ * report says so, and leaves out the lines whose prefix names another rank.
+ */
 #pragma once
 
 #include "coordinator/analysis/state/rank_state.h"

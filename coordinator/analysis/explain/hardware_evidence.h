@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What GPUs, their driver and network ports add to a verdict. */
+/*
+ * What GPUs, their driver and network ports add to a verdict.
+ *
+ * A next step names hardware only with evidence against it, or where every member is known to have
+ * begun the same operation.
+ */
 #pragma once
 
 #include "coordinator/analysis/graph/wait_graph.h"

@@ -2,6 +2,9 @@
 /*
  * The one model of a rank's operations. Each source has an adapter that fills it, and later stages
  * ask what is known, never which source knows it.
+ *
+ * An unfinished operation need not be what its rank waits for. It is set aside if another thread
+ * issued it, or if later ones have begun, as with a receive that was posted early.
  */
 #pragma once
 

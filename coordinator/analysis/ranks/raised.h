@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The exception that has taken a rank off its usual path, if there is one. */
+/*
+ * The exception that has taken a rank off its usual path, if there is one.
+ *
+ * It is the cause only if the rank then waits for ranks, threads or processes, or sleeps: a handler
+ * can do ordinary work. One that the waiting ranks handle too is shown, and is never the cause.
+ */
 #pragma once
 
 #include "coordinator/analysis/ranks/thread_chain.h"

@@ -5,6 +5,15 @@
  * Progress is an operation that finishes, or a thread that returns from a communication call. What
  * a rank's other threads exchange may be a heartbeat beside training that has stopped, or the
  * training itself beside a main thread that only oversees it. The other ranks tell which.
+ *
+ * A command that a worker of vLLM or SGLang takes is progress too, and so is each queued step that
+ * a GPU finishes while its host waits once for many. CPU use, a changing stack and operations that
+ * are only queued are not. Nor are a host's Gloo collectives, while its NCCL operations pile up
+ * behind one that does not finish.
+ *
+ * Where nothing counts operations, other signs stand in: returns from waits for the GPU for a CUDA
+ * graph's replays, the wakings of Gloo's workers, bytes on Gloo's connections under JAX, and for
+ * native MPI a change in the stack memory of the call's callers.
  */
 #pragma once
 

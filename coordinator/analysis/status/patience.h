@@ -2,6 +2,11 @@
 /*
  * How long a stall has to last to be a hang. A first checkpoint and a dead mount look alike for the
  * first minute, and without a proof only time tells them apart.
+ *
+ * Of several culprits the shortest patience counts, but one that only polls has that of one that
+ * works. If no rank waits and some have exited, the job may be winding up: only a blocked file
+ * makes that a hang, after PATIENCE_WORK_FACTOR times the patience. A driver's stall becomes a hang
+ * only if it is blocked, or has no Python thread that waits for input.
  */
 #pragma once
 

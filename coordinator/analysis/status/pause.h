@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* For how long the job has not moved. */
+/*
+ * For how long the job has not moved.
+ *
+ * The age comes from the Flight Recorder, but is never more than the longest that a waiting rank
+ * has slept. With no recorder, or a clock that was set back, it comes from when each thread last
+ * ran. Ranks that spin or poll show no such time, so for them a clock that is set forward adds to
+ * the age.
+ */
 #pragma once
 
 #include "coordinator/analysis/state/rank_state.h"

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Ranks that stand still are hung if nothing can end their waits, or past their patience. */
+/*
+ * Ranks that stand still are hung if nothing can end their waits, or past their patience.
+ *
+ * A proof has to hold in every sample, so a rank that a tracer stops again and again is not
+ * stopped. A rank has exited only if its host was fully scanned and its launcher lives, and that
+ * proves nothing where the wait may be for a rank that lives.
+ */
 #include "coordinator/analysis/ranks/driver.h"
 #include "coordinator/analysis/status/confidence.h"
 #include "coordinator/analysis/status/job_status.h"

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Stage 7: hung, stalled, slow, healthy or unknown, and which suspects are blamed. See
- * docs/causes.md. */
+/*
+ * Stage 7: hung, stalled, slow, healthy or unknown, and which suspects are blamed. See
+ * docs/reference/verdicts.md.
+ */
 #pragma once
 
 #include "coordinator/analysis/status/job_status.h"

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Whether a job was hung when an operation timed out, by what it left behind. */
+/*
+ * Whether a job was hung when an operation timed out, by what it left behind.
+ *
+ * It was, if a dump has an unfinished operation, or a log tells of a timeout or a stuck watchdog.
+ * By a watching agent's samples it was if a rank waits, and no rank that seems free may have just
+ * left the operation that timed out.
+ */
 #include "coordinator/analysis/status/job_status.h"
 #include "coordinator/analysis/thresholds.h"
 

@@ -2,6 +2,8 @@
 /*
  * The capture over time, in the Trace Event format that Perfetto opens: for each process, its
  * threads' stacks from one sample to the next, and a track for each of its unfinished operations.
+ *
+ * The culprits come first. Times are on the clock of the host that took the capture.
  */
 #include <inttypes.h>
 #include <sys/param.h>
