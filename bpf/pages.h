@@ -4,7 +4,8 @@
 
 #include <linux/types.h>
 
-#define COPIED_PAGES_MAX 192 /* Linux 4.18 takes no loop, and at most 4,096 instructions */
+/* Linux 4.18 takes no loop, and at most 4,096 instructions. With more, a stack is incomplete. */
+#define COPIED_PAGES_MAX 192
 #define COPIED_PAGE_SIZE 4096
 
 struct copied_page {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The tests and the benchmark of the GPU evidence. docs/gpu.md describes both.
+# The tests and the benchmark of the GPU evidence. docs/development/testing.md describes both.
 
 # The caller of every probed function, in the real libraries.
 DEVICE_FILES += $(DEVICE)/libcaller.so

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The check for a machine with a real GPU, which docs/gpu.md describes.
+# The check for a machine with a real GPU, which tests/gpu/check/check.py describes.
 
 GPU_CHECK := $(BUILD)/hangdx-gpu-check
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# How time and memory grow with the size of an input. docs/limits.md has the figures.
+# How time and memory grow with the size of an input. docs/development/testing.md has the figures.
 
 .PHONY: bench bench-growth
 

@@ -16,7 +16,7 @@
 #define CAPTURE_DICTIONARY_BYTES_MAX (1ULL << 30)
 #define CAPTURE_GAPS_MAX 256
 #define CAPTURE_REMARKS_MAX 4
-#define PROCESS_SAMPLES_MAX 1024
+#define PROCESS_SAMPLES_MAX 1024 /* a file with more is refused */
 #define JOB_ALIASES_MAX 8
 
 struct job_alias {

@@ -15,7 +15,7 @@
 #define CHUNK_SIZE (64 << 10)
 #define SCRATCH_BYTES_MAX (256 << 20)
 /* Decoded bytes for each byte of a file: a small file may not unpack into all of memory. */
-#define EXPANSION_MAX 4096
+#define EXPANSION_MAX 4096 /* past it the file is refused; the first 256 MiB do not count */
 #define EXPANSION_FLOOR (256ULL << 20)
 
 enum record_kind {

@@ -6,7 +6,7 @@
 
 #define CAPTURE_FILE_VERSION 1
 #define CAPTURE_FILE_BYTES_MAX (2ULL << 30)
-#define CAPTURE_RECORD_BYTES_MAX (32 << 20)
+#define CAPTURE_RECORD_BYTES_MAX (32 << 20) /* a file with a larger one is refused */
 
 /** Append the bytes of the file to @out. Return: 0, -ENOMEM, or -E2BIG for an oversized record. */
 int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out);

@@ -18,7 +18,7 @@
 
 #define CODEC_KEY_MAX 63
 #define CODEC_TEXT_MAX 16384	    /* bytes of one string; longer ones are cut */
-#define CODEC_OBJECTS_MAX (8 << 20) /* in one encoded value */
+#define CODEC_OBJECTS_MAX (8 << 20) /* in one encoded value; one with more is refused */
 
 enum codec_kind {
 	CODEC_KIND_BOOL,

@@ -9,10 +9,10 @@
 
 #include "protocol/stack.h"
 
-#define EXCERPT_SOURCES_MAX 256 /* in one sample */
-#define EXCERPT_LOGS_MAX 2	/* standard output and standard error */
-#define LOG_LINES_MAX 8		/* of the process; as many of other ranks may be among them */
-#define LOG_TRACEBACK_FRAMES_MAX 32
+#define EXCERPT_SOURCES_MAX 256	    /* in one sample; the rest come with the next */
+#define EXCERPT_LOGS_MAX 2	    /* standard output and standard error */
+#define LOG_LINES_MAX 8		    /* of the process; as many of other ranks may be among them */
+#define LOG_TRACEBACK_FRAMES_MAX 32 /* the innermost are kept */
 
 struct source_line {
 	const char *file;

@@ -10,7 +10,7 @@
 #include "protocol/dictionary.h"
 #include "protocol/flight_sites.h"
 
-#define HISTORY_GROUPS_MAX 3 /* of one rank */
+#define HISTORY_GROUPS_MAX 3 /* of one rank: those that have waited longest, and the last used */
 
 /**
  * Give a history to those groups of @recorder, the summary of @logs, in which a hang may have

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The contents of one Flight Recorder, as a process's memory or a dump file gives them. */
+/*
+ * The contents of one Flight Recorder, as a process's memory or a dump file gives them.
+ *
+ * An operation that autograd's own thread issued from C++ has no stack. A dump of `nccl2` has
+ * neither starts nor batches.
+ */
 #pragma once
 
 #include <stdbool.h>

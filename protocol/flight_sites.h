@@ -8,6 +8,9 @@
  * A wait runs from an operation's issue, or from the finish of those that it was queued behind, to
  * its own finish. Where that has no time, as with Gloo in 2.14, the rank's next issue stands for
  * it.
+ *
+ * An operation with no stack has its name, group and sizes for a site. Only what the ring still
+ * holds is known.
  */
 #pragma once
 
@@ -16,7 +19,8 @@
 #include "protocol/flight_log.h"
 #include "protocol/recorder.h"
 
-#define FLIGHT_WAITS_MAX 64 /* only so many of the longest have their sites looked up */
+/* So many of the longest have their sites looked up. Shorter ones excuse no later pause. */
+#define FLIGHT_WAITS_MAX 64
 
 /** All the logs of one rank. */
 struct flight_logs {

@@ -5,11 +5,13 @@
 #include "protocol/codec.h"
 
 #define GPU_COMMUNICATORS_MAX 256
-#define GPU_DEVICES_MAX 32
+#define GPU_DEVICES_MAX 32 /* of a process; of a host, those with the newest Xids are kept */
 #define GPU_XIDS_MAX 4	   /* for one device */
-#define GPU_SHARERS_MAX 64 /* ranks on one device */
+#define GPU_SHARERS_MAX 64 /* ranks on one device; further ones are not tied to it */
+/* Of a process; the rest are left out. An agent remembers the errors of as many. */
 #define GPU_PORTS_MAX 64
-#define GPU_LINK_ENDS_MAX 1024 /* for one process */
+/* For one process. With more, its ends do not show that its GPU has not begun. */
+#define GPU_LINK_ENDS_MAX 1024
 
 /* The collectives that NCCL counts, in its own order. It counts no sends, receives or replays. */
 enum counted_collective {

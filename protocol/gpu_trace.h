@@ -4,6 +4,7 @@
 
 #include "protocol/codec.h"
 
+/* Between two samples. The last 256 go by name alone, and the rest count as dropped. */
 #define GPU_TALLIES_MAX 2048
 #define GPU_SPANS_MAX 32768
 #define GPU_RING_CALLS 48 /* of NCCL's, and as many of the driver's */

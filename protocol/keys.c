@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 
-#define KEY_FILE_BYTES_MAX 4096
+#define KEY_FILE_BYTES_MAX 4096 /* a larger file is refused */
 #define Z85_SIZE (KEY_BYTES / 4 * 5 + 1)
 #define BLANKS " \t"
 

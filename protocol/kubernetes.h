@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define NAMESPACES_BYTES_MAX 4096
+#define NAMESPACES_BYTES_MAX 4096 /* of one key; a longer list is refused */
 
 /** True for names of namespaces with commas in between, of at most NAMESPACES_BYTES_MAX. */
 bool namespaces_are_valid(const char *list);

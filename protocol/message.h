@@ -7,7 +7,8 @@
 #include "protocol/schedule.h"
 
 #define PROTOCOL_VERSION 1
-#define MESSAGE_BYTES_MAX (16 << 20)	/* on the wire, and of a body once unpacked */
+/* On the wire, and of a body once unpacked. A larger one is dropped, counted and logged. */
+#define MESSAGE_BYTES_MAX (16 << 20)
 #define MESSAGE_DECODED_MAX (256 << 20) /* for the arena that a body is decoded into */
 #define MESSAGE_IDS_MAX 4096
 #define MESSAGE_PART_BYTES (1 << 20)

@@ -15,7 +15,7 @@
 #define GROUP_ARRIVALS_MAX 8
 #define EARLIER_PAUSES_MAX 16
 #define HISTORY_CALLS_MAX 2048
-#define HISTORY_SITES_MAX 128
+#define HISTORY_SITES_MAX 128 /* with more, only the newest calls are compared */
 
 /** The global ranks of a group, in the order of their ranks within it. */
 struct members {

@@ -10,7 +10,7 @@
 #define SOCKET_FRAMES_MAX 9
 /* The largest message, and room for its encryption. Past it, libzmq hangs up. */
 #define SOCKET_FRAME_BYTES_MAX (17 << 20)
-#define SOCKET_QUEUE_MAX 256 /* messages, to or from each peer */
+#define SOCKET_QUEUE_MAX 256 /* messages, to or from each peer; further ones are refused */
 
 struct socket;
 

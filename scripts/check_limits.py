@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Check that each value in docs/limits.md is that of the macro which its row links to."""
+"""Check that each value in docs/reference/limits.md is that of the macro which its row links to."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "limits.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "limits.md"
 ROW = re.compile(r"\|[^|]+\| ([\d,]+) ?(\w*) \|[^|]*\| \[(\w+)]\((\S+)\) \|")
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "s": 1, "h": 3600, "d": 1}
 
@@ -21,8 +21,7 @@ def value_of(name: str, source: Path) -> int | None:
 
 
 def problems() -> Iterator[str]:
-    limits = PAGE.read_text().partition("\n## Growth\n")[0]
-    for number, line in enumerate(limits.splitlines(), 1):
+    for number, line in enumerate(PAGE.read_text().splitlines(), 1):
         if not line.startswith("| ") or line.startswith("| What |"):
             continue
         row = ROW.fullmatch(line)

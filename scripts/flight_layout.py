@@ -2,6 +2,15 @@
 """Derive the memory layouts of a PyTorch's Flight Recorder and work queues, for hangdx's tables.
 
 The release's own headers are compiled, and nothing of it is run or linked.
+
+To add a release:
+
+    python3 scripts/flight_layout.py PYTHON_WITH_THAT_TORCH
+    make test-releases RELEASES=pypi-VERSION
+
+The first command needs g++. It checks the type of each member that hangdx reads, and adds the
+offsets to layouts.inc and work_layouts.inc in node/collectives/. The second compares what hangdx
+reads from a three-rank Gloo job with the job's own dump.
 """
 
 from __future__ import annotations

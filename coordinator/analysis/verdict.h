@@ -9,7 +9,7 @@
 #define VERDICT_FINDINGS_MAX 32 /* the ranks of further ones are still among the culprits */
 #define VERDICT_ROWS_MAX 256	/* of waiting ranks; the last row takes all that remain */
 #define FINDING_CYCLE_MAX 64
-#define FINDING_LINKS_MAX 256
+#define FINDING_LINKS_MAX 256 /* further ones are only counted */
 #define EVIDENCE_FRAMES_MAX 9
 #define EVIDENCE_QUOTES_MAX 3
 

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "coordinator/cli/command.h"
 
-#define AGENT_RESTARTS_MAX 10
+#define AGENT_RESTARTS_MAX 10		 /* in a row; then no other is started */
 #define RESTARTS_SPAN_NS (60 * NS_PER_S) /* between two that count as in a row */
 
 static _Noreturn void become_agent(struct private_agent *agent, pid_t parent)

@@ -15,7 +15,7 @@
 #define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
 #define ASAN_ANY_ORDER "verify_asan_link_order=0"
 #define RECORDER_SIZE "2000"
-#define PLUGIN_PATH_MAX 255 /* NCCL cuts a longer one */
+#define PLUGIN_PATH_MAX 255 /* NCCL cuts a longer one, so that is refused */
 #define LIBRARY_BYTES_MAX (16 << 20)
 #define KERNELS_ENTRY "InitializeInjection"
 #define SETTINGS_BYTES_MAX (4 << 20)
@@ -107,7 +107,10 @@ static int turn_recorder_on(struct error *err)
 
 /*
  * Only on request. The plugin needs NCCL's kernel-channel events, which slow every NCCL from 2.27
- * to 2.30 and can crash it; docs/run.md says how. No other event shows that a GPU has begun.
+ * to 2.30 and can crash it; node/inject/library/plugin.c says how.
+ *
+ * NCCL's progress counters are never turned on. They add copies and waits on the GPU, and nothing
+ * that NVIDIA has published shows that to be harmless.
  */
 static int add_plugin(const char *path, struct error *err)
 {
@@ -165,6 +168,7 @@ static int add_item(const char *name, const char *item, bool is_first, struct ar
 
 /*
  * Each process has to ask for its own exception from Yama, and only a scope of 1 grants any.
+ * It cannot name hangdx alone: it names a running process, and the reader does not exist yet.
  *
  * AddressSanitizer refuses to start behind a preloaded library, which might replace malloc(). Ours
  * replaces nothing. The last of its options wins, so the user's own still decide.

@@ -23,8 +23,8 @@
 #define END_WAIT_MS 2000   /* for a job that may have been sent the same signal as the watch */
 #define START_LEAD_MS 3000 /* for a job that has just started, so that its own step goes first */
 #define START_POLL_FIRST_MS 1000
-#define START_POLL_MAX_MS 15000
-#define START_FAILURES_MAX 40 /* questions in a row that the scheduler fails to answer */
+#define START_POLL_MAX_MS 15000 /* the time between questions grows no further */
+#define START_FAILURES_MAX 40	/* questions in a row that the scheduler fails to answer */
 
 struct watching {
 	struct options options;

@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 
-#define MARKS_MAX 64 /* containers that are open at once */
+#define MARKS_MAX 64 /* containers that are open at once; a file with more is skipped */
 
 /* The names are those of Python's pickletools. */
 enum opcode {

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define FINISH_WAIT_S 5 /* for each task */
+#define FINISH_WAIT_S 5 /* for each task; then hangdx ends without the disk */
 
 struct history_thread {
 	struct disk_task closing; /* first, so that either gives the other */

@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 
-#define HTTP_REPLY_BYTES_MAX (1 << 20)
+#define HTTP_REPLY_BYTES_MAX (1 << 20) /* with a longer reply, the request has failed */
 
 struct http_request {
 	const char *url;	/* as http_flag_url() accepts it */

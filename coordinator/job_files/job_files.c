@@ -17,9 +17,9 @@
 #include "protocol/capture_file.h"
 
 #define LIST_BYTES_MAX (1UL << 30)
-#define NAMED_FILES_MAX 16 /* skipped files past this many are only counted */
-#define STACKS_JSON_BYTES_MAX (64 << 20)
-#define BINARY_PERCENT 5 /* of control characters */
+#define NAMED_FILES_MAX 16		 /* skipped files past this many are only counted */
+#define STACKS_JSON_BYTES_MAX (64 << 20) /* a larger file is refused; in a folder, skipped */
+#define BINARY_PERCENT 5		 /* of control characters */
 /* A log's times are in a zone that is not known, and a dump's are not. */
 #define SAME_RUN_NS (27 * 3600 * NS_PER_S)
 

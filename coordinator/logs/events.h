@@ -8,9 +8,9 @@
 #include "base/index.h"
 #include "protocol/capture.h"
 
-#define LOG_WRITERS_MAX (1 << 20)
-#define WRITER_EVENTS_MAX 16 /* the latest are kept */
-#define WRITER_LINES 3	     /* its last ones */
+#define LOG_WRITERS_MAX (1 << 20) /* with more, the command fails */
+#define WRITER_EVENTS_MAX 16	  /* the latest are kept */
+#define WRITER_LINES 3		  /* its last ones */
 #define WRITER_LINE_BYTES 256
 #define LOGGED_FRAMES_MAX 64 /* of one stack; the innermost are kept */
 #define LOGGED_THREADS_MAX 32

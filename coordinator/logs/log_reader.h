@@ -5,7 +5,7 @@
 #include "coordinator/logs/events.h"
 #include "coordinator/logs/lines.h"
 
-#define LOG_EVENTS_BYTES_MAX (4ULL << 30)
+#define LOG_EVENTS_BYTES_MAX (4ULL << 30) /* past it, the command fails */
 
 struct log_reader;
 

@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define ANSWER_BYTES_MAX (128 << 20) /* kubectl describes a pod in 10 to 50 KB */
+/* kubectl describes a pod in 10 to 50 KB. A longer answer fails the command. */
+#define ANSWER_BYTES_MAX (128 << 20)
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_S)
 
 void engine_add_all(struct plan *plan, struct command_line *line, const char *const *arguments,

@@ -11,9 +11,10 @@
 #define SEPARATORS ",; \t\r\n"
 #define DIGITS "0123456789"
 #define NUMBERING DIGITS "[]{},:.-" /* with what joins numbers in ranges and addresses */
-#define RANGES_MAX 8		    /* pairs of brackets in one name */
+#define RANGES_MAX 8		    /* pairs of brackets in one name; more are refused */
 #define RANGE_DIGITS_MAX 9
-#define NAMES_READ_MAX (1 << 20) /* with repeats: PBS lists a host once for each core */
+/* With repeats: PBS lists a host once for each core. A longer list is refused. */
+#define NAMES_READ_MAX (1 << 20)
 
 /* Names as they are read, before repeats are dropped. */
 struct hostlist_reader {

@@ -10,7 +10,7 @@
 #include "base/error.h"
 
 #define HOSTLIST_HOSTS_MAX 65536
-#define HOSTLIST_NAME_MAX 255
+#define HOSTLIST_NAME_MAX 255 /* a longer name is refused */
 
 /** Starts zeroed. In the order given, and without repeats. */
 struct hostlist {

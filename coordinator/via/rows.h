@@ -6,9 +6,9 @@
 #include "base/error.h"
 
 #define ROWS_BYTES_MAX (32 << 20)
-#define ROWS_SCRATCH_BYTES_MAX (512U << 20)
-#define ROWS_TITLES_MAX 8 /* rows in which headings are looked for */
-#define ROWS_SHOWN_MAX 80 /* bytes of a cell in an error */
+#define ROWS_SCRATCH_BYTES_MAX (512U << 20) /* past it, the command fails */
+#define ROWS_TITLES_MAX 8		    /* rows in which headings are looked for */
+#define ROWS_SHOWN_MAX 80		    /* bytes of a cell in an error */
 
 struct row {
 	const char *text; /* the line without its comment; like the cells, not yet safe to print */

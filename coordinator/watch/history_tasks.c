@@ -7,8 +7,8 @@
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/history/entry_summary.h"
 
-#define UNSTORED_SAMPLES_MAX 64
-#define HISTORY_QUERIES_MAX 256
+#define UNSTORED_SAMPLES_MAX 64 /* further ones are not stored */
+#define HISTORY_QUERIES_MAX 256 /* further ones fail */
 
 struct sample_task {
 	struct history_task task;

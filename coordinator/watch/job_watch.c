@@ -9,7 +9,7 @@
 #include "coordinator/watch/timeout_incident.h"
 
 #define JOB_BYTES_MAX (1 << 20)
-#define SNAPSHOTS_AT_ONCE_MAX 64 /* at one time, over all jobs */
+#define SNAPSHOTS_AT_ONCE_MAX 64 /* at one time, over all jobs; further ones wait */
 #define CHECKS_AT_ONCE_MAX 32	 /* no periodic snapshot starts while there are so many */
 #define SAMPLES_MAX 8		 /* under way or waiting for the disk, over all jobs */
 #define SNAPSHOT_NS (5 * NS_PER_S)

@@ -12,7 +12,7 @@
 #include "coordinator/watch/notification.h"
 
 #define SCRATCH_BYTES_MAX (64 << 20)
-#define FIELD_BYTES_MAX 1024	    /* PagerDuty's limit on a summary */
+#define FIELD_BYTES_MAX 1024	    /* PagerDuty's limit on a summary; a longer field is cut */
 #define SLACK_REPORT_BYTES_MAX 3000 /* Slack's limit on a text in a block */
 /* Teams takes 28 KB. JSON may double the text, and adds about 120 bytes to each line. */
 #define TEAMS_REPORT_BYTES_MAX 8000

@@ -12,6 +12,7 @@
 #include "base/text_file.h"
 #include "protocol/keys.h"
 
+/* Requests without the token are counted apart, and not at all for static files and /healthz. */
 #define REQUESTS_PER_S_MAX 20
 #define BURST_MAX 100
 #define NAME_BYTES_MAX 255

@@ -10,8 +10,8 @@
 
 #include "base/cleanup.h"
 
-#define NEWCOMERS_MAX 1024
-#define NEWCOMER_MAX_S 10
+#define NEWCOMERS_MAX 1024 /* after so many newer connections, one is closed */
+#define NEWCOMER_MAX_S 10  /* to show the token; then it is closed */
 
 struct newcomers;
 

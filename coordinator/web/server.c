@@ -21,9 +21,10 @@
 #include "coordinator/web/static_files.h"
 
 #define HEADERS_BYTES_MAX 8192
-#define BODY_BYTES_MAX 1024 /* no endpoint reads one */
-#define UNREAD_BYTES_MAX (32 << 10)
-#define DESCRIPTORS_MAX 4096 /* evhttp 2.1 has no limit of its own on connections */
+#define BODY_BYTES_MAX 1024	    /* no endpoint reads one; a larger one is refused */
+#define UNREAD_BYTES_MAX (32 << 10) /* past it, the connection is closed */
+/* evhttp 2.1 has no limit of its own on connections. Further clients wait. */
+#define DESCRIPTORS_MAX 4096
 #define IDLE_MAX_S 20
 #define ACCEPT_PAUSE_S 1
 #define HEALTH_INTERVAL_NS NS_PER_S

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 #define SNAPSHOTS_MAX 32
-#define SNAPSHOTS_BYTES_MAX (256 << 20) /* the newest is kept whatever its size */
+#define SNAPSHOTS_BYTES_MAX (256 << 20) /* the oldest go; the newest is always kept */
 
 struct snapshot {
 	json_t *entry; /* as the history lists one, but with text for its "id" */

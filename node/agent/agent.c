@@ -11,7 +11,7 @@
 #include "node/agent/workers/host_scan.h"
 
 #define CAPTURES_MAX 16
-#define CAPTURES_OF_USERS_MAX 12 /* the rest are kept for operators */
+#define CAPTURES_OF_USERS_MAX 12 /* further ones are refused: the rest are kept for operators */
 #define WAITING_MAX 64		 /* requests for one scan */
 #define HOST_SCAN_MAX_NS (30 * NS_PER_S)
 #define ANNOUNCE_INTERVAL_NS (10 * NS_PER_S)

@@ -4,6 +4,8 @@
  * have that shape.
  *
  * A layout is recognised by shape and not by version, so nightly and vendor builds are read too.
+ * Every entry must have the expected ID, well-formed strings and vectors, and a possible time. A
+ * release that only swapped two counters would pass; scripts/flight_layout.py would show it.
  */
 #pragma once
 

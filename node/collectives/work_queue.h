@@ -12,8 +12,8 @@
 #include "node/collectives/stl.h"
 #include "protocol/flight_log.h"
 
-#define WORK_STREAMS_MAX 64 /* of one group */
-#define WORKS_MAX 16	    /* of one stream; the oldest are read */
+#define WORK_STREAMS_MAX 64 /* of one group; with more, what its GPU has begun is not known */
+#define WORKS_MAX 16	    /* of one stream; the oldest are read, and the rest are not known */
 
 /** One launch: a collective, a transfer, or a batch of transfers. */
 struct work {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "node/process/container.h"
 
-#define CRI_WAIT_MS 1000
+#define CRI_WAIT_MS 1000 /* after that, the pod has no owner for a minute */
 #define REPLY_BYTES_MAX (4 << 20)
 #define GRPC_HEAD_BYTES 5
 #define UID_BYTES_MAX 64 /* so that each length in the request is one byte */

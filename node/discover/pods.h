@@ -15,7 +15,7 @@
 
 /* Where --via kubectl has started us: NAMESPACE/POD/CONTAINER/UID/OWNER'S KIND/OWNER. */
 #define POD_VARIABLE "HANGDX_AGENT_POD"
-#define POD_CONTAINERS_MAX 4096
+#define POD_CONTAINERS_MAX 4096 /* the rest are named by their variables */
 #define POD_OWNERS_MAX 256
 #define POD_OWNER_SIZE 64 /* a label's value */
 

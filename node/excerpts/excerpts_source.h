@@ -9,6 +9,6 @@
 
 #include "node/evidence/evidence.h"
 
-#define EXCERPT_READERS_MAX 32 /* that have not answered, in one worker */
+#define EXCERPT_READERS_MAX 32 /* that have not answered, in one worker; no more are started */
 
 extern const struct evidence_source excerpts_source;

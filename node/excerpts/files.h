@@ -5,7 +5,7 @@
 #include "node/process/target.h"
 #include "protocol/excerpts.h"
 
-#define SOURCE_FILE_BYTES_MAX (16 << 20)
+#define SOURCE_FILE_BYTES_MAX (16 << 20) /* a larger file is not read */
 #define LOG_END_BYTES_MAX (1 << 20)
 #define SOURCES_PER_STACK_MAX 8 /* the user's innermost frames */
 

@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define OUTPUT_HOPS_MAX 4	 /* processes that pass it on */
+#define OUTPUT_HOPS_MAX 4	 /* processes that pass it on; it is not followed further */
 #define OUTPUT_ANCESTORS_MAX 16	 /* among which, and their children, a pipe's reader is sought */
 #define OUTPUT_CHILDREN_MAX 1024 /* of each */
 

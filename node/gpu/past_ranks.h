@@ -7,7 +7,7 @@
 
 #include "protocol/selection.h"
 
-#define PAST_RANKS_MAX 512
+#define PAST_RANKS_MAX 512 /* the first seen are forgotten */
 
 struct past_rank {
 	uint64_t job_name; /* a hash, as is the next */

@@ -13,19 +13,19 @@
 #define RECORDS_SYMBOL "hangdx_records"
 #define RECORDS_VERSION 1
 
-#define RECORDS_COMMUNICATORS 256
-#define RECORDS_OPERATIONS 8192 /* unfinished ones, in each communicator */
-#define RECORDS_PEERS 64
-#define RECORDS_LINKS 1024
+#define RECORDS_COMMUNICATORS 256 /* with more, the analysis does without the records */
+#define RECORDS_OPERATIONS 8192	  /* unfinished ones, in each communicator */
+#define RECORDS_PEERS 64	  /* with more, the peer that a transfer waits for is not judged */
+#define RECORDS_LINKS 1024	  /* of a communicator; the rest are left out */
 #define RECORDS_CHANNELS 64
 #define RECORDS_FUNCTION_SIZE 16
 #define RECORDS_TYPE_SIZE 16
 
-#define RECORDS_TIMINGS 65536
-#define RECORDS_STREAMS 256
+#define RECORDS_TIMINGS 65536 /* a ring; `hangdx gpu` counts those that it missed */
+#define RECORDS_STREAMS 256   /* the one that has been idle for longest makes way */
 #define RECORDS_SITES 16384
-#define RECORDS_FRAMES 262144 /* of all sites */
-#define RECORDS_SITE_FRAMES 64
+#define RECORDS_FRAMES 262144  /* of all sites */
+#define RECORDS_SITE_FRAMES 64 /* the innermost are kept */
 
 enum record_kind {
 	RECORD_COLLECTIVE = 0,

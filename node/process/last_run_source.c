@@ -7,7 +7,7 @@
 #include "node/process/task_clock.h"
 #include "protocol/libraries/libraries.h"
 
-#define TIMED_THREADS_MAX 256 /* of one process */
+#define TIMED_THREADS_MAX 256 /* of one process; the rest are left at 0 */
 
 struct last_run {
 	uint64_t switches;

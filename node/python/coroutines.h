@@ -4,13 +4,19 @@
  *
  * The loop's own stack is the same whatever the program waits for. So each task that awaits no
  * other gets a stack: its own frames, then those of the task that awaits it, and so on outwards.
+ *
+ * It follows gather(), wait(), wait_for() and a TaskGroup, but not a gather() that is given
+ * straight to uvloop's run_until_complete(). A loop that is running a callback gets no such stacks.
+ * From 3.14, a task that was made by a thread which has ended is found only if another awaits it.
+ * Subinterpreters and the variables of coroutines are not read.
  */
 #pragma once
 
 #include "node/evidence/evidence.h"
 #include "node/python/tasks.h"
 
-#define AWAITED_TASKS_DEPTH_MAX 64 /* tasks that await each other, in one stack */
+/* Tasks that await each other, in one stack. Further ones get a stack of their own. */
+#define AWAITED_TASKS_DEPTH_MAX 64
 
 /** For one sample. It starts as zeros, but for the members that the caller sets. */
 struct coroutine_reader {

@@ -5,7 +5,7 @@
 #include "node/python/calls.h"
 
 #define HELD_CALLS_MAX 128    /* the innermost */
-#define HELD_OBJECTS_MAX 2048 /* in all of them */
+#define HELD_OBJECTS_MAX 2048 /* in all of them; the rest are not searched */
 
 struct held_object {
 	uint64_t address;

@@ -4,8 +4,9 @@
 #include "base/text.h"
 
 #define NAME_SIZE 64
-#define LOCALS_MAX 1024	       /* of one kind, in one function */
-#define CALLS_VISITED_MAX 8192 /* in all threads together */
+#define LOCALS_MAX 1024 /* of one kind, in one function */
+/* In all threads together. Past it, a group that has formed is still found. */
+#define CALLS_VISITED_MAX 8192
 #define TYPE_IS_DICT (1 << 29)
 
 static uint64_t main_interpreter(struct python_reader *reader)

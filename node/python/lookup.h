@@ -10,7 +10,8 @@
 #include "node/python/calls.h"
 
 #define TYPE_BASES_MAX 8
-#define SET_SLOTS_MAX 65536 /* a set has up to eight times as many as it has had members */
+/* A set has up to eight times as many as it has had members. The report tells of a larger one. */
+#define SET_SLOTS_MAX 65536
 #define INTERPRETERS_MAX 256
 #define THREAD_STATES_MAX (2 * SAMPLE_THREADS_MAX)
 

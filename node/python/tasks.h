@@ -11,7 +11,7 @@
 #include "node/python/lookup.h"
 
 #define TASKS_MAX 4096	    /* of a process, and of what one task awaits */
-#define TASK_FRAMES_MAX 256 /* of one task; the outermost are kept */
+#define TASK_FRAMES_MAX 256 /* of one task; the outermost are kept, and the stack is incomplete */
 
 /** For one sample, as the reader is. */
 struct task_reader {

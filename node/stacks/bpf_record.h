@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The host's half of a walk that any program which includes bpf/unwind.h has begun. */
+/*
+ * The host's half of a walk that any program which includes bpf/unwind.h has begun.
+ *
+ * Rules are made on demand, each from one row of .eh_frame. Where BPF has none, it hands over the
+ * registers and a copy of the stack. The host finishes the walk and stores the rules that it used,
+ * so the next walk of that stack ends in BPF.
+ */
 #pragma once
 
 #include "bpf/record.h"

@@ -3,6 +3,7 @@
  * The code in one process that its stacks have passed through.
  *
  * Checking that these few mappings are still in place spares listing all of them for each sample.
+ * If one has gone, all rules of the process are dropped.
  */
 #pragma once
 

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* From a trace to a stack: frames with names, and Python's placed among the native ones. */
+/*
+ * From a trace to a stack: frames with names, and Python's placed among the native ones.
+ *
+ * From 3.10 the interpreter keeps something on the C stack for each call of its evaluator. That
+ * address, the anchor, places the Python frames just inside that call.
+ */
 #pragma once
 
 #include "node/python/calls.h"

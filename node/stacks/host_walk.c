@@ -9,6 +9,7 @@
 #include "node/stacks/call_site.h"
 
 #define MOVING_TRIES 16
+/* At a larger frame, the stack is marked incomplete. */
 #define GENERATED_FRAME_BYTES_MAX (256 << 10)
 
 struct host_walker {

@@ -9,7 +9,7 @@
 #define SAMPLE_POLL_MS 1
 #define COPY_TRIES 16 /* each learns of more pages */
 #define OUTER_TRIES 3
-#define OUTER_BYTES_MAX (8 << 20)
+#define OUTER_BYTES_MAX (8 << 20)	   /* a deeper stack is marked incomplete */
 #define INNER_BYTES (PERF_STACK_BYTES / 2) /* so that the next sample may lie deeper by as much */
 
 /* A call whose callers lie beyond a sample. They stay as they are for as long as it lasts. */

@@ -6,6 +6,10 @@
  * stack have to be read at another moment. Hardware watchpoints show that the thread has not
  * changed them in between; comparing two readings would miss a thread that left and came back.
  * Where it has changed its Python frames, page_copies.h can still get them, given the privileges.
+ *
+ * A deep stack is copied before a second sample, and the two are joined at a call whose return
+ * address was not written in between. A watchpoint that is hit costs the thread one debug
+ * exception, and no signal.
  */
 #pragma once
 

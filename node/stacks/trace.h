@@ -9,7 +9,7 @@
 
 #define TRACE_KERNEL_FRAMES 64
 #define TRACE_NATIVE_FRAMES 8192
-#define TRACE_PYTHON_FRAMES 16384 /* shims included */
+#define TRACE_PYTHON_FRAMES 16384 /* shims included; a deeper stack is marked incomplete */
 
 /** What a backend is asked about one thread. */
 struct trace_order {

@@ -11,7 +11,8 @@
 
 #define BUILD_ID_MAX 32
 #define MINI_SIZE_MAX (64 << 20)
-#define UNPACKED_MAX (256 << 20) /* libdw unpacks every compressed section when it opens a file */
+/* libdw unpacks every compressed section when it opens a file. A larger file gets no lines. */
+#define UNPACKED_MAX (256 << 20)
 #define MINI_STEP (64 << 10)
 #define XZ_MEMORY_MAX (128 << 20)
 

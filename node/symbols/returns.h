@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A function's return instructions. A probe on each times the function without touching its return
- * address, so exceptions and backtraces still work.
+ * address, so exceptions and backtraces still work. On x86-64, a return counts only if the unwind
+ * table vouches for it.
  */
 #pragma once
 

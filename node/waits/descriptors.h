@@ -6,7 +6,7 @@
 
 #include "node/evidence/evidence.h"
 
-#define DESCRIPTORS_MAX 65536 /* looked at in one process */
+#define DESCRIPTORS_MAX 65536 /* looked at in one process; the rest are left out */
 
 struct descriptor {
 	uint32_t pid;

@@ -11,7 +11,7 @@
 #include "node/waits/call.h"
 #include "node/waits/socket.h"
 
-#define POLLED_MAX 4096 /* descriptors looked at in one set */
+#define POLLED_MAX 4096 /* descriptors looked at in one set; a later listener is missed */
 
 /** May block. @listeners is kept between calls. */
 bool requests_awaited(const struct evidence_context *context, const struct thread *thread,

@@ -4,7 +4,7 @@
 
 #include "node/process/target.h"
 
-#define TCP_SOCKETS_MAX 262144 /* of one network */
+#define TCP_SOCKETS_MAX 262144 /* of one network; the bytes of the rest are not counted */
 
 struct tcp_counter {
 	uint64_t inode;

@@ -5,7 +5,7 @@
 #include "base/disk_thread.h"
 #include "protocol/alarm.h"
 
-#define SPOOL_ITEMS_MAX 256
+#define SPOOL_ITEMS_MAX 256 /* past it, what is least needed is dropped */
 #define SPOOL_BYTES_MAX (16 << 20)
 
 struct spool;

@@ -4,6 +4,9 @@
 Give hangdx each kind of input at a large size and at ten times that, and compare its CPU time and
 peak memory. For the ratio, what a tiny input costs is taken off both, so that starting up hides no
 growth.
+
+Each figure is the least of three runs of the whole command. Linear growth gives a ratio of 10, and
+quadratic growth 100. `make bench-growth INPUT=dumps` picks some inputs.
 """
 
 import hashlib

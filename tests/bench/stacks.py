@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Time hangdx beside py-spy, eu-stack and pystack. The argument is the folder with those two."""
+"""Time hangdx beside py-spy, eu-stack and pystack. The argument is the folder with those two.
+
+The target is a hung eight-rank DDP job on Gloo. Times are medians of whole commands. A cold run
+loads the BPF programs and parses every file; only the page cache is warm. A spinning Python process
+measures its own longest pause, without the time that it waits for a core.
+"""
 
 import ctypes
 import json

@@ -5,7 +5,7 @@
 #include "coordinator/analysis/graph/wait_graph.h"
 
 /* How many cycles are compared with the ranks outside them. */
-#define CYCLE_CONSULTATIONS_MAX 64
+#define CYCLE_CONSULTATIONS_MAX 64 /* further ones are judged by their own ranks alone */
 
 /** The ranks of a cycle that do the same thing. */
 struct cycle_side {

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The rule for a GPU that has failed, and what the driver's errors mean. */
+/*
+ * The rule for a GPU that has failed, and what the driver's errors mean.
+ *
+ * A fault that the rank's operations cannot date makes it only a suspect, if another rank is held
+ * up on its host.
+ */
 #pragma once
 
 #include "coordinator/analysis/graph/wait_graph.h"

@@ -5,7 +5,7 @@
 #include "coordinator/analysis/ranks/rank_table.h"
 #include "coordinator/analysis/verdict.h"
 
-#define VERDICT_GAPS_MAX 64
+#define VERDICT_GAPS_MAX 64 /* further ones are left out */
 
 /** Why a rank was not seen, in words that fit one rank or many. */
 const char *coverage_describe(const struct rank_table *table, enum rank_visibility visibility);

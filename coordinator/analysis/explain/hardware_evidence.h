@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* What GPUs, their driver and network ports add to a verdict. */
+/*
+ * What GPUs, their driver and network ports add to a verdict.
+ *
+ * The next step names the first of these: a port that is down, a driver that does not answer, a
+ * port with errors, an Xid or memory error, an error in NCCL, or a GPU that idles while most are
+ * busy. Only the ports of living ranks are known.
+ */
 #pragma once
 
 #include "coordinator/analysis/graph/wait_graph.h"

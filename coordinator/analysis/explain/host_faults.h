@@ -3,6 +3,12 @@
  * Faults of GPUs that have outlived their ranks. A rank that has exited, or cannot be read, has no
  * sample with its GPU, but the kernel log of its host still has the error. That changes the cause
  * of the rank's finding, and never who is blamed.
+ *
+ * An Xid is tied to a rank if it names a PID that the agent has seen for it, or the agent has seen
+ * the rank on that GPU. Otherwise the rank must be the host's only missing one, and the GPU the
+ * only failed one that no living rank uses; the confidence is then medium at most. The Xid must be
+ * from within FAULT_LEAD_NS of the job's last operations, though one that names the PID may be
+ * later.
  */
 #pragma once
 

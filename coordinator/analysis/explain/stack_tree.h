@@ -4,7 +4,7 @@
 
 #include "protocol/capture.h"
 
-#define STACK_TREE_NODES_MAX (1 << 20)
+#define STACK_TREE_NODES_MAX (1 << 20) /* past it, the tree is cut */
 
 /** Node 0 is the root. Its children are kinds of thread, and theirs the outermost frames. */
 struct stack_tree_node {

@@ -11,7 +11,8 @@
 
 #include "coordinator/analysis/operations/rank_operations.h"
 
-#define DIVERGENCE_SHIFT_MAX 256 /* collectives that one rank may be ahead by */
+/* How far one rank may be ahead. Past it, only the latest run of differences is found. */
+#define DIVERGENCE_SHIFT_MAX 256
 
 struct divergence {
 	const struct issuing_site *own, *other; /* both NULL if none was found */

@@ -5,6 +5,10 @@
  * They count the collectives that the host has launched: no transfers, times or completions. But a
  * collective cannot have finished while a member has yet to launch it, so ranks that are ahead wait
  * for those behind.
+ *
+ * They hold no times, so a pause has to last the whole window, and only a watch knows its age. A
+ * rank that is behind and waits for its GPU is blamed only if all others are known to wait in a
+ * collective.
  */
 #pragma once
 

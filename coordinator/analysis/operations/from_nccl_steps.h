@@ -2,6 +2,9 @@
 /*
  * What a GPU has begun, by the steps that it has taken on its links through the network, or by
  * NCCL's progress counters. Neither lists operations, so this only adds to another source.
+ *
+ * Steps show that a GPU has not begun only for a ring's all-reduce, all-gather or reduce-scatter,
+ * or for a single transfer.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "base/array.h"
 
 /* How often hosts may claim a rank that another has claimed, before none of them is believed. */
-#define DOUBLE_CLAIMS_MAX (1 << 20)
+#define DOUBLE_CLAIMS_MAX (1 << 20) /* further claims are left out, and no rank has "exited" */
 
 static uint32_t count_ranks(const struct capture *capture)
 {

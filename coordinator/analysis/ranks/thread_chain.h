@@ -4,7 +4,7 @@
 
 #include "coordinator/analysis/ranks/rank_table.h"
 
-#define CHAIN_LINKS_MAX 8
+#define CHAIN_LINKS_MAX 8 /* the last is taken as the end of the wait */
 
 /** How a thread waits for the next one. */
 enum wait_reason {

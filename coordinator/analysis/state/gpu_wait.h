@@ -6,6 +6,9 @@
  * one has not begun, the rank is behind work that no source lists. That is usually a kernel of its
  * own. It can also be a graph's replay, or a kernel that waits for a peer by itself, as those of
  * symmetric memory do.
+ *
+ * So with NCCL in graphs, such a rank is blamed only if it is the only one. If no GPU has begun the
+ * operation, nobody is: a first long kernel looks the same.
  */
 #pragma once
 

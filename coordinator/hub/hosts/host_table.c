@@ -16,7 +16,7 @@
 #define HEARTBEATS_MISSED_MAX 4
 #define CHALLENGE_NS (2 * NS_PER_S)
 #define REMEMBER_NS (24 * NS_PER_S * 3600)
-#define JOBS_BYTES_MAX (256 << 10)
+#define JOBS_BYTES_MAX (256 << 10) /* a longer list is cut, counted and logged */
 #define VERSION_BYTES_MAX 32
 
 static bool replace_text(char **text, const char *by, size_t most)

@@ -28,7 +28,7 @@ enum node_state {
 	NODE_LOST,
 };
 
-#define NODE_ENDED_JOBS_MAX 4
+#define NODE_ENDED_JOBS_MAX 4 /* a host's Xid errors are not read for further ones */
 /* For so long, a host is asked about a job that it no longer runs. */
 #define NODE_ENDED_JOB_S 3600
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define LAUNCH_FALLBACKS_MAX 2
-#define LAUNCH_BINARY_BYTES_MAX (64 << 20)
+#define LAUNCH_BINARY_BYTES_MAX (64 << 20) /* a larger binary is refused */
 #define LAUNCH_READY_LINE "ready for hangdx"
 
 struct agent_launch {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 
-#define LIST_BYTES_MAX (32 << 20)
+#define LIST_BYTES_MAX (32 << 20) /* a larger file is refused */
 
 struct allowed_key {
 	char key[KEY_TEXT_SIZE];

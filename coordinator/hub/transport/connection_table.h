@@ -12,10 +12,10 @@
 #include "coordinator/hub/requests/fanout.h"
 #include "protocol/socket.h"
 
-#define UNPROVEN_CONNECTIONS_MAX 32768
+#define UNPROVEN_CONNECTIONS_MAX 32768 /* past it, the oldest is closed, counted and logged */
 #define CONNECTIONS_PER_USER_MAX 64
 /* Each kind of duplicate has at most this part of the limit on open files. */
-#define DESCRIPTOR_PARTS 8
+#define DESCRIPTOR_PARTS 8 /* past its part, the oldest is closed, or else is not watched */
 
 struct connection_table;
 

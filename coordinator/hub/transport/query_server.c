@@ -9,7 +9,7 @@
 #include "protocol/capture_file.h"
 
 #define ASKERS_MAX 256
-#define ASKERS_OF_USERS_MAX 224 /* the rest are kept for operators */
+#define ASKERS_OF_USERS_MAX 224 /* further ones are refused: the rest are kept for operators */
 #define ASKERS_PER_USER_MAX 32
 #define QUERIES_MAX 32
 #define QUERIES_OF_USERS_MAX 24

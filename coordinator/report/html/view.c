@@ -11,7 +11,7 @@
 #include "coordinator/report/label.h"
 #include "coordinator/report/summary.h"
 
-#define FLAME_BOXES_MAX 20000 /* and as many again that lead to a culprit */
+#define FLAME_BOXES_MAX 20000 /* and as many again that lead to a culprit; then it is cut */
 #define LINEUPS_MAX 48
 #define RANKS_COLUMNS 60
 

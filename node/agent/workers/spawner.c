@@ -15,7 +15,8 @@
 
 #define SLOTS_SIZE (WORKERS_MAX * sizeof(struct worker_slot))
 #define INHERITED_ORDERS_FD 3
-#define REAP_WAIT_MS 1000 /* for killed workers, which a dead mount can hold for ever */
+/* For killed workers, which a dead mount can hold for ever. Then the agent ends without them. */
+#define REAP_WAIT_MS 1000
 #define REAP_POLL_US 1000
 
 /* A slot's index: with a descriptor it means "start", and without one "kill". */

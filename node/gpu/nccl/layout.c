@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define RODATA_BYTES_MAX (16 << 20)
-#define VARIABLES_BYTES_MAX (16 << 20)
+#define VARIABLES_BYTES_MAX (16 << 20) /* searched for communicators; past it, RAS is asked */
 #define STRUCT_BYTES_MAX (1 << 30)
 #define LIST_CANDIDATES_MAX 4096
 #define ONE_READ_BYTES_MAX 2048

@@ -3,13 +3,15 @@
  * Where one loaded copy of NCCL keeps what is read of it. Its structs change with each release, so
  * their layout comes from the library's DWARF or, if that is stripped, from a table of releases.
  * Anything here may block for ever.
+ *
+ * PyPI's wheels have DWARF up to 2.32.3, and scripts/nccl_layout.py derives the table from them.
  */
 #pragma once
 
 #include "node/symbols/module.h"
 
 #define NCCL_VERSION(major, minor, patch) ((major)*10000 + (minor)*100 + (patch))
-#define NCCL_COPIES_MAX 4
+#define NCCL_COPIES_MAX 4 /* in one process; further ones are not read */
 #define NCCL_LIST_SLOTS_MAX 4096
 #define NCCL_IN_PROGRESS 7
 

@@ -10,8 +10,8 @@
 #include "node/gpu/nccl/layout.h"
 #include "protocol/gpu.h"
 
-#define LINK_STRUCTS_MAX 16384 /* that are read for the ends of one process */
-#define LINK_SCAN_BYTES_MAX (4 << 20)
+#define LINK_STRUCTS_MAX 16384 /* read for the ends of one process; further ends are left out */
+#define LINK_SCAN_BYTES_MAX (4 << 20) /* further ends are left out */
 
 /** One reading of one process. The counts start at zero, and hold it to its limits. */
 struct link_reader {

@@ -15,7 +15,7 @@
 #define DEFAULT_PORT 28028
 #define ADDRESS_VARIABLE "NCCL_RAS_ADDR="
 #define ENVIRONMENT_BYTES_MAX (4 << 20)
-#define ANSWER_BYTES_MAX (64 << 20)
+#define ANSWER_BYTES_MAX (64 << 20) /* a longer one is given up, and the report says so */
 #define LISTENERS_MAX 256
 #define CONNECT_LIMIT_US 100000
 #define ASK_INTERVAL_NS NS_PER_S

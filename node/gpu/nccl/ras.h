@@ -12,9 +12,9 @@
 #include "node/gpu/nccl/communicators.h"
 #include "node/gpu/nccl/ras_report.h"
 
-/* The first release that answers in JSON. In some earlier ones, a question can crash the job. */
+/* The first release that answers in JSON. A question is reported to crash 2.26.5 and 2.27.7. */
 #define RAS_VERSION_MIN NCCL_VERSION(2, 28, 7)
-#define RAS_SERVICES_MAX 8 /* jobs, or pods of one job, on a host */
+#define RAS_SERVICES_MAX 8 /* jobs, or pods of one job, on a host; no more are asked */
 
 /** Start with zeros. */
 struct ras {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The stacks that probes have walked: from a record to names, and from BPF's key to an ID. */
+/*
+ * The stacks that probes have walked: from a record to names, and from BPF's key to an ID.
+ *
+ * A new thread's stacks lack Python frames until the next sample.
+ */
 #pragma once
 
 #include "node/gpu/probes/programs.h"

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The functions of NCCL and of the CUDA driver that are probed, and what their arguments mean. */
+/*
+ * The functions of NCCL and of the CUDA driver that are probed, and what their arguments mean.
+ *
+ * The driver's handles have no names, so a launch is known by its geometry and its stack.
+ */
 #pragma once
 
 #include "bpf/gpu.h"

@@ -5,6 +5,10 @@
  *
  * Events have to be read as they come, and probes removed even if nobody asks again. A worker does
  * neither between its tasks, so it forks a child for each user and request, which runs a tracer.
+ *
+ * Standing probes see only the start of a call, and walk no stack. Their calls are reported once
+ * the process has made none for a second. A capture that overlaps another on the host may lack
+ * them.
  */
 #pragma once
 

@@ -5,6 +5,10 @@
  *
  * CUPTI keeps back every buffer that holds an unfinished kernel, unless a flush is forced. That
  * loses the times of those kernels, so a thread of ours forces one only once the GPU has stalled.
+ *
+ * A stall is 2 s, and three times the longest kernel so far, with no launch and no record. The
+ * oldest record with no end on each stream is then the candidate. CUPTI never completes it, so only
+ * a later record or a wait that returns clears it.
  */
 #include <cupti.h>
 #include <dlfcn.h>

@@ -1,5 +1,23 @@
 // SPDX-License-Identifier: MIT
-/* The NCCL profiler plugin. NCCL takes the newest version that it knows. */
+/*
+ * The NCCL profiler plugin. NCCL takes the newest version that it knows.
+ *
+ * It needs NCCL's kernel-channel events: the others never show that a GPU has begun or finished.
+ * The source of 2.27.3 to 2.30.7, under src/, shows what they cost a healthy job.
+ *
+ * In 2.27, the events of many transfers in one launch can overflow a connection that they share,
+ * which ends the proxy thread (transport/profiler.cc; ncclProxyOpToArgs in proxy.cc).
+ *
+ * Up to 2.30, NCCL ignores a failure to set them up, and then crashes (ncclProfilerNeedsProxy in
+ * plugin/profiler.cc). Each proxy thread spins while an operation is unfinished
+ * (ncclProxyProgress). In a graph, every kernel of NCCL's waits for a host callback at each replay
+ * (ncclLaunchPrepare in enqueue.cc). The count that RAS reports includes replays
+ * (ncclProfilerStartTaskEvents).
+ *
+ * NCCL reports no start for a communicator of one rank or for copy-engine collectives, and a
+ * graph's collective only once the replay reaches it. A link whose sender goes through another
+ * GPU's adapter (PXN) is not seen.
+ */
 #include "node/inject/library/next.h"
 
 static union handle as_handle(void *pointer)

@@ -4,6 +4,22 @@
 
 It starts jobs of its own, hangs them, and ends them: first of one rank, then of four, and then
 those of the NCCL corpus. It takes under 10 minutes. The exit code is 0 only if nothing fails.
+
+`make gpu-check` packs it for a machine with one or more GPUs and no network. There:
+
+    tar xzf hangdx-gpu-check.tar.gz
+    sudo python3 hangdx-gpu-check/check.py --results FOLDER
+
+It prints PASS, FAIL or SKIP for each check. FOLDER gets those lines, the captures and the jobs'
+logs. If time runs out, the last line gives the flags with which to go on. With fewer than four GPUs
+the ranks share them, and `ranks_train` says how.
+
+A case that fails with `miss` or `WRONG` did as its label says, and the verdict differs: give its
+capture to `hangdx show`. One that fails with "the job differs" ended, ran on or hung against its
+label, so the simulated device is unlike this GPU or its NCCL. A case is skipped if its fault exists
+only on the simulated device.
+
+No check covers `hangdx run --nccl-kernel-events` between GPUs.
 """
 
 import argparse
@@ -278,7 +294,9 @@ def checks_matching(pattern):
 
 
 def parse_arguments():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("--results", type=Path, help="a new folder (default: gpu-check-TIME)")
     add(

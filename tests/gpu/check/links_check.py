@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Check what hangdx reads of NCCL's links and progress counters, in jobs with an endless kernel."""
+"""Check what hangdx reads of NCCL's links and progress counters, in jobs with an endless kernel.
+
+For the links, each rank has an NCCL_HOSTID of its own, so that NCCL uses sockets. Those checks have
+passed on NCCL's real host code, on the simulated device. That of the counters needs NCCL 2.32, and
+has never run. All are skipped if the communicators cannot be read from memory.
+"""
 
 import json
 import shutil
