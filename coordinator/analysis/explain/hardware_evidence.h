@@ -4,6 +4,10 @@
  *
  * A next step names hardware only with evidence against it, or where every member is known to have
  * begun the same operation.
+ *
+ * The next step names the first of these: a port that is down, a driver that does not answer, a
+ * port with errors, an Xid or memory error, an error in NCCL, or a GPU that idles while most are
+ * busy. Only the ports of living ranks are known.
  */
 #pragma once
 
