@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The long tests of watching, which docs/watching.md describes. WATCH_ARGS=--help lists their flags.
+# The long tests of watching. See docs/development/testing.md. WATCH_ARGS=--help lists their flags.
 
 RUN_WATCH = @HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON)
 

@@ -5,6 +5,9 @@
  * Slurm has two IDs for some jobs. A task of an array is shown as "81230_4" and a component of a
  * heterogeneous job as "81234+1", but each also has a plain number, which is all that srun takes.
  * The last task of an array has the array's own number.
+ *
+ * A job's name is looked for among the user's jobs, or for root among all, and one that runs is
+ * preferred. The requests were checked against the source of Slurm 25.11.
  */
 #pragma once
 

@@ -3,6 +3,10 @@
  * What a watch remembers of one job from look to look, and what it does about each verdict. Whether
  * a stall is a hang is the analysis's decision. This tells the same stall from a new one, and gives
  * the analysis what one capture cannot show. It does no I/O, and its times are monotonic.
+ *
+ * It gives how long it has seen this same stall, which is the age under MPI, and the longest stall
+ * that the job has recovered from at each call site. A stall that only a periodic look has found is
+ * stored if it is the job's longest so far, or once half of its patience is over.
  */
 #pragma once
 

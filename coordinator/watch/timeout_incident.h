@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Merges the hosts' timeout captures into one incident. */
+/*
+ * Merges the hosts' timeout captures into one incident.
+ *
+ * Each host hands in a capture from before the timeout, and a fresh one. The incident holds the
+ * former, and its report names the ranks that were captured only afterwards.
+ */
 #pragma once
 
 #include "coordinator/analysis/rank_position.h"

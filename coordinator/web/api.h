@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The endpoints behind the page. docs/web.md describes them, and scripts depend on them. */
+/* The endpoints behind the page. Scripts depend on them: see docs/reference/web.md. */
 #pragma once
 
 #include "coordinator/cli/capture_source.h"

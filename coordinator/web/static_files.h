@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The page's own files, from assets/ and from the report's. */
+/*
+ * The page's own files, from assets/ and from the report's.
+ *
+ * The scripts and styles are plain files that `make` embeds, laid out by prettier at 100
+ * columns. They build elements with h(), never from markup. A content security policy lets the page
+ * run only its own script, and load nothing from elsewhere.
+ */
 #pragma once
 
 struct web_file {

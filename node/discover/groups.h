@@ -3,6 +3,9 @@
  * A rank is a process that holds a process group. Where a launcher's variables agree with the
  * group, their slot stands, since it also covers the ranks that have yet to join. Where they do
  * not, or there are none, the group gives the slot.
+ *
+ * The two agree if the size is the same. Otherwise the ranks with one store are one job. A group of
+ * one does not overrule a launcher.
  */
 #pragma once
 

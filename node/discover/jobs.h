@@ -1,5 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Gather slots into jobs: which slot is each rank, and which ranks should be here. */
+/*
+ * Gather slots into jobs: which slot is each rank, and which ranks should be here.
+ *
+ * A missing rank counts as exited only if it is placed on this host, its launcher still runs, and
+ * the launcher has no child that could be the rank. The variables of torchrun, DeepSpeed and srun
+ * place ranks on any number of hosts; those of MPI and Ray only for a job on one. So does a group
+ * that has formed, if its store is at a loopback address that no other host is connected to, or in
+ * a file under /tmp, /var/tmp or /dev/shm.
+ *
+ * All loopback addresses count as one, together with their host and network namespace. Under
+ * Kubernetes, the pod's namespace is part of a job's identity too.
+ */
 #pragma once
 
 #include "node/discover/job_settings.h"

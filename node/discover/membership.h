@@ -2,6 +2,9 @@
 /*
  * What a Python process's own memory says about its place in a job: its process group, or the one
  * that it is about to join. Unlike variables and titles, this is so under any launcher.
+ *
+ * It reads the rank, the size and the store's address from PyTorch's default group, a call to
+ * init_process_group() that has not returned, jax.distributed, or a vLLM worker that is starting.
  */
 #pragma once
 

@@ -6,6 +6,8 @@
  * its container, the kubelet's link to that container's log has the names, and the runtime has the
  * pod's labels. An agent that runs inside a pod is told by kubectl. Where neither says, the job's
  * own word is taken.
+ *
+ * The job's own word is its POD_NAME or HOSTNAME. Such a pod gets no Event, and is never deleted.
  */
 #pragma once
 

@@ -2,6 +2,11 @@
 /*
  * The processes that work with a job's ranks, and are neither ranks nor below one: the drivers
  * that started them, and the helpers at which a wait may end.
+ *
+ * A driver started the ranks through multiprocessing, or started such a driver, or started the Ray
+ * cluster with ray.init(). Helpers are a driver's other workers, the job's other Ray actors and
+ * tasks, and a program that started all the ranks as new commands. That one counts as their driver
+ * if a rank waits for it. They are captured only on hosts that have ranks.
  */
 #pragma once
 

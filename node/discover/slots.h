@@ -2,6 +2,9 @@
 /*
  * A slot is a part of the process tree that makes one claim: a rank, with the wrappers above it
  * and the children that inherit its variables; or what is left of those.
+ *
+ * The rank is the process with process-group threads, or else the first below shells and wrappers
+ * such as nsys. The others are captured as its children.
  */
 #pragma once
 

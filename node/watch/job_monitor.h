@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Watches the progress and the logs of one job's ranks on this host, and raises alarms. */
+/*
+ * Watches the progress and the logs of one job's ranks on this host, and raises alarms.
+ *
+ * Each second it reads every rank's count of operations from its Flight Recorder, and its main
+ * thread's CPU time. If either stands still, as pause_tracker.h defines, or a rank is stopped, the
+ * job gets a snapshot. With no Flight Recorder, stack_position.h takes the count's place.
+ */
 #pragma once
 
 #include "node/discover/discover.h"

@@ -2,6 +2,9 @@
 /*
  * The sign of progress where nothing counts collectives: whether a main thread is still in the same
  * call. MPI and CUDA spin while they wait, so its CPU time cannot say.
+ *
+ * It is the same call at the same Python lines with the same integer variables, or while the
+ * callers' stack memory is unchanged.
  */
 #pragma once
 

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Probes on the functions that PyTorch calls only when a collective has timed out or failed. */
+/*
+ * Probes on the functions that PyTorch calls only when a collective has timed out or failed.
+ *
+ * They cost nothing until then, and go with the agent, however it ends. A watchdog that is stuck
+ * fires one only minutes later, as the heartbeat monitor ends the process. One that ends on a CUDA
+ * error fires none. So each rank's standard error is always read for those.
+ */
 #pragma once
 
 #include "node/gpu/probes/uprobes.h"

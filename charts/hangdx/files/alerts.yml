@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
-# Alerts on the metrics of `hangdx web`, scraped under the job name "hangdx". See docs/web.md.
+# Alerts on the metrics of `hangdx web`, scraped under the job name "hangdx".
+# See docs/reference/web.md.
 groups:
   - name: hangdx
     rules:

@@ -2,6 +2,13 @@
 /*
  * The coordinator: a hub for the cluster, with a listener that admits peers by their key or their
  * user.
+ *
+ * It puts the asker's user ID into each request, and the agent enforces that. For a user, a process
+ * that is set-user-ID or undumpable counts as someone else's. Each message is checked against the
+ * list of keys, so a revoked key gets not even an answer that it has asked for.
+ *
+ * Most of its memory is libzmq's: a connection takes 37 KB when new, and 96 KB once 600 heartbeats
+ * have touched all the pages of its queues.
  */
 #pragma once
 
