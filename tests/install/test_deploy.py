@@ -59,7 +59,8 @@ def test_shellcheck_accepts_the_scripts():
 
 def test_the_documented_capabilities_are_those_given():
     documented = re.findall(r"CAP_(\w+)", (DEPLOY / "README.md").read_text().split("\n### ")[1])
-    assert set(documented) == OF_UNIT == OF_POD | {"SYSLOG"}
+    assert set(documented) == OF_UNIT
+    assert OF_UNIT - {"SYSLOG"} | {"SYS_ADMIN"} == OF_POD  # pods have their own network namespace
 
 
 @pytest.fixture(scope="module")
@@ -130,4 +131,4 @@ def test_the_agent_works_with_exactly_the_listed_capabilities(cluster, capabilit
     ],
 )
 def test_the_agent_needs_each_capability(cluster, missing, loss):
-    assert loss in shortcomings(cluster, OF_POD - {missing})
+    assert loss in shortcomings(cluster, OF_UNIT - {missing})
