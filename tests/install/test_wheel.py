@@ -34,7 +34,7 @@ def home():
 
 def as_user(home):
     ids = [f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
-    return ["setpriv", *ids, "env", f"--chdir={home}", f"HOME={home}"]
+    return ["prlimit", "--nproc=512", "setpriv", *ids, "env", f"--chdir={home}", f"HOME={home}"]
 
 
 def install(home, what):
@@ -91,7 +91,8 @@ def test_the_wheel_diagnoses_in_a_root_that_holds_nothing_else(wheel, home):
 
 
 def test_pip_builds_from_a_git_url_and_diagnoses(home):
-    run("git", "clone", "--bare", "--depth=1", f"file://{ROOT}", home / "hangdx.git")
+    # Not shallow: pip's filtered clone of such a repository makes git 2.39 fork without end.
+    run("git", "clone", "--bare", f"file://{ROOT}", home / "hangdx.git")
     run("chown", "-R", USER.pw_uid, home / "hangdx.git")
     hangdx = install(home, f"git+file://{home}/hangdx.git")
     assert_is_whole(home, hangdx)
