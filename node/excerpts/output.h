@@ -4,6 +4,8 @@
  *
  * A descriptor may be that file, or a pipe that a launcher or `tee` copies to its own output, or a
  * pipe to the runtime of a container, which keeps a log.
+ *
+ * Those logs are below /var/log/containers or /var/lib/docker, and belong to root.
  */
 #pragma once
 
@@ -11,7 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define OUTPUT_HOPS_MAX 4	 /* processes that pass it on */
+#define OUTPUT_HOPS_MAX 4	 /* processes that pass it on; it is not followed further */
 #define OUTPUT_ANCESTORS_MAX 16	 /* among which, and their children, a pipe's reader is sought */
 #define OUTPUT_CHILDREN_MAX 1024 /* of each */
 
