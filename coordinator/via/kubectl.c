@@ -209,6 +209,9 @@ int kubectl_plan(struct plan *plan)
 
 		engine_add(plan, &line, options->remote_path ?: "hangdx");
 		add_agent_arguments(plan, &line, pod);
+		/* What an ephemeral container prints is also its log, which others may collect. */
+		if (settings_path)
+			engine_add(plan, &line, "--no-job-text");
 		result = engine_launch(plan, &line, &pod->name, 1);
 		if (result)
 			return result;

@@ -182,6 +182,11 @@ static int get_capture(struct api *api, const struct parameters *given, struct r
 {
 	_cleanup_(query_result_deinit) struct query_result answer = QUERY_RESULT_INIT;
 
+	if (api->omits_job_text && text_equal(given->report.format, "hdx") &&
+	    !snapshots_find(&api->snapshots, given->tail))
+		return error_say(&response->error, -EPERM,
+				 "a stored capture may hold the job's text, and this server has "
+				 "--no-job-text");
 	if (load_capture(api, given->tail, &response->error, &answer.capture))
 		return response->error.code;
 	if (analysis_judge(answer.capture, &answer.verdict))

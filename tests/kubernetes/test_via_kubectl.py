@@ -2,6 +2,7 @@
 """`--via kubectl` on images that have no hangdx."""
 
 import json
+import re
 import shutil
 import sys
 import uuid
@@ -251,7 +252,9 @@ def test_a_container_that_takes_no_copy_is_reached_from_a_debug_image(team):
 
 
 def test_a_job_is_diagnosed_from_a_debug_image(team, pods):
-    assert_is_diagnosed(team.snapshot("--job=llm", f"--debug-image={HANGDX_IMAGE}"), pods)
+    run = team.snapshot("--job=llm", f"--debug-image={HANGDX_IMAGE}")
+    assert_is_diagnosed(run, pods)
+    assert not re.search(r"wait_for_data +\S+\.py:\d+ +\S", run.stdout), "it has a source line"
     team.assert_nothing_is_left(pods[0])
 
 

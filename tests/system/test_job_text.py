@@ -218,3 +218,11 @@ def test_the_page_leaves_the_text_out_if_it_is_told_to(job, omits):
         taken = json.loads(page.ask("/api/v1/snapshots", "POST", expect=201, job=job.name).body)
         body = page.ask(f"/api/v1/captures/{taken['id']}", format="json").body.decode()
     (assert_has_no_text if omits else assert_has_text)(body)
+
+
+def test_a_page_without_the_text_gives_out_no_stored_capture(notices):
+    place = ["--state-dir", notices["sent"].folder]
+    (entry,) = hangdx_json("history", "--incidents", *place)["entries"]
+    with Page("--no-job-text", *place) as page:
+        assert_has_no_text(page.ask(f"/api/v1/captures/{entry['id']}", format="json").body.decode())
+        page.ask(f"/api/v1/captures/{entry['id']}", format="hdx", expect=403)
