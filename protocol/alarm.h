@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a watching agent tells a hub without being asked. docs/protocol.md has the conversation. */
+/* What a watching agent tells a hub without being asked. message.h has the conversation. */
 #pragma once
 
 #include "base/clock.h"

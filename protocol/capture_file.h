@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Captures on disk. docs/capture-format.md describes the format. */
+/* Captures on disk. docs/reference/capture-format.md describes the format. */
 #pragma once
 
 #include "protocol/capture.h"

@@ -1,5 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-/* The messages between agents, hubs and commands. docs/protocol.md describes the conversation. */
+/*
+ * The messages between agents, hubs and commands. docs/reference/protocol.md has their encoding.
+ *
+ * A DEALER sets ZMQ_PROBE_ROUTER and no routing ID. The hub answers each new connection with a
+ * WELCOME, which asks an agent for a HELLO and a command for its QUERY. An agent repeats its HELLO
+ * at the interval that the last WELCOME gave: 2 s up to 1,000 agents, and at most 30 s. It adds its
+ * jobs about every 10 s. After three without an answer, it ends its captures and dials afresh.
+ * The hub reads its clock between the agent's sending and receiving, which bounds their offset
+ * from both sides. The agent uses the middle of the bounds, or 0 if they include 0.
+ *
+ *   hub                               agent
+ *    |-- CAPTURE ---------------------->|  finds the job's processes
+ *    |<---------------------- FOUND ----|  waits for start_ns
+ *    |<---------- SAMPLES, round 0 -----|  whole samples, with stacks by ID
+ *    |-- FETCH ------------------------>|  only to the first host that names an ID
+ *    |<-------------------- ENTRIES ----|
+ *    |<---------- SAMPLES, round 1 -----|  only what has changed
+ *    |<---------------------- FOUND ----|  if a child has appeared
+ *    |-- CANCEL ----------------------->|  when the verdict is sure, or after the last round
+ *
+ * A host that falls behind skips to the round that is due. The hub works each entry's ID out again,
+ * so that no host can pass a stack off as another, and asks another host for an entry that has not
+ * come after a second. Samples hold only changes, so none may be lost: an agent that cannot send
+ * one ends the capture, and the hub takes no more from an agent that has connected anew.
+ *
+ * A timeout's ALARM goes to every host as a TIMEOUT_NOTICE. Each that has the job repeats a
+ * TIMEOUT_CAPTURE until its TIMEOUT_ACK.
+ */
 #pragma once
 
 #include "protocol/alarm.h"

@@ -5,6 +5,11 @@
  * That gets them through what lies between a login node and a job: srun copies its input to every
  * task and mixes their output line by line, and a login shell prints banners. A line that is not
  * ours, or is damaged, is skipped. A message that is too large arrives as failure_too_large.
+ *
+ * The agent speaks first. A line is "hdx<" towards the hub or "hdx>" towards an agent, and then, in
+ * Z85: the tag (4 bytes), the size of the piece (2 bytes, at most 720), whether it is the first of
+ * its message and whether the last (1 byte each), and the piece, padded to a multiple of 4 bytes.
+ * So lines stay under 1,024 bytes, which srun does not split.
  */
 #pragma once
 
