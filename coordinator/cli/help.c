@@ -35,7 +35,7 @@ static int print_command(const struct help_subject *subject, struct error *err)
 		return error_set(err, -errno, "cannot describe %s", subject->command->name);
 	/* A reader that has seen enough ends the child, and this process at its next write. */
 	if (status && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE))
-		return error_say(err, -EIO, "cannot write the part on %s", subject->command->name);
+		return error_say(err, -EIO, "cannot write the help for %s", subject->command->name);
 	return 0;
 }
 

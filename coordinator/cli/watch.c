@@ -70,7 +70,7 @@ static void on_raised(void *context, const struct history_entry *incident,
 	if (report_render(capture, verdict, &options, &err, &report))
 		log_line("%s", err.message);
 	else if (!relay_write(STDOUT_FILENO, report.bytes, report.size, REPORT_WAIT_MS))
-		log_line("standard output has not taken the whole report");
+		log_line("the report is cut short: standard output is blocked");
 	free(report.bytes);
 	if (incident->id && watching->folder)
 		log_line("all stacks: hangdx show --tree --state-dir %s %" PRIu64, watching->folder,

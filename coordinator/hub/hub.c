@@ -232,7 +232,7 @@ static int explain_no_job(struct hub_request *request, const struct error *err)
 	if (node)
 		return error_say(ret, -EHOSTUNREACH, "no host answers; %s: %s", node->name,
 				 node->trouble);
-	error_say(ret, -EHOSTUNREACH, "no agent has dialled in to the coordinator");
+	error_say(ret, -EHOSTUNREACH, "no agent is connected to the coordinator");
 	error_remedy(ret, "start `hangdx agent` on the job's hosts");
 	return ret->code;
 }

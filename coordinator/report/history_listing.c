@@ -185,7 +185,7 @@ int history_listing_print(const struct history_list *list, bool as_json, struct 
 	struct table table = { .arena = ARENA_INIT(HISTORY_LISTING_BYTES_MAX) };
 
 	if (!has_valid_ranks(list))
-		return error_say(err, -EBADMSG, "the history lists ranks that cannot be");
+		return error_say(err, -EBADMSG, "the history lists impossible ranks");
 	if (as_json)
 		return json_print(json_of_history(list), err);
 	print_entries(&table, list);

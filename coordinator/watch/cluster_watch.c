@@ -138,7 +138,7 @@ static int check_alarm(const struct alarm *alarm, struct error *err)
 {
 	if (!*alarm->job.name || alarm->job.uid == ANY_USER || alarm->job.world_size > RANKS_MAX ||
 	    alarm->time_ns < 0 || alarm->time_ns > TIME_MAX_NS - NS_PER_S * 3600)
-		return error_say(err, -EBADMSG, "an alarm names a job or a time that cannot be");
+		return error_say(err, -EBADMSG, "an alarm has an invalid job or time");
 	return 0;
 }
 

@@ -60,7 +60,7 @@ static int check_secrecy(int fd, const char *path, struct error *err)
 		return -EPERM;
 	}
 	if (status.st_mode & S_IRWXO) {
-		error_say(err, -EPERM, "every user can get at the token in %s", path);
+		error_say(err, -EPERM, "every user can read or change the token in %s", path);
 		error_remedy(err, "chmod o= %s", path);
 		return -EPERM;
 	}

@@ -295,18 +295,18 @@ static int check_order(const struct agent *agent, const struct capture_order *or
 		return error_say(err, -ENOTSUP, "hangdx %s cannot take such a capture",
 				 HANGDX_VERSION);
 	if (order->uid != ANY_USER && !shows(agent, order->uid)) {
-		error_say(err, -EPERM, "the agent shows this coordinator only user %u's processes",
+		error_say(err, -EPERM, "this coordinator may see only user %u's processes",
 			  agent->uid);
 		error_remedy(err, "start the agent with --trust-user %u", agent->uid);
 		return -EPERM;
 	}
 	if (order->may_ptrace && !agent->config.allows_ptrace) {
-		error_say(err, -EPERM, "the agent pauses no thread, not even for a moment");
+		error_say(err, -EPERM, "this agent does not allow --ptrace");
 		error_remedy(err, "leave out --ptrace, or start the agent with --allow-ptrace");
 		return -EPERM;
 	}
 	if (order->gpu.events && !order->gpu.stays && agent->config.avoids_probes) {
-		error_say(err, -EPERM, "the agent puts no probe in a job");
+		error_say(err, -EPERM, "this agent does not allow probes");
 		error_remedy(err, "start the agent without --no-probes or HANGDX_NO_PROBES");
 		return -EPERM;
 	}

@@ -181,5 +181,5 @@ def test_missing_privileges_are_explained(running):
 
 def test_agent_that_may_not_probe_refuses(running):
     command = running.start("gpu", "-d", "0.2s", prefix=["env", "HANGDX_NO_PROBES=1"])
-    assert "the agent puts no probe in a job" in command.communicate()[1]
+    assert "this agent does not allow probes" in command.communicate()[1]
     assert command.returncode == 1

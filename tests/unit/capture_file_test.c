@@ -5,7 +5,8 @@
 
 #include "tests/unit/unit.h"
 
-/* Files are also put together here byte by byte, as docs/reference/capture-format.md describes them. */
+/* Files are also put together here byte by byte, as docs/reference/capture-format.md describes
+ * them. */
 #define HEADER "\x89HDX\r\n\x1a\n\1\0\0\0"
 #define HEADER_SIZE (sizeof(HEADER) - 1)
 #define VERSION_AT 8

@@ -326,7 +326,7 @@ static int keep_jobs(struct host_table *host_table, struct node *node, const str
 
 	for_each_item(found, jobs.jobs, jobs.job_count) {
 		if (!rankset_is_valid(&found->ranks) || found->job.world_size > RANKS_MAX)
-			return error_say(err, -EBADMSG, "it gives a job ranks that cannot be");
+			return error_say(err, -EBADMSG, "it lists impossible ranks for a job");
 	}
 	note_ended_jobs(node, hello);
 	for (;; jobs.job_count /= 2) {
@@ -355,7 +355,7 @@ int host_table_hello(struct host_table *host_table, struct agent_connection *con
 	char why[NODE_TROUBLE_MAX];
 
 	if (!message_is_host_name(hello->name))
-		return error_say(err, -EBADMSG, "a hello has no usable host name");
+		return error_say(err, -EBADMSG, "an agent gave no usable host name");
 
 	const char *refusal = connection->node ? NULL : attach(host_table, connection, hello);
 	struct node *node = connection->node;

@@ -21,7 +21,7 @@ static int on_replied(void *context, struct fanout_target *target, const struct 
 
 	if (target->done || message->kind != (host_poll->question == MESSAGE_CHECK ? MESSAGE_CHECKS
 										   : MESSAGE_HELLO))
-		return error_say(err, -EBADMSG, "a reply of kind %u is out of place",
+		return error_say(err, -EBADMSG, "a reply of kind %u was not expected",
 				 message->kind);
 	if (message->kind == MESSAGE_CHECKS) {
 		int result = message_decode(message, &host_poll->answer->arena, err, &body);

@@ -125,7 +125,7 @@ static void evict(struct connection_table *table, struct held_connection *connec
 
 	if (log_count(&hub_state->refused_connections) && hub_state->host_table.is_service)
 		log_line("closed the oldest of too many connections %s%s (%" PRIu64 " so far)",
-			 *connection->user ? "of " : "that have not got in", connection->user,
+			 *connection->user ? "of " : "that have shown no key", connection->user,
 			 hub_state->refused_connections);
 	shutdown(connection->duplicate, SHUT_RDWR);
 	forget(table, connection);

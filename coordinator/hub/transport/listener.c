@@ -316,8 +316,8 @@ int listener_listen(struct listener *listener, const char *address, const struct
 		return 0;
 	if (errno != ENODEV)
 		return error_set(err, -errno, "cannot listen on %s", address);
-	error_say(err, -ENODEV,
-		  "cannot listen on %s: it names no interface or address of this host", address);
+	error_say(err, -ENODEV, "cannot listen on %s: this host has no such interface or address",
+		  address);
 	error_remedy(err, "give an IP address or an interface, or * for all, as in 'tcp://*:7400'");
 	return -ENODEV;
 }

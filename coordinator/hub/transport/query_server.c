@@ -99,7 +99,7 @@ static void serve(struct asker *asker)
 	struct error err = { 0 };
 
 	if (!rights.may_ask || holder_of(&rights) != asker->shared->holder) {
-		error_say(&err, -EPERM, "the key is no longer allowed what it asked");
+		error_say(&err, -EPERM, "the key no longer has the right to this query");
 		turn_away(asker, &err);
 	} else if (asker->shared->request) {
 		send_progress(asker);
