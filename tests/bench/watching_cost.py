@@ -36,7 +36,7 @@ INTERVAL_S = 60  # of a watch's samples and snapshots
 CPU_MAX_PERCENT, MEMORY_MAX_MB, STEP_MAX_PERCENT = 0.3, 32, 0.1
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
 BPF_ENABLE_STATS = 32
-PROBE_TYPE, SAMPLE_TYPE = IN_RANK_TYPES = "2", "7"  # BPF_PROG_TYPE_KPROBE and _PERF_EVENT
+PROBE_TYPE, SAMPLE_TYPE = "2", "7"  # BPF_PROG_TYPE_KPROBE and BPF_PROG_TYPE_PERF_EVENT
 libc = ctypes.CDLL(None)
 
 
@@ -63,7 +63,9 @@ def runs_in_ranks(pids):
     """How often programs have run in the ranks, and the time of those that sample a running thread."""
     programs = [one for one in bpf_objects(pids) if "prog_type" in one]
     return (
-        sum(int(one["run_cnt"]) for one in programs if one["prog_type"] in IN_RANK_TYPES),
+        sum(
+            int(one["run_cnt"]) for one in programs if one["prog_type"] in (PROBE_TYPE, SAMPLE_TYPE)
+        ),
         sum(int(one["run_time_ns"]) for one in programs if one["prog_type"] == SAMPLE_TYPE) / 1e9,
     )
 
@@ -135,8 +137,6 @@ def measure(cluster, intervals):
         "hangdx watch, which is both": watcher,
     }
     time.sleep(SETTLE_S)
-    if os.environ.get("HOLD"):
-        Path(os.environ["HOLD"]).write_text(" ".join(str(root.pid) for root in roots.values()))
     stored, began, before = len(cluster.history()["entries"]), time.monotonic(), totals(roots)
     time.sleep(intervals * INTERVAL_S)
     after, seconds = totals(roots), time.monotonic() - began

@@ -45,9 +45,7 @@ def main():
     dist.init_process_group("gloo")
     is_faulty = dist.get_rank() == int(os.environ["FAULTY_RANK"])
     (READY / str(dist.get_rank())).write_text(str(os.getpid()))
-    step_log = os.environ.get("STEP_LOG") if is_faulty else None
     while True:
-        began = time.monotonic()
         time.sleep(STEP_S)
         told = torch.tensor(read_order() if is_faulty else (0, 0), dtype=torch.float64)
         dist.all_reduce(told)
@@ -61,9 +59,6 @@ def main():
         if is_faulty and order == "spin":
             search_forever()
         dist.all_reduce(torch.ones(16))
-        if step_log:
-            with open(step_log, "a") as log:
-                print(time.monotonic() - began, file=log)
 
 
 main()
