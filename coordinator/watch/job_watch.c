@@ -356,10 +356,10 @@ bool job_watch_advance(struct job_watch *watch)
 		job_watch_merge_now(watch);
 	if (is_due(watch->kept.due_ns))
 		job_watch_merge_kept(watch);
+	/* Whichever starts first gets the worker that has the probes, and a stall needs those. */
 	if (is_due(watch->snapshot_due_ns) && is_look_due(watch))
 		look(watch);
-	/* During a look, a sample would take the worker that has the probes from it. */
-	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->snapshot && !watch->is_gone &&
+	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->is_gone &&
 	    shared->sample_count + shared->unstored_sample_count < SAMPLES_MAX)
 		take_sample(watch);
 	if (is_look_due(watch))

@@ -52,7 +52,7 @@ void python_name_threads(struct python_reader *reader, const struct python_threa
 			bsearch(&(struct identified){ .ident = key.integer }, known,
 				sample->thread_count, sizeof(*known), compare_idents);
 
-		if (!found || *found->activity->python_name)
+		if (!found || (found->activity->python_name && *found->activity->python_name))
 			continue;
 
 		struct python_items attributes =
