@@ -22,7 +22,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("system", "gpu")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "gpu"))
 
 import pytest
 import simulated
@@ -60,7 +61,7 @@ def bpf_objects(pids):
 
 
 def runs_in_ranks(pids):
-    """How often programs have run in the ranks, and the time of those that sample a running thread."""
+    """How often programs have run in the ranks, and the time of those that sample a thread."""
     programs = [one for one in bpf_objects(pids) if "prog_type" in one]
     return (
         sum(
