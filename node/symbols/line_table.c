@@ -7,13 +7,13 @@
 
 #define LONG_FORMAT 0xffffffff /* as a length, it announces one of 64 bits */
 
-struct name {
+struct line_name {
 	const char *text; /* or NULL */
 	uint64_t directory;
 };
 
 /* The rows that are wanted, and the addresses between two of them, where no row needs a look. */
-struct search {
+struct line_search {
 	struct line_row *rows;
 	uint32_t count;
 	uint32_t missing;
@@ -57,7 +57,7 @@ static struct reader read_part(struct reader *reader, uint64_t size)
 {
 	const void *bytes = reader_take(reader, size);
 
-	return READER_INIT(bytes, bytes ? size : 0);
+	return READER_INIT(bytes ?: "", bytes ? size : 0);
 }
 
 /* libdw has unpacked it, if it was compressed. */
@@ -66,7 +66,7 @@ static struct reader open_section(struct image *image, const char *name, uint64_
 	GElf_Shdr header;
 	const Elf_Data *data =
 		elf_getdata(image_section(dwarf_getelf(image->dwarf), name, &header), NULL);
-	struct reader reader = READER_INIT(NULL, 0);
+	struct reader reader = READER_INIT("", 0);
 
 	if (data && data->d_buf && !(header.sh_flags & SHF_COMPRESSED))
 		reader = READER_INIT(data->d_buf, data->d_size);
@@ -76,7 +76,7 @@ static struct reader open_section(struct image *image, const char *name, uint64_
 
 bool line_table_open(struct image *image, Dwarf_Die *unit, struct line_table *ret)
 {
-	struct line_table table = { .image = image };
+	struct line_table table = { .image = image, .names = READER_INIT("", 0) };
 	Dwarf_Attribute attribute;
 	Dwarf_Word offset;
 
@@ -110,7 +110,7 @@ bool line_table_open(struct image *image, Dwarf_Die *unit, struct line_table *re
 }
 
 /* Go on from the first wanted row at or after @address. */
-static void search_from(struct search *search, uint64_t address)
+static void search_from(struct line_search *search, uint64_t address)
 {
 	uint32_t low = 0, high = search->count;
 
@@ -129,7 +129,7 @@ static void search_from(struct search *search, uint64_t address)
 }
 
 /* @row covers the addresses up to @end. */
-static void take_row(struct search *search, struct line_row row, uint64_t end)
+static void take_row(struct line_search *search, struct line_row row, uint64_t end)
 {
 	for (; search->next < search->count && search->rows[search->next].address < end;
 	     search->next++) {
@@ -176,7 +176,7 @@ static inline bool run_standard(const struct line_table *table, struct reader *p
 
 /* The rows of a sequence rise in address, and each covers the addresses up to the next. */
 static void run_sequence(const struct line_table *table, struct reader *whole,
-			 struct search *search)
+			 struct line_search *search)
 {
 	struct line_row state = { .file = 1, .line = 1 }, last = { .address = UINT64_MAX };
 	struct reader program = *whole; /* a copy, which can stay in registers */
@@ -219,7 +219,7 @@ static void run_sequence(const struct line_table *table, struct reader *whole,
 
 void line_table_locate(const struct line_table *table, struct line_row *rows, uint32_t count)
 {
-	struct search search = { .rows = rows, .count = count, .missing = count };
+	struct line_search search = { .rows = rows, .count = count, .missing = count };
 	struct reader program = table->program;
 
 	while (search.missing && reader_left(&program) && !program.failed)
@@ -268,12 +268,12 @@ static const char *read_path(const struct line_table *table, struct reader *name
 }
 
 /* Step over a list of DWARF 5, and return its entry at @index. It starts with its own layout. */
-static struct name read_described_list(const struct line_table *table, struct reader *names,
-				       uint64_t index)
+static struct line_name read_described_list(const struct line_table *table, struct reader *names,
+					    uint64_t index)
 {
 	uint8_t field_count = read_byte(names);
 	const struct reader layout = *names;
-	struct name name = { 0 };
+	struct line_name name = { 0 };
 
 	for (unsigned int i = 0; i < 2U * field_count; i++)
 		read_number(names);
@@ -298,10 +298,10 @@ static struct name read_described_list(const struct line_table *table, struct re
 }
 
 /* The same for either list in any version. Before DWARF 5, they count from 1. */
-static struct name read_list(const struct line_table *table, struct reader *names, uint64_t index,
-			     bool has_files)
+static struct line_name read_list(const struct line_table *table, struct reader *names,
+				  uint64_t index, bool has_files)
 {
-	struct name name = { .text = index || has_files ? NULL : table->unit_directory };
+	struct line_name name = { .text = index || has_files ? NULL : table->unit_directory };
 	const char *text;
 
 	if (table->version >= 5)
@@ -312,7 +312,7 @@ static struct name read_list(const struct line_table *table, struct reader *name
 		for (int i = 0; has_files && i < 2; i++)
 			read_number(names); /* its time and its size */
 		if (entry == index)
-			name = (struct name){ text, directory };
+			name = (struct line_name){ text, directory };
 	}
 	return name;
 }
@@ -324,7 +324,7 @@ const char *line_table_path(const struct line_table *table, uint64_t file, struc
 
 	read_list(table, &names, UINT64_MAX, false);
 
-	struct name name = read_list(table, &names, file, true);
+	struct line_name name = read_list(table, &names, file, true);
 
 	if (!name.text)
 		return "";
