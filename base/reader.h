@@ -66,6 +66,22 @@ static inline uint64_t reader_be(struct reader *reader, size_t size)
 	return value;
 }
 
+/** An unsigned number of 7 bits to a byte, lowest first, as in LEB128. */
+static inline uint64_t reader_varint(struct reader *reader)
+{
+	uint64_t value = 0;
+
+	for (unsigned int shift = 0; shift < 64 && reader->at < reader->size; shift += 7) {
+		uint8_t byte = reader->bytes[reader->at++];
+
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	reader->failed = true;
+	return 0;
+}
+
 /** The little-endian number at @offset: a field of a copied struct. */
 static inline uint64_t reader_le_at(struct reader *reader, size_t offset, size_t size)
 {

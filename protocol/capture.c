@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#define SAMPLES_FIRST 2
+
 /* clang-format off */
 static const struct codec_type alias_codec = CODEC_TYPE(job_alias,
 	CODEC_TEXT(1, job_alias, id));
@@ -39,6 +41,7 @@ const struct codec_type capture_info_codec = CODEC_TYPE(capture_info,
 	CODEC_ARRAY(15, capture_info, remarks, remark_count, log_line_codec, CAPTURE_REMARKS_MAX),
 	CODEC_ENUM(12, capture_info, death, DEATH_CUDA_ERROR),
 	CODEC_STRUCT(13, capture_info, death_ranks, rankset_codec),
+	CODEC_BOOL(16, capture_info, is_summary),
 	CODEC_ARRAY(5, capture_info, gaps, gap_count, gap_codec, CAPTURE_GAPS_MAX));
 
 const struct codec_type host_codec = CODEC_TYPE(host,
@@ -184,6 +187,7 @@ static void forget_wild_times(struct recorder *recorder)
 	forget_unless_time(&recorder->progress_ns);
 	forget_unless_time(&recorder->longest_gap_ns);
 	for_each_item(group, recorder->groups, recorder->group_count) {
+		forget_unless_time(&group->oldest_issued_ns);
 		if (group->latest) {
 			forget_unless_time(&group->latest->issued_ns);
 			forget_unless_time(&group->latest->finished_ns);
@@ -197,9 +201,20 @@ static struct sample *append_sample(struct capture *capture, struct process *pro
 {
 	if (!capture->samples_each)
 		return arena_append(&capture->arena, process->samples, process->sample_count);
-	if (!process->samples)
-		process->samples = arena_new(&capture->arena, struct sample, capture->samples_each);
-	return process->samples ? &process->samples[process->sample_count++] : NULL;
+
+	/* Most captures of a large job end after the first few. */
+	uint32_t room = process->sample_count ? capture->samples_each : SAMPLES_FIRST;
+
+	if (!process->sample_count || process->sample_count == SAMPLES_FIRST) {
+		struct sample *samples = arena_new(&capture->arena, struct sample, room);
+
+		if (!samples)
+			return NULL;
+		if (process->sample_count)
+			memcpy(samples, process->samples, SAMPLES_FIRST * sizeof(*samples));
+		process->samples = samples;
+	}
+	return &process->samples[process->sample_count++];
 }
 
 int capture_add_sample(struct capture *capture, uint32_t index, const struct sample *sample)
@@ -221,7 +236,7 @@ int capture_add_sample(struct capture *capture, uint32_t index, const struct sam
 	struct sample *added = append_sample(capture, process);
 	if (!added)
 		return -ENOMEM;
-	if (sample->recorder)
+	if (sample->recorder && !(previous && sample->recorder == previous->recorder))
 		forget_wild_times(sample->recorder);
 	*added = whole;
 	return 0;

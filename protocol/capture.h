@@ -79,6 +79,7 @@ struct capture_info {
 	struct rankset death_ranks; /* whose watchdogs ended so, as far as a log says */
 	struct log_line *remarks;   /* of a log, which no rule can use */
 	uint32_t remark_count;
+	bool is_summary; /* its hosts were asked for summaries; see summary.h */
 };
 
 enum host_status {

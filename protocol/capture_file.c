@@ -7,12 +7,14 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "base/reader.h"
+#include "protocol/delta.h"
 
 #define MAGIC "\x89HDX\r\n\x1a\n"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)
 #define MAGIC_HEAD_SIZE 4 /* that even a transfer as text leaves as it is */
 #define CHUNK_SIZE (64 << 10)
+#define CHANGES_BYTES (64 << 10) /* in a record, give or take a sample */
+#define WHOLE_VERSION 1
 #define SCRATCH_BYTES_MAX (256 << 20)
 /* Decoded bytes for each byte of a file: a small file may not unpack into all of memory. */
 #define EXPANSION_MAX 4096
@@ -25,8 +27,35 @@ enum record_kind {
 	RECORD_MEMBERS = 3,
 	RECORD_HOST = 4,
 	RECORD_PROCESS = 5,
-	RECORD_SAMPLE = 6, /* of the process before it */
+	RECORD_SAMPLE = 6,  /* of the process before it */
+	RECORD_CHANGES = 7, /* processes and their samples, as differences */
 };
+
+/* What a RECORD_CHANGES holds, each after this number. */
+enum change_kind {
+	CHANGE_PROCESS = 0,
+	CHANGE_SAMPLE = 1,
+};
+
+/* The index, plus one, of the latest process of each role that has a sample; or 0. */
+struct role_bases {
+	uint32_t latest[PROCESS_HELPER + 1];
+};
+
+/* What the sample at @place of the process at @index is stored against, or NULL. */
+static const struct sample *sample_base(const struct capture *capture, uint32_t index,
+					uint32_t place, struct role_bases *bases)
+{
+	const struct process *process = &capture->processes[index];
+
+	if (place)
+		return &process->samples[place - 1];
+
+	uint32_t before = bases->latest[process->role];
+
+	bases->latest[process->role] = index + 1;
+	return before ? capture->processes[before - 1].samples : NULL;
+}
 
 struct __attribute__((packed)) record_head {
 	uint8_t kind;
@@ -57,19 +86,55 @@ static void compress(struct packer *packer, const void *bytes, size_t size, ZSTD
 	} while (!packer->result && (mode == ZSTD_e_end ? left : input.pos < size));
 }
 
+static void put_bytes(struct packer *packer, enum record_kind kind, const msgpack_sbuffer *bytes)
+{
+	if (bytes->size > CAPTURE_RECORD_BYTES_MAX)
+		packer->result = -E2BIG;
+	if (packer->result)
+		return;
+
+	struct record_head head = { kind, bytes->size };
+	compress(packer, &head, sizeof(head), ZSTD_e_continue);
+	compress(packer, bytes->data, bytes->size, ZSTD_e_continue);
+}
+
 static void put_record(struct packer *packer, enum record_kind kind, const struct codec_type *type,
 		       const void *value)
 {
 	msgpack_sbuffer_clear(&packer->record);
 	packer->result = packer->result ?: codec_encode(type, value, &packer->record);
-	if (packer->record.size > CAPTURE_RECORD_BYTES_MAX)
-		packer->result = -E2BIG;
-	if (packer->result)
-		return;
+	put_bytes(packer, kind, &packer->record);
+}
 
-	struct record_head head = { kind, packer->record.size };
-	compress(packer, &head, sizeof(head), ZSTD_e_continue);
-	compress(packer, packer->record.data, packer->record.size, ZSTD_e_continue);
+static void put_changes(struct packer *packer, struct delta_writer *writer, size_t least)
+{
+	if (writer->failed)
+		packer->result = -ENOMEM;
+	if (writer->bytes.size < least)
+		return;
+	put_bytes(packer, RECORD_CHANGES, &writer->bytes);
+	msgpack_sbuffer_clear(&writer->bytes);
+}
+
+static void put_processes_as_changes(struct packer *packer, const struct capture *capture)
+{
+	_cleanup_(delta_writer_deinit) struct delta_writer writer = { 0 };
+	struct role_bases bases = { 0 };
+
+	for (uint32_t i = 0; i < capture->process_count; i++) {
+		const struct process *process = &capture->processes[i];
+
+		delta_put_number(&writer, CHANGE_PROCESS);
+		delta_put(&writer, &process_codec, process, i ? process - 1 : NULL);
+		for (uint32_t place = 0; place < process->sample_count; place++) {
+			delta_put_number(&writer, CHANGE_SAMPLE);
+			delta_put(&writer, &sample_codec, &process->samples[place],
+				  sample_base(capture, i, place, &bases));
+			put_changes(packer, &writer, CHANGES_BYTES);
+		}
+		put_changes(packer, &writer, CHANGES_BYTES);
+	}
+	put_changes(packer, &writer, 1);
 }
 
 static void put_process(struct packer *packer, const struct process *process)
@@ -94,7 +159,7 @@ int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out)
 	struct packer packer = { .zstd = zstd, .out = out };
 	const struct members *members = NULL;
 	const struct stack *stack = NULL;
-	uint32_t version = CAPTURE_FILE_VERSION;
+	uint32_t version = capture->info.is_summary ? CAPTURE_FILE_VERSION : WHOLE_VERSION;
 
 	if (!zstd || msgpack_sbuffer_write(out, MAGIC, MAGIC_SIZE) ||
 	    msgpack_sbuffer_write(out, (const char *)&version, sizeof(version)))
@@ -108,8 +173,11 @@ int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out)
 		put_record(&packer, RECORD_MEMBERS, &members_codec, members);
 	for_each_item(host, capture->hosts, capture->host_count)
 		put_record(&packer, RECORD_HOST, &host_codec, host);
-	for_each_item(process, capture->processes, capture->process_count)
-		put_process(&packer, process);
+	if (capture->info.is_summary)
+		put_processes_as_changes(&packer, capture);
+	else
+		for_each_item(process, capture->processes, capture->process_count)
+			put_process(&packer, process);
 	compress(&packer, &(struct record_head){ RECORD_END, 0 }, sizeof(struct record_head),
 		 ZSTD_e_end);
 	msgpack_sbuffer_destroy(&packer.record);
@@ -124,12 +192,15 @@ struct unpacker {
 	char *record;
 	size_t record_capacity;
 	struct capture *capture;
+	struct delta_cache *cache;
+	struct role_bases bases;
 };
 
 static void unpacker_deinit(struct unpacker *unpacker)
 {
 	ZSTD_freeDCtx(unpacker->zstd);
 	free(unpacker->record);
+	free(unpacker->cache);
 	capture_destroy(unpacker->capture);
 }
 
@@ -160,6 +231,71 @@ static int decompress(struct unpacker *unpacker, void *ret, size_t size, struct 
 	return 0;
 }
 
+static int take_process(struct capture *capture, struct reader *reader)
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(SCRATCH_BYTES_MAX);
+	uint32_t count = capture->process_count;
+	struct process process;
+	int result =
+		delta_take(reader, &process_codec, count ? &capture->processes[count - 1] : NULL,
+			   &scratch, NULL, &process)
+			?: capture_add_process(capture, &process);
+
+	return result < 0 ? result : 0;
+}
+
+static int take_sample(struct unpacker *unpacker, struct reader *reader)
+{
+	struct capture *capture = unpacker->capture;
+	uint32_t index = capture->process_count - 1;
+	const struct sample *base = sample_base(
+		capture, index, capture->processes[index].sample_count, &unpacker->bases);
+	struct sample sample;
+	int result =
+		delta_take(reader, &sample_codec, base, &capture->arena, unpacker->cache, &sample);
+
+	if (result)
+		return result;
+
+	/* What it shares takes no bytes, but still makes work. */
+	size_t weight = sample_weight(&sample);
+
+	if (weight > unpacker->budget)
+		return -EFBIG;
+	unpacker->budget -= weight;
+	return capture_add_sample(capture, index, &sample);
+}
+
+static int add_changes(struct unpacker *unpacker, size_t size, struct error *err)
+{
+	struct reader reader = READER_INIT(unpacker->record, size);
+	struct capture *capture = unpacker->capture;
+	size_t limit = capture->arena.limit;
+	int result = 0;
+
+	unpacker->cache = unpacker->cache ?: calloc(1, sizeof(*unpacker->cache));
+	if (!unpacker->cache)
+		result = -ENOMEM;
+	capture->arena.limit = MIN(limit, capture->arena.used + SCRATCH_BYTES_MAX);
+	while (!result && reader_left(&reader)) {
+		uint64_t kind = reader_varint(&reader);
+
+		if (kind == CHANGE_PROCESS)
+			result = take_process(capture, &reader);
+		else if (kind == CHANGE_SAMPLE && capture->process_count)
+			result = take_sample(unpacker, &reader);
+		else
+			result = -EBADMSG;
+	}
+	capture->arena.limit = limit;
+	if (result == -EFBIG)
+		return error_say(err, result, "it unpacks to over %d times its size",
+				 EXPANSION_MAX);
+	return result ? error_say(err, result, "a record of changes %s",
+				  result == -ENOMEM ? "does not fit in memory" : "makes no sense")
+		      : 0;
+}
+
 static int add_record(struct unpacker *unpacker, const struct record_head *head, struct error *err)
 {
 	static const struct codec_type *const types[] = {
@@ -178,10 +314,12 @@ static int add_record(struct unpacker *unpacker, const struct record_head *head,
 		struct sample sample;
 	} value;
 
-	if (head->kind >= ARRAY_SIZE(types))
+	if (head->kind > RECORD_CHANGES)
 		return 0; /* added by a later release */
 	if ((head->kind == RECORD_INFO) != !capture)
 		return error_say(err, -EBADMSG, "its records are out of order");
+	if (head->kind == RECORD_CHANGES)
+		return add_changes(unpacker, head->size, err);
 
 	struct arena *arena = head->kind == RECORD_SAMPLE ? &capture->arena : &scratch;
 	int result =

@@ -4,7 +4,7 @@
 
 #include "protocol/capture.h"
 
-#define CAPTURE_FILE_VERSION 1
+#define CAPTURE_FILE_VERSION 2 /* only a summary needs it; any other capture is written as 1 */
 #define CAPTURE_FILE_BYTES_MAX (2ULL << 30)
 #define CAPTURE_RECORD_BYTES_MAX (32 << 20)
 

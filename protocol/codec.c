@@ -2,102 +2,12 @@
 #include "protocol/codec.h"
 
 #include <assert.h>
-#include <sys/param.h>
 
 #include "base/text.h"
+#include "protocol/codec_field.h"
 #include "protocol/msgpack_check.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they lie");
-
-static void *member(const void *value, size_t offset)
-{
-	return (char *)value + offset;
-}
-
-static uint64_t load_bits(const struct codec_field *field, const void *value)
-{
-	const void *place = member(value, field->offset);
-	uint64_t wide;
-	uint32_t narrow;
-
-	switch (field->size) {
-	case 1:
-		return *(const uint8_t *)place;
-	case 2:
-		return *(const uint16_t *)place;
-	case 4:
-		memcpy(&narrow, place, sizeof(narrow));
-		return narrow;
-	default:
-		memcpy(&wide, place, sizeof(wide));
-		return wide;
-	}
-}
-
-static void store_bits(const struct codec_field *field, void *value, uint64_t bits)
-{
-	memcpy(member(value, field->offset), &bits, field->size);
-}
-
-static int64_t sign_extend(uint64_t bits, size_t size)
-{
-	unsigned spare = 64 - 8 * size;
-
-	return (int64_t)(bits << spare) >> spare;
-}
-
-static void *load_pointer(const struct codec_field *field, const void *value)
-{
-	void *pointer;
-
-	memcpy(&pointer, member(value, field->offset), sizeof(pointer));
-	return pointer;
-}
-
-static void store_pointer(const struct codec_field *field, void *value, const void *pointer)
-{
-	memcpy(member(value, field->offset), &pointer, sizeof(pointer));
-}
-
-static const char *load_text(const struct codec_field *field, const void *value)
-{
-	return load_pointer(field, value) ?: "";
-}
-
-static uint32_t load_count(const struct codec_field *field, const void *value)
-{
-	if (field->kind == CODEC_KIND_POINTER)
-		return load_pointer(field, value) != NULL;
-	return MIN(*(uint32_t *)member(value, field->count_offset), field->limit);
-}
-
-static size_t element_size(const struct codec_field *field)
-{
-	return field->type ? field->type->size : field->size;
-}
-
-/* Give a POINTER, ARRAY or NUMBERS field @count new elements. */
-static char *store_elements(const struct codec_field *field, void *value, uint32_t count,
-			    struct arena *arena)
-{
-	char *elements = arena_alloc(arena, count, element_size(field));
-
-	store_pointer(field, value, count ? elements : NULL);
-	if (field->kind != CODEC_KIND_POINTER)
-		*(uint32_t *)member(value, field->count_offset) = elements ? count : 0;
-	return elements;
-}
-
-static void clear(const struct codec_type *type, void *value)
-{
-	memset(value, 0, type->size);
-	for_each_item(field, type->fields, type->field_count) {
-		if (field->kind == CODEC_KIND_TEXT)
-			store_pointer(field, value, "");
-		else if (field->kind == CODEC_KIND_STRUCT)
-			clear(field->type, member(value, field->offset));
-	}
-}
 
 static bool is_empty(const struct codec_field *field, const void *value)
 {
@@ -289,23 +199,6 @@ static bool unpack_field(struct decoder *decoder, const struct codec_field *fiel
 	}
 }
 
-static const struct codec_field *find_field(const struct codec_type *type,
-					    const msgpack_object *key)
-{
-	if (key->type != MSGPACK_OBJECT_POSITIVE_INTEGER || key->via.u64 > CODEC_KEY_MAX)
-		return NULL;
-
-	/* Tables are mostly numbered 1, 2, 3. */
-	uint64_t guess = key->via.u64 - 1;
-	if (guess < type->field_count && type->fields[guess].key == key->via.u64)
-		return &type->fields[guess];
-	for_each_item(field, type->fields, type->field_count) {
-		if (field->key == key->via.u64)
-			return field;
-	}
-	return NULL;
-}
-
 static bool unpack_struct(struct decoder *decoder, const struct codec_type *type,
 			  const msgpack_object *object, void *value)
 {
@@ -315,7 +208,9 @@ static bool unpack_struct(struct decoder *decoder, const struct codec_type *type
 	if (object->type != MSGPACK_OBJECT_MAP)
 		return false;
 	for_each_item(pair, object->via.map.ptr, object->via.map.size) {
-		const struct codec_field *field = find_field(type, &pair->key);
+		const struct codec_field *field = pair->key.type == MSGPACK_OBJECT_POSITIVE_INTEGER
+							  ? find_field(type, pair->key.via.u64)
+							  : NULL;
 
 		if (!field)
 			continue;

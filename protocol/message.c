@@ -49,6 +49,7 @@ const struct codec_type capture_order_codec = CODEC_TYPE(capture_order,
 	CODEC_ENUM(4, capture_order, backend, BACKEND_PROC),
 	CODEC_BOOL(5, capture_order, may_ptrace),
 	CODEC_BOOL(6, capture_order, omits_job_text),
+	CODEC_BOOL(7, capture_order, wants_summary),
 	CODEC_STRUCT(20, capture_order, gpu, gpu_request_codec));
 
 static const struct codec_type samples_codec = CODEC_TYPE(samples,
@@ -56,6 +57,17 @@ static const struct codec_type samples_codec = CODEC_TYPE(samples,
 	CODEC_BOOL(2, samples, ends_round),
 	CODEC_NUMBERS(3, samples, processes, process_count, SELECTION_PROCESSES_MAX),
 	CODEC_ARRAY(4, samples, samples, sample_count, sample_codec, SELECTION_PROCESSES_MAX));
+
+static const struct codec_type summary_part_codec = CODEC_TYPE(summary_part,
+	CODEC_UINT(1, summary_part, round),
+	CODEC_BOOL(2, summary_part, ends_round),
+	CODEC_NUMBERS(3, summary_part, records, size, MESSAGE_BYTES_MAX));
+
+const struct codec_type verdict_text_codec = CODEC_TYPE(verdict_text,
+	CODEC_NUMBERS(1, verdict_text, bytes, size, MESSAGE_PART_BYTES),
+	CODEC_STRUCT(2, verdict_text, info, capture_info_codec),
+	CODEC_UINT(3, verdict_text, exit_code),
+	CODEC_BOOL(4, verdict_text, is_stuck));
 
 static const struct codec_type fetch_codec = CODEC_TYPE(fetch,
 	CODEC_NUMBERS(1, fetch, ids, id_count, MESSAGE_IDS_MAX));
@@ -93,6 +105,8 @@ static const struct codec_type *const bodies[] = {
 	[MESSAGE_QUERY] = &hub_query_codec,
 	[MESSAGE_PROGRESS] = &progress_codec,
 	[MESSAGE_PART] = &part_codec,
+	[MESSAGE_SUMMARY] = &summary_part_codec,
+	[MESSAGE_VERDICT] = &verdict_text_codec,
 	[MESSAGE_WATCH] = &watch_order_codec,
 	[MESSAGE_ALARM] = &alarm_codec,
 	[MESSAGE_TIMEOUT_NOTICE] = &alarm_codec,

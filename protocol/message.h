@@ -31,6 +31,8 @@ enum message_kind {
 	MESSAGE_QUERY = 14,    /* command: struct query */
 	MESSAGE_PROGRESS = 15, /* coordinator: struct progress */
 	MESSAGE_PART = 16,     /* coordinator: struct part */
+	MESSAGE_SUMMARY = 17,  /* agent: struct summary_part */
+	MESSAGE_VERDICT = 18,  /* coordinator: struct verdict_text */
 	MESSAGE_WATCH = 20,    /* hub: struct watch_order, for an agent that it has started */
 	MESSAGE_ALARM = 21,    /* agent: struct alarm */
 	MESSAGE_TIMEOUT_NOTICE = 22,  /* hub: struct alarm, of a timeout on some host */
@@ -74,6 +76,7 @@ struct capture_order {
 	bool may_ptrace;
 	struct gpu_request gpu;
 	bool omits_job_text;
+	bool wants_summary; /* MESSAGE_SUMMARY, in place of MESSAGE_FOUND and MESSAGE_SAMPLES */
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */
@@ -82,6 +85,14 @@ struct samples {
 	uint32_t *processes; /* whose each is, counting through the request's MESSAGE_FOUNDs */
 	uint32_t sample_count;
 	uint32_t process_count;
+	uint32_t round;
+	bool ends_round;
+};
+
+/** Part of one round, and most often all of it. */
+struct summary_part {
+	uint8_t *records; /* see summary.h */
+	uint32_t size;
 	uint32_t round;
 	bool ends_round;
 };
@@ -112,7 +123,18 @@ struct part {
 	bool is_last;
 };
 
+/** The text report, which comes before the parts of its capture. */
+struct verdict_text {
+	uint8_t *bytes;
+	uint32_t size;
+	struct capture_info info; /* with only the job and the start */
+	uint8_t exit_code;
+	bool is_stuck; /* hung or stalled */
+};
+
 union message_body {
+	struct summary_part summary;
+	struct verdict_text verdict;
 	struct hello hello;
 	struct welcome welcome;
 	struct failure failure;
@@ -144,6 +166,7 @@ struct message {
 extern const struct codec_type failure_codec;
 extern const struct codec_type capture_order_codec;
 extern const struct codec_type checks_codec;
+extern const struct codec_type verdict_text_codec;
 extern const struct codec_type hello_codec;
 
 /** Replace the contents of @out. @body is NULL if @kind has none. Return: 0, -ENOMEM, -EMSGSIZE. */

@@ -2,6 +2,14 @@
 #include "protocol/query.h"
 
 /* clang-format off */
+static const struct codec_type text_request_codec = CODEC_TYPE(text_request,
+	CODEC_UINT(1, text_request, width),
+	CODEC_BOOL(2, text_request, has_colour),
+	CODEC_BOOL(3, text_request, all_frames),
+	CODEC_TEXT(4, text_request, zone),
+	CODEC_INT(5, text_request, utc_offset_s),
+	CODEC_BOOL(6, text_request, wants_capture));
+
 const struct codec_type hub_query_codec = CODEC_TYPE(query,
 	CODEC_UINT(1, query, kind),
 	CODEC_STRUCT(2, query, selector, selector_codec),
@@ -11,6 +19,7 @@ const struct codec_type hub_query_codec = CODEC_TYPE(query,
 	CODEC_BOOL(6, query, may_ptrace),
 	CODEC_STRUCT(7, query, patience, patience_codec),
 	CODEC_BOOL(8, query, omits_job_text),
+	CODEC_STRUCT(9, query, text, text_request_codec),
 	CODEC_STRUCT(20, query, gpu, gpu_request_codec),
 	CODEC_STRUCT(10, query, history, history_filter_codec));
 

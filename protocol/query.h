@@ -20,6 +20,16 @@ enum query_kind {
 	QUERY_FORGET = 6,  /* the selector's host; the answer is an empty listing */
 };
 
+/** How the asker shows a text report. */
+struct text_request {
+	const char *zone; /* its time zone, as in "CET" */
+	int32_t utc_offset_s;
+	uint32_t width; /* 0 if it wants no such report */
+	bool has_colour;
+	bool all_frames;
+	bool wants_capture; /* even of a job that is not stuck */
+};
+
 struct query {
 	struct selector selector; /* of a capture; its host_name also limits a doctor */
 	int64_t duration_ns;	  /* the window; 0 for a single round */
@@ -31,6 +41,7 @@ struct query {
 	bool omits_job_text; /* exceptions' messages, logs and source */
 	struct gpu_request gpu;
 	struct patience patience;
+	struct text_request text; /* for the verdict on a summary, which the coordinator writes */
 };
 
 struct progress {

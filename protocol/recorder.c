@@ -45,7 +45,8 @@ static const struct codec_type group_codec = CODEC_TYPE(comm_group,
 	CODEC_POINTER(9, comm_group, latest, operation_codec),
 	CODEC_NUMBERS(10, comm_group, arrival_ages_us, arrival_count, GROUP_ARRIVALS_MAX),
 	CODEC_ENUM(11, comm_group, counts, COUNTS_UNKNOWN),
-	CODEC_POINTER(12, comm_group, history, history_codec));
+	CODEC_POINTER(12, comm_group, history, history_codec),
+	CODEC_INT(13, comm_group, oldest_issued_ns));
 
 const struct codec_type earlier_pause_codec = CODEC_TYPE(earlier_pause,
 	CODEC_UINT(1, earlier_pause, site),

@@ -96,8 +96,16 @@ struct comm_group {
 	/* When collectives last_issued, last_issued - 1, ... were issued: before last_issue_ns. */
 	uint32_t *arrival_ages_us;
 	uint32_t arrival_count;
-	uint8_t counts; /* enum group_counts */
+	uint8_t counts;		  /* enum group_counts */
+	int64_t oldest_issued_ns; /* a summary has this in place of that of the first of @pending */
 };
+
+/** When @operation of @group was issued; 0 if that is not known. */
+static inline int64_t comm_group_issued_ns(const struct comm_group *group,
+					   const struct operation *operation)
+{
+	return operation->issued_ns ?: operation == group->pending ? group->oldest_issued_ns : 0;
+}
 
 /** The longest pause that has ended at one call site. */
 struct earlier_pause {

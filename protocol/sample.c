@@ -55,7 +55,10 @@ static const struct codec_type thread_codec = CODEC_TYPE(thread,
 	CODEC_UINT(5, thread, switches),
 	CODEC_POINTER(6, thread, activity, activity_codec),
 	CODEC_UINT(7, thread, caller_digest),
-	CODEC_INT(8, thread, last_run_ns));
+	CODEC_INT(8, thread, last_run_ns),
+	CODEC_UINT(9, thread, count),
+	CODEC_ENUM(10, thread, owner, OWNER_CHILD),
+	CODEC_BOOL(11, thread, is_timed));
 
 const struct codec_type gap_codec = CODEC_TYPE(gap,
 	CODEC_TEXT(1, gap, what),
@@ -84,7 +87,9 @@ const struct codec_type sample_codec = CODEC_TYPE(sample,
 	CODEC_POINTER(30, sample, progress, gpu_progress_codec),
 	CODEC_BOOL(31, sample, same_progress),
 	CODEC_POINTER(22, sample, gpu_trace, gpu_trace_codec),
-	CODEC_BOOL(23, sample, same_gpu_trace));
+	CODEC_BOOL(23, sample, same_gpu_trace),
+	CODEC_ARRAY(24, sample, background, background_count, thread_codec, SAMPLE_THREADS_MAX),
+	CODEC_INT(25, sample, background_run_ns));
 /* clang-format on */
 
 static int compare_tid(const void *tid, const void *thread)
@@ -98,8 +103,34 @@ struct thread *sample_thread(const struct sample *sample, uint32_t tid)
 		return NULL;
 	if (sample->threads[0].tid == tid)
 		return sample->threads;
+	if (tid >= TID_BY_PLACE && tid - TID_BY_PLACE < sample->thread_count)
+		return &sample->threads[tid - TID_BY_PLACE];
 	return bsearch(&tid, sample->threads + 1, sample->thread_count - 1, sizeof(struct thread),
 		       compare_tid);
+}
+
+uint32_t sample_plain_tid(const struct sample *sample, uint32_t tid)
+{
+	const struct thread *thread = tid >= TID_BY_PLACE ? sample_thread(sample, tid) : NULL;
+
+	return thread ? thread->tid : tid;
+}
+
+size_t sample_weight(const struct sample *sample)
+{
+	size_t count = 1 + sample->thread_count + sample->background_count;
+
+	for (uint32_t i = 0; sample->recorder && i < sample->recorder->group_count; i++)
+		count += 1 + sample->recorder->groups[i].pending_count;
+	for (uint32_t i = 0; sample->gpu && i < sample->gpu->communicator_count; i++)
+		count += 1 + sample->gpu->communicators[i].end_count;
+	for (uint32_t i = 0; sample->progress && i < sample->progress->communicator_count; i++)
+		count += 1 + sample->progress->communicators[i].operation_count;
+	if (sample->gpu_trace)
+		count += sample->gpu_trace->tally_count + sample->gpu_trace->call_count;
+	if (sample->excerpts)
+		count += sample->excerpts->source_count;
+	return count * sizeof(struct operation);
 }
 
 void sample_add_gap(struct sample *sample, struct arena *arena, const char *what,
@@ -203,6 +234,10 @@ int sample_fill_unchanged(struct sample *sample, const struct sample *previous)
 		if (!before)
 			return -EBADMSG;
 		thread->activity = before->activity;
+	}
+	for_each_item(thread, sample->background, sample->background_count) {
+		if (!thread->activity)
+			return -EBADMSG;
 	}
 	if (sample->same_recorder)
 		sample->recorder = previous->recorder;

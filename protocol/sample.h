@@ -117,6 +117,14 @@ enum unwinder {
 	UNWINDER_BPF_AND_HOST = 3, /* BPF lacked a rule, and handed the rest over */
 };
 
+/** Whose a background thread is. */
+enum thread_owner {
+	OWNER_SELF = 0,
+	OWNER_CHILD_MAIN =
+		1,	 /* the main thread of an idle child, which is not among the processes */
+	OWNER_CHILD = 2, /* another thread of such a child */
+};
+
 struct thread {
 	struct activity *activity; /* never NULL in a capture; see sample_drop_unchanged() */
 	uint64_t cpu_us;
@@ -127,6 +135,11 @@ struct thread {
 	uint32_t caller_digest; /* changes only if a library call has returned; 0 if unknown */
 	uint8_t state;		/* enum thread_state */
 	uint8_t unwinder;	/* enum unwinder */
+
+	/* Only background threads have these. */
+	uint16_t count; /* of threads that are alike */
+	uint8_t owner;	/* enum thread_owner */
+	bool is_timed;	/* they count towards their sample's background_run_ns */
 };
 
 /** Something that could not be seen. Equal gaps are reported once, so name no process in one. */
@@ -160,6 +173,10 @@ struct sample {
 	struct gpu_progress *progress; /* NULL unless `hangdx run` started it */
 	struct excerpts *excerpts;     /* NULL in most samples */
 	struct gap *gaps;
+	/* In a summary, the threads that no wait leads to. They have no IDs and no counters. */
+	struct thread *background;
+	int64_t background_run_ns; /* the latest last_run_ns of those */
+	uint32_t background_count;
 	uint32_t thread_count;
 	uint32_t gap_count;
 	uint32_t round;	   /* samples with the same number were asked for at the same instant */
@@ -175,8 +192,33 @@ struct sample {
 extern const struct codec_type gap_codec;
 extern const struct codec_type sample_codec;
 
-/** The thread @tid, or NULL. */
+/*
+ * In a summary, an operation's tid may be this plus the thread's place in every sample of its
+ * process. Ranks that do the same then have equal operations.
+ */
+#define TID_BY_PLACE (1U << 31)
+
+/** The thread @tid, which may be by place; or NULL. */
 struct thread *sample_thread(const struct sample *sample, uint32_t tid);
+
+/** @tid as the kernel has it, if it is by place. */
+uint32_t sample_plain_tid(const struct sample *sample, uint32_t tid);
+
+/** Threads, and then background threads: the one at @index, or NULL after the last. */
+static inline const struct thread *sample_any_thread(const struct sample *sample, uint32_t index)
+{
+	if (index < sample->thread_count)
+		return &sample->threads[index];
+	index -= sample->thread_count;
+	return index < sample->background_count ? &sample->background[index] : NULL;
+}
+
+#define for_each_any_thread(thread, sample)                                                     \
+	for (const struct thread *thread, *once_ = (const void *)(sample); once_; once_ = NULL) \
+		for (uint32_t index_ = 0; ((thread) = sample_any_thread(sample, index_)); index_++)
+
+/** About how many bytes @sample would take if it shared nothing: a measure of the work it makes. */
+size_t sample_weight(const struct sample *sample);
 
 /** Note a gap, unless it is there already. Both strings are copied; @remedy may be NULL. */
 void sample_add_gap(struct sample *sample, struct arena *arena, const char *what,

@@ -42,3 +42,20 @@ bool frame_file_is_library(const char *file)
 	}
 	return false;
 }
+
+bool frame_is_plumbing(const struct frame *frame)
+{
+	return frame->kind == FRAME_NATIVE &&
+	       (library_name_is(NAME_PLUMBING_OBJECT, text_basename(frame->module)) ||
+		library_name_is(NAME_PLUMBING_FUNCTION, frame->function));
+}
+
+bool frame_is_users(const struct frame *frame, bool in_python)
+{
+	const char *module = text_basename(frame->module);
+
+	if (frame->kind == FRAME_PYTHON)
+		return !frame_file_is_library(frame->file);
+	return frame->kind == FRAME_NATIVE && !in_python && *module && *module != '[' &&
+	       !strstr(module, ".so") && !frame_is_plumbing(frame);
+}

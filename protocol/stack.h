@@ -37,3 +37,9 @@ const char *frame_kind_name(enum frame_kind kind);
 
 /** True for a Python source file of the standard library or of an installed package. */
 bool frame_file_is_library(const char *file);
+
+/** True for a native frame that only runs the interpreter, binds to it or starts a thread. */
+bool frame_is_plumbing(const struct frame *frame);
+
+/** True for a frame of the job's own code. @in_python: its stack has Python frames. */
+bool frame_is_users(const struct frame *frame, bool in_python);

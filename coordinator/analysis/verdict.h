@@ -169,6 +169,12 @@ static inline uint32_t finding_first_rank(const struct finding *finding)
 
 enum exit_code verdict_exit_code(const struct verdict *verdict);
 
+/** True for a stall, and for what has the exit code of a hang. */
+static inline bool verdict_is_stuck(const struct verdict *verdict)
+{
+	return verdict_exit_code(verdict) == EXIT_CODE_HUNG || verdict->status == VERDICT_STALLED;
+}
+
 /* The words that JSON uses. */
 const char *verdict_status_name(enum verdict_status status);
 const char *confidence_name(enum confidence confidence);

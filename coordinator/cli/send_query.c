@@ -11,6 +11,7 @@
 #include "coordinator/cli/private_agent.h"
 #include "coordinator/hub/transport/query_client.h"
 #include "coordinator/hub/transport/stdio_agents.h"
+#include "coordinator/report/report.h"
 #include "coordinator/via/srun.h"
 #include "protocol/dialer.h"
 
@@ -68,6 +69,17 @@ static void draw_progress(uv_timer_t *timer)
 	asking->has_drawn = true;
 }
 
+static int on_text(void *context, const struct verdict_text *text, struct error *err)
+{
+	struct asking *asking = context;
+
+	loop_handle_close(take_ptr(asking->progress_timer));
+	if (asking->has_drawn)
+		fputs(ERASE_LINE, stderr);
+	asking->has_drawn = false;
+	return report_print_text(text, err);
+}
+
 static void on_answered(void *context, struct query_result *answer)
 {
 	struct asking *asking = context;
@@ -98,7 +110,8 @@ static int start_client(struct asking *asking, struct route *route, struct error
 		return err->code;
 	use_up_time(asking);
 	return query_client_create(&asking->loop, route->coordinator, route->key_path,
-				   &asking->query, on_answered, asking, err, &asking->client);
+				   &asking->query, on_answered, on_text, asking, err,
+				   &asking->client);
 }
 
 static int start_hub(struct asking *asking, struct route *route, struct error *err)

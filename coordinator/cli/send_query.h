@@ -39,7 +39,8 @@ int route_check(const char *command, struct route *route);
 
 /**
  * Put @query and wait, with a progress line if standard error is a terminal. It forks, so call it
- * while the process has one thread. A capture with a window comes with its verdict.
+ * while the process has one thread. A capture with a window comes with its verdict, unless
+ * @ret->text says that the report which @query->text asks for has been printed.
  *
  * Return: 0, or the code in @ret->error. Either way, @ret needs query_result_deinit().
  */

@@ -32,8 +32,9 @@ static const char *save_until(struct capture_copy *copy, int64_t until_ns)
 		error_set(&copy->saving.state.error, result, "cannot save the capture");
 		copy->saving.is_over = true;
 	} else if (!copy->has_begun) {
-		saving_start(&answer->file, &answer->capture->info, copy->wanted, "",
-			     MAX(copy->deadline_ns, least_ns), &copy->saving);
+		saving_start(&answer->file,
+			     answer->text ? &answer->text->info : &answer->capture->info,
+			     copy->wanted, "", MAX(copy->deadline_ns, least_ns), &copy->saving);
 	}
 	copy->has_begun = true;
 	return saving_wait(&copy->saving, until_ns);
@@ -61,7 +62,7 @@ static int conclude(struct capture_copy *copy, struct report_options report)
 {
 	const struct query_result *answer = copy->answer;
 	enum exit_code code = verdict_exit_code(answer->verdict);
-	bool is_stuck = code == EXIT_CODE_HUNG || answer->verdict->status == VERDICT_STALLED;
+	bool is_stuck = verdict_is_stuck(answer->verdict);
 	bool saves = copy->wanted || is_stuck;
 	struct error err = { 0 };
 
@@ -71,6 +72,19 @@ static int conclude(struct capture_copy *copy, struct report_options report)
 	if (saves && !finish_saving(copy, &report) && !is_stuck)
 		code = EXIT_CODE_FAILED;
 	return err.code ? error_print(&err) : (int)code;
+}
+
+/* The coordinator's report has been printed. It stands even if the capture has failed to come. */
+static int conclude_printed(struct capture_copy *copy, const struct report_options *report)
+{
+	const struct query_result *answer = copy->answer;
+	bool is_done = !copy->wanted && !answer->text->is_stuck;
+
+	if (answer->error.code)
+		error_print(&answer->error);
+	else if (!is_done)
+		is_done = finish_saving(copy, report);
+	return is_done || answer->text->is_stuck ? answer->text->exit_code : EXIT_CODE_FAILED;
 }
 
 static int check_usage(const char *command, const struct options *options, struct route *route)
@@ -159,12 +173,16 @@ int snapshot_command(int argc, char **argv)
 
 	if (detached_check_file(map_path, clock_monotonic_ns() + options.timeout_ns,
 				&answer.error) ||
-	    (map_path && rank_file_load(map_path, &arena, &answer.error, &map)) ||
-	    send_query(&route, &query, &answer))
+	    (map_path && rank_file_load(map_path, &arena, &answer.error, &map)))
 		return error_print(&answer.error);
 	report.format = options.format;
 	report.has_job_text = !options.omits_job_text;
-	return conclude(&copy, report);
+	query.text = report_request_text(&report);
+	query.text.wants_capture = options.output;
+	send_query(&route, &query, &answer);
+	if (answer.text)
+		return conclude_printed(&copy, &report);
+	return answer.error.code ? error_print(&answer.error) : conclude(&copy, report);
 }
 
 /* A dump that shows no stack at all has failed, although its report says why. */

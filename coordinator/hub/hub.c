@@ -74,10 +74,13 @@ static void finish(struct hub_request *request)
 	struct query_result answer = request->answer;
 	hub_callback callback = request->callback;
 	void *context = request->context;
+	/* Closing it sends a message to each host, and the answer must not queue behind those. */
+	struct capture_request *ended = take_ptr(request->capture_request);
 
 	request->answer = QUERY_RESULT_INIT;
 	hub_cancel(request);
 	callback(context, &answer);
+	capture_request_close(ended);
 }
 
 static void list_jobs(struct hub_request *request)

@@ -139,7 +139,25 @@ static json_t *json_of_thread(const struct report *report, const struct thread *
 	/* clang-format on */
 }
 
-static json_t *json_of_operation(const struct capture *capture, const struct operation *operation)
+static json_t *json_of_background(const struct report *report, const struct thread *thread,
+				  json_t *stacks)
+{
+	const struct activity *activity = thread->activity;
+
+	/* clang-format off */
+	return json_pack("{sI sb ss ss ss so}",
+		"count", (json_int_t)thread->count,
+		"of_children", thread->owner != OWNER_SELF,
+		"name", label_thread(thread),
+		"state", thread_state_name(thread->state),
+		"wait", wait_kind_name(activity->wait.kind),
+		"frames", json_of_stack(dictionary_stack(&report->capture->dictionary,
+							 activity->stack_id), stacks));
+	/* clang-format on */
+}
+
+static json_t *json_of_operation(const struct capture *capture, const struct sample *sample,
+				 const struct comm_group *group, const struct operation *operation)
 {
 	if (!operation)
 		return json_null();
@@ -150,23 +168,26 @@ static json_t *json_of_operation(const struct capture *capture, const struct ope
 		"input", operation->input,
 		"output", operation->output,
 		"peer", operation->peer < 0 ? json_null() : json_integer(operation->peer),
-		"issued_ns", (json_int_t)operation->issued_ns,
+		"issued_ns", (json_int_t)comm_group_issued_ns(group, operation),
 		"timeout_ms", (json_int_t)operation->timeout_ms,
 		"started", operation->state == OPERATION_STARTED ||
 			   operation->state == OPERATION_FINISHED,
 		"queued", operation->state == OPERATION_QUEUED,
-		"tid", operation->tid ? json_integer(operation->tid) : json_null(),
+		"tid", operation->tid ? json_integer(sample_plain_tid(sample, operation->tid))
+				      : json_null(),
 		"frame", json_of_frame(label_issuing_frame(capture, operation)));
 	/* clang-format on */
 }
 
-static json_t *json_of_group(const struct capture *capture, const struct comm_group *group)
+static json_t *json_of_group(const struct capture *capture, const struct sample *sample,
+			     const struct comm_group *group)
 {
 	const struct members *members = dictionary_members(&capture->dictionary, group->members_id);
 	json_t *pending = json_array(), *ranks = members ? json_array() : json_null();
 
 	for_each_item(operation, group->pending, group->pending_count)
-		pending = json_with_item(pending, json_of_operation(capture, operation));
+		pending = json_with_item(pending,
+					 json_of_operation(capture, sample, group, operation));
 	for (uint32_t i = 0; members && i < members->count; i++)
 		ranks = json_with_item(ranks, json_integer(members->ranks[i]));
 	/* clang-format off */
@@ -180,19 +201,21 @@ static json_t *json_of_group(const struct capture *capture, const struct comm_gr
 		"counts_exact", group->counts == COUNTS_EXACT,
 		"pending", pending,
 		"pending_total", (json_int_t)group->pending_total,
-		"latest", json_of_operation(capture, group->latest));
+		"latest", json_of_operation(capture, sample, group, group->latest));
 	/* clang-format on */
 }
 
-static json_t *json_of_recorder(const struct capture *capture, const struct recorder *recorder)
+static json_t *json_of_recorder(const struct capture *capture, const struct sample *sample)
 {
+	const struct recorder *recorder = sample->recorder;
+
 	if (!recorder)
 		return json_null();
 
 	json_t *groups = json_array();
 
 	for_each_item(group, recorder->groups, recorder->group_count)
-		groups = json_with_item(groups, json_of_group(capture, group));
+		groups = json_with_item(groups, json_of_group(capture, sample, group));
 	return json_pack("{sI sI sI so}", "issued", (json_int_t)recorder->issued, "unfinished",
 			 (json_int_t)recorder->unfinished, "longest_gap_ns",
 			 (json_int_t)recorder->longest_gap_ns, "groups", groups);
@@ -208,12 +231,14 @@ json_t *json_of_process(const struct report *report, const struct process *proce
 	const struct capture *capture = report->capture;
 	static const struct sample nothing = { .status = SAMPLE_FAILED };
 	const struct sample *sample = process_best_sample(process) ?: &nothing;
-	json_t *threads = json_array();
+	json_t *threads = json_array(), *background = json_array();
 
 	for_each_item(thread, sample->threads, sample->thread_count)
 		threads = json_with_item(threads, json_of_thread(report, thread, stacks));
+	for_each_item(thread, sample->background, sample->background_count)
+		background = json_with_item(background, json_of_background(report, thread, stacks));
 	/* clang-format off */
-	return json_pack("{sI sI ss ss ss ss ss ss ss so ss so so so so so so}",
+	return json_pack("{sI sI ss ss ss ss ss ss ss so ss so so so so so so so}",
 		"pid", (json_int_t)process->pid,
 		"parent_pid", (json_int_t)process->parent_pid,
 		"host", capture->hosts[process->host].name,
@@ -226,10 +251,11 @@ json_t *json_of_process(const struct report *report, const struct process *proce
 		"rank", process_has_rank(process) ? json_integer(process->rank) : json_null(),
 		"status", sample_status_name(sample->status),
 		"not_seen", json_of_gaps(sample->gaps, sample->gap_count),
-		"recorder", json_of_recorder(capture, sample->recorder),
+		"recorder", json_of_recorder(capture, sample),
 		"gpu", gpu_json_of_sample(capture, sample),
 		"progress", progress_json_of_sample(capture, sample),
 		"logs", json_of_logs(report, process),
-		"threads", threads);
+		"threads", threads,
+		"background_threads", background);
 	/* clang-format on */
 }

@@ -81,7 +81,7 @@ const char *label_title(struct arena *arena, const struct capture *capture,
 
 const char *label_time(struct arena *arena, int64_t time_ns)
 {
-	time_t seconds = time_ns / NS_PER_S;
+	time_t seconds = time_ns / NS_PER_S + (style->zone ? style->utc_offset_s : 0);
 	char text[64] = "";
 	struct tm parts;
 
@@ -91,24 +91,28 @@ const char *label_time(struct arena *arena, int64_t time_ns)
 }
 
 /* In the reader's own time zone, as the logs beside the report most likely are. */
-static const char *label_local_time(struct arena *arena, int64_t time_ns, bool has_date)
+static const char *label_local_time(struct arena *arena, const struct terminal_style *style,
+				    int64_t time_ns, bool has_date)
 {
 	time_t seconds = time_ns / NS_PER_S;
 	char text[64] = "";
 	struct tm parts;
 
-	if (localtime_r(&seconds, &parts))
-		strftime(text, sizeof(text), has_date ? "%T %Z on %F" : "%T", &parts);
+	if (!(style->zone ? gmtime_r : localtime_r)(&seconds, &parts))
+		return "";
+	parts.tm_zone = style->zone ?: parts.tm_zone;
+	strftime(text, sizeof(text), has_date ? "%T %Z on %F" : "%T", &parts);
 	return arena_printf(arena, "%s", text);
 }
 
-const char *label_since(struct arena *arena, const struct verdict *verdict)
+const char *label_since(struct arena *arena, const struct terminal_style *style,
+			const struct verdict *verdict)
 {
 	if (!verdict->since_ns)
 		return "";
-	return arena_printf(
-		arena, ", since %s",
-		label_local_time(arena, verdict->since_ns, verdict->pause_ns > DATED_PAUSE_NS));
+	return arena_printf(arena, ", since %s",
+			    label_local_time(arena, style, verdict->since_ns,
+					     verdict->pause_ns > DATED_PAUSE_NS));
 }
 
 const char *label_exception(struct arena *arena, const struct exception *exception)
@@ -156,6 +160,16 @@ const char *label_thread(const struct thread *thread)
 	const struct activity *activity = thread->activity;
 
 	return *activity->python_name ? activity->python_name : activity->name;
+}
+
+const char *label_thread_id(struct arena *arena, const struct thread *thread)
+{
+	if (!thread->count)
+		return arena_printf(arena, "thread %u", thread->tid);
+	if (thread->owner == OWNER_CHILD_MAIN)
+		return wording_count(arena, thread->count, "idle worker");
+	return arena_printf(arena, "%s%s", wording_count(arena, thread->count, "thread"),
+			    thread->owner == OWNER_CHILD ? " of idle workers" : "");
 }
 
 const char *label_coroutine(struct arena *arena, const struct coroutine *coroutine)
@@ -271,8 +285,8 @@ const char *label_job(struct arena *arena, const struct job *job)
 	return text;
 }
 
-const char *label_coverage(struct arena *arena, const struct capture *capture,
-			   const struct verdict *verdict)
+const char *label_coverage(struct arena *arena, const struct terminal_style *style,
+			   const struct capture *capture, const struct verdict *verdict)
 {
 	const char *ranks = wording_count(arena, verdict->world_size, "rank");
 
@@ -287,7 +301,7 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 	return arena_printf(
 		arena, "%u of %s seen on %s, at %s", verdict->seen_count, ranks,
 		wording_count(arena, verdict->host_count, "host"),
-		label_local_time(arena, verdict->end_ns ?: capture->info.start_ns, true));
+		label_local_time(arena, style, verdict->end_ns ?: capture->info.start_ns, true));
 }
 
 const char *label_cycle(struct arena *arena, const struct finding *finding)

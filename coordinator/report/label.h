@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coordinator/analysis/verdict.h"
+#include "coordinator/report/options.h"
 
 #define LABEL_STEPS_MAX 3
 
@@ -32,7 +33,8 @@ const char *label_title(struct arena *arena, const struct capture *capture,
 const char *label_time(struct arena *arena, int64_t time_ns);
 
 /** ", since 03:14:15", or "" if the start of the stall is not known. */
-const char *label_since(struct arena *arena, const struct verdict *verdict);
+const char *label_since(struct arena *arena, const struct terminal_style *style,
+			const struct verdict *verdict);
 
 /** The heading of an exception's traceback: "it is handling KeyError". */
 const char *label_exception(struct arena *arena, const struct exception *exception);
@@ -46,6 +48,9 @@ const char *label_process(struct arena *arena, const struct capture *capture,
 
 /** Python's name for it, or else the kernel's. */
 const char *label_thread(const struct thread *thread);
+
+/** "thread 14603" or, for background threads, "47 threads". */
+const char *label_thread_id(struct arena *arena, const struct thread *thread);
 
 /** The heading of a coroutine's stack: `task "Task-2" and 7 more await`. */
 const char *label_coroutine(struct arena *arena, const struct coroutine *coroutine);
@@ -76,8 +81,8 @@ const char *label_finding(struct arena *arena, const struct finding *finding);
 const char *label_job(struct arena *arena, const struct job *job);
 
 /** "512 of 512 ranks seen on 64 hosts, at 03:15:02 CET on 2026-12-25". */
-const char *label_coverage(struct arena *arena, const struct capture *capture,
-			   const struct verdict *verdict);
+const char *label_coverage(struct arena *arena, const struct terminal_style *style,
+			   const struct capture *capture, const struct verdict *verdict);
 
 /** "2 -> 1 -> 0 -> 2", where each waits for the next; "" if the finding has no cycle. */
 const char *label_cycle(struct arena *arena, const struct finding *finding);

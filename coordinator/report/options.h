@@ -13,6 +13,8 @@ struct summary;
 struct terminal_style {
 	unsigned int width; /* 0 for that of a file */
 	bool has_colour;
+	const char *zone; /* of a reader on another host, with the next; or NULL */
+	int32_t utc_offset_s;
 };
 
 struct report_options {

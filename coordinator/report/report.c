@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/report/report.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -105,9 +107,9 @@ static struct terminal_style style_for(bool is_terminal)
 		width = size.ws_col;
 	else if (!columns || text_to_number(columns, UINT16_MAX, &width))
 		width = REPORT_WIDTH_DEFAULT;
-	return (struct terminal_style){ MIN(MAX(width, WIDTH_MIN), WIDTH_MAX),
-					is_terminal && !(no_colour && *no_colour) && terminal &&
-						!text_equal(terminal, "dumb") };
+	return (struct terminal_style){ .width = MIN(MAX(width, WIDTH_MIN), WIDTH_MAX),
+					.has_colour = is_terminal && !(no_colour && *no_colour) &&
+						      terminal && !text_equal(terminal, "dumb") };
 }
 
 struct terminal_style report_terminal_style(void)
@@ -176,6 +178,64 @@ static int print(const char *bytes, size_t size, struct error *err)
 	/* A reader such as `head` has had all that it wanted. */
 	return failure && failure != -EPIPE ? error_set(err, failure, "cannot write the report")
 					    : 0;
+}
+
+struct text_request report_request_text(const struct report_options *options)
+{
+	struct terminal_style style = report_terminal_style();
+	time_t now = time(NULL);
+	struct tm parts = { 0 };
+
+	if (!text_equal(options->format, "text") || options->tree || !localtime_r(&now, &parts))
+		return (struct text_request){ 0 };
+	return (struct text_request){ .zone = parts.tm_zone,
+				      .utc_offset_s = parts.tm_gmtoff,
+				      .width = style.width,
+				      .has_colour = style.has_colour,
+				      .all_frames = options->all_frames };
+}
+
+int report_render_text(const struct capture *capture, const struct verdict *verdict,
+		       const struct text_request *request, bool has_job_text, struct rendering *ret)
+{
+	const struct report_options options = {
+		.style = { MIN(MAX(request->width, WIDTH_MIN), WIDTH_MAX), request->has_colour,
+			   request->zone, request->utc_offset_s },
+		.format = "text",
+		.has_job_text = has_job_text,
+		.all_frames = request->all_frames,
+	};
+
+	return report_render(capture, verdict, &options, &(struct error){ 0 }, ret);
+}
+
+/* True if nothing in @text steers a terminal, apart from line ends and colours. */
+static bool is_safe_report(const char *text, size_t size)
+{
+	for (size_t at = 0; at < size; at++) {
+		size_t start = at;
+
+		while (at < size && text[at] != '\n' && text[at] != '\033')
+			at++;
+		if (!text_is_plain(text + start, at - start))
+			return false;
+		if (at == size || text[at] == '\n')
+			continue;
+		if (++at == size || text[at] != '[')
+			return false;
+		while (++at < size && (isdigit((unsigned char)text[at]) || text[at] == ';'))
+			;
+		if (at == size || text[at] != 'm')
+			return false;
+	}
+	return true;
+}
+
+int report_print_text(const struct verdict_text *text, struct error *err)
+{
+	if (!is_safe_report((const char *)text->bytes, text->size))
+		return error_say(err, -EBADMSG, "the coordinator's report is not plain text");
+	return print((const char *)text->bytes, text->size, err);
 }
 
 int report_summary(const struct summary *summary, struct error *err)

@@ -4,6 +4,7 @@
 
 #include "coordinator/analysis/verdict.h"
 #include "coordinator/report/options.h"
+#include "protocol/message.h"
 
 #define REPORT_FORMATS_HELP \
 	"text (the default), json, markdown, html, folded, svg, pprof or chrometrace"
@@ -40,6 +41,22 @@ struct rendering {
  */
 int report_render(const struct capture *capture, const struct verdict *verdict,
 		  const struct report_options *options, struct error *err, struct rendering *ret);
+
+/*
+ * The verdict on a large job is written where the capture is, so that the command need not wait for
+ * that, decode it and judge it again.
+ */
+
+/** What to ask the coordinator for. It is empty unless the report is only the verdict, as text. */
+struct text_request report_request_text(const struct report_options *options);
+
+/** Make that report. Return: 0 or -ENOMEM. */
+int report_render_text(const struct capture *capture, const struct verdict *verdict,
+		       const struct text_request *request, bool has_job_text,
+		       struct rendering *ret);
+
+/** Print it, unless it holds anything that could steer a terminal. */
+int report_print_text(const struct verdict_text *text, struct error *err);
 
 /** Print or save a report. With no @verdict, it lists every thread, as for `dump`. */
 int report_verdict(const struct capture *capture, const struct verdict *verdict,

@@ -141,8 +141,9 @@ static void write_thread(const struct report *report, const struct thread *threa
 
 	fputs("\n  ", report->out);
 	terminal_wrap(report, INK_BOLD, 2, 4,
-		      arena_printf(report->arena, "thread %u (%s) %s", thread->tid,
-				   label_thread(thread), label_activity(report->arena, thread)));
+		      arena_printf(report->arena, "%s (%s) %s",
+				   label_thread_id(report->arena, thread), label_thread(thread),
+				   label_activity(report->arena, thread)));
 	if (twin) {
 		fprintf(report->out, "      (the same stack as thread %u)\n", twin->tid);
 		return;
@@ -159,7 +160,8 @@ static void write_thread(const struct report *report, const struct thread *threa
 	write_exceptions(report, activity);
 }
 
-static void write_unfinished(const struct report *report, const struct operation *operation)
+static void write_unfinished(const struct report *report, const struct sample *sample,
+			     const struct operation *operation)
 {
 	const struct frame *frame = label_issuing_frame(report->capture, operation);
 
@@ -175,12 +177,14 @@ static void write_unfinished(const struct report *report, const struct operation
 	if (frame)
 		fprintf(report->out, " in %s", label_frame(report->arena, frame));
 	if (operation->tid)
-		fprintf(report->out, " by thread %u", operation->tid);
+		fprintf(report->out, " by thread %u", sample_plain_tid(sample, operation->tid));
 	fputc('\n', report->out);
 }
 
-static void write_recorder(const struct report *report, const struct recorder *recorder)
+static void write_recorder(const struct report *report, const struct sample *sample)
 {
+	const struct recorder *recorder = sample->recorder;
+
 	fputc('\n', report->out);
 	for_each_item(group, recorder->groups, recorder->group_count) {
 		fprintf(report->out, "  group %s", comm_group_label(group));
@@ -190,7 +194,7 @@ static void write_recorder(const struct report *report, const struct recorder *r
 				group->last_issued, group->last_finished);
 		fputc('\n', report->out);
 		for_each_item(operation, group->pending, group->pending_count)
-			write_unfinished(report, operation);
+			write_unfinished(report, sample, operation);
 		if (group->pending_total > group->pending_count)
 			fprintf(report->out, "      and %u more\n",
 				group->pending_total - group->pending_count);
@@ -215,14 +219,15 @@ static void write_threads(const struct report *report, const struct sample *samp
 	const struct thread **firsts = NULL;
 	uint32_t first_count = 0;
 
-	for_each_item(thread, sample->threads, sample->thread_count) {
+	for_each_any_thread(thread, sample) {
 		uint64_t stack_id = thread->activity->stack_id;
 		bool is_idle = thread != sample->threads && !is_telling(report, thread);
 		const struct thread *twin = NULL;
 
 		if (is_idle && report->is_brief)
 			continue;
-		if (is_idle && stack_id && report->verdict && !report->options->all_frames) {
+		if (is_idle && stack_id && thread->tid && report->verdict &&
+		    !report->options->all_frames) {
 			uint32_t number = index_add(&stacks, report->arena, stack_id);
 
 			if (number < first_count)
@@ -246,7 +251,7 @@ static void write_process(const struct report *report, const struct process *pro
 	if (!sample)
 		return;
 	if (sample->recorder && sample->recorder->group_count)
-		write_recorder(report, sample->recorder);
+		write_recorder(report, sample);
 	gpu_text_write_sample(report, sample);
 	progress_text_write(report, sample);
 	write_threads(report, sample);

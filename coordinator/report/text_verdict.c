@@ -43,14 +43,18 @@ static void write_heading(const struct report *report)
 	unsigned int indent = strlen(label_status(verdict->status)) + 2;
 
 	terminal_put(report, inks[verdict->status], label_status(verdict->status), indent);
-	terminal_paragraph(report, indent,
-			   arena_printf(report->arena, "%s%s: %s",
-					label_job(report->arena, &report->capture->info.job),
-					label_since(report->arena, verdict), verdict->headline));
+	terminal_paragraph(
+		report, indent,
+		arena_printf(report->arena, "%s%s: %s",
+			     label_job(report->arena, &report->capture->info.job),
+			     label_since(report->arena, &report->options->style, verdict),
+			     verdict->headline));
 	if (!verdict->world_size)
 		return;
 	terminal_put(report, INK_PLAIN, "", indent);
-	terminal_paragraph(report, indent, label_coverage(report->arena, report->capture, verdict));
+	terminal_paragraph(
+		report, indent,
+		label_coverage(report->arena, &report->options->style, report->capture, verdict));
 }
 
 static void fill_cells(struct arena *arena, const struct wait_row *row, bool with_input,

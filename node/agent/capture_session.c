@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "node/agent/summarizer.h"
 #include "node/agent/workers/host_scan.h"
 #include "node/agent/workers/sample_round.h"
 
@@ -24,6 +25,7 @@ struct capture_session {
 	int64_t clock_offset_ns;
 	struct host_scan *search;
 	struct sample_round *sampling;
+	struct summarizer *summarizer; /* NULL if whole samples are wanted */
 	uv_timer_t *timer;
 	bool failed;
 
@@ -107,6 +109,11 @@ static void send_batch(struct capture_session *session, bool ends_round)
 	session->sample_count = session->thread_count = 0;
 }
 
+static void send_summary(void *context, const struct summary_part *part)
+{
+	tell(context, MESSAGE_SUMMARY, part);
+}
+
 static void on_sampled(void *context, uint32_t index, const struct sample *changes)
 {
 	struct capture_session *session = context;
@@ -117,6 +124,11 @@ static void on_sampled(void *context, uint32_t index, const struct sample *chang
 		session->end_ns =
 			MAX(session->end_ns, first_ns + session->order.schedule.duration_ns);
 		session->has_sample = true;
+	}
+	if (session->summarizer) {
+		if (summarizer_add_sample(session->summarizer, index, changes))
+			fail(session);
+		return;
 	}
 	if (session->sample_count == BATCH_SAMPLES_MAX || session->thread_count > BATCH_THREADS_MAX)
 		send_batch(session, false);
@@ -140,7 +152,10 @@ static void on_round_ended(void *context)
 	struct capture_session *session = context;
 	int64_t now_ns = clock_monotonic_ns();
 
-	send_batch(session, true);
+	if (!session->summarizer)
+		send_batch(session, true);
+	else if (summarizer_end_round(session->summarizer, session->round, send_summary, session))
+		fail(session);
 	/* The first round attaches the probes, so a trace lasts from its end, if time allows. */
 	if (!session->round && session->order.gpu.events)
 		session->end_ns +=
@@ -172,7 +187,10 @@ static void add_selection(struct capture_session *session, struct selection *sel
 		session->order.selector.job =
 			arena_printf(&session->arena, "%s", selection->job.name);
 	session->has_host = true;
-	tell(session, MESSAGE_FOUND, selection);
+	if (!session->summarizer)
+		tell(session, MESSAGE_FOUND, selection);
+	else if (summarizer_add_selection(session->summarizer, selection))
+		fail(session);
 	if (codec_copy(&host_codec, &selection->host, &session->arena, &session->host))
 		fail(session);
 }
@@ -250,7 +268,9 @@ int capture_session_create(struct pool *pool, const struct capture_order *order,
 	if (!session->timer ||
 	    codec_copy(&capture_order_codec, order, &session->arena, &session->order) ||
 	    host_scan_create(pool, on_found, session, &session->search) ||
-	    sample_round_create(pool, order, &sample_round_events, session, &session->sampling)) {
+	    sample_round_create(pool, order, &sample_round_events, session, &session->sampling) ||
+	    (order->wants_summary &&
+	     summarizer_create(sample_round_dictionary(session->sampling), &session->summarizer))) {
 		capture_session_close(session);
 		return -ENOMEM;
 	}
@@ -265,6 +285,7 @@ void capture_session_close(struct capture_session *session)
 	if (!session)
 		return;
 	host_scan_close(session->search);
+	summarizer_destroy(session->summarizer);
 	sample_round_close(session->sampling);
 	loop_handle_close(session->timer);
 	arena_deinit(&session->arena);

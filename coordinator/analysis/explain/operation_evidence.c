@@ -243,7 +243,10 @@ bool operation_evidence_explain_issuer(const struct wait_graph *waits, struct ar
 			arena_printf(arena,
 				     is_named ? "%s issued that %s"
 					      : "%s has also left unfinished the %s",
-				     is_own ? "it" : arena_printf(arena, "its thread %u", site.tid),
+				     is_own ? "it"
+					    : arena_printf(arena, "its thread %u",
+							   sample_plain_tid(table->ranks[rank].last,
+									    site.tid)),
 				     describe_issue(table, rank, &site, false, arena))),
 		issuer, other ? stack_infos_get(table->infos, other->stack_id) : NULL);
 	return is_named && is_own && issuer->user_count && !state->wait_is_uncertain &&

@@ -46,20 +46,26 @@ static uint32_t descend(struct merger *merger, uint32_t parent, uint64_t key,
 	return child;
 }
 
+static bool is_main_thread(const struct process *process, const struct thread *thread)
+{
+	return thread->count ? thread->owner == OWNER_CHILD_MAIN : thread->tid == process->pid;
+}
+
 /* Threads of a pool differ only in a number at the end of their names. */
 static const char *title_of(struct arena *arena, const struct process *process,
 			    const struct thread *thread)
 {
 	const char *name = *thread->activity->python_name ? thread->activity->python_name
 							  : thread->activity->name;
-	const char *owner = process->role == PROCESS_CHILD    ? "child process: "
+	const char *owner = process->role == PROCESS_CHILD || thread->owner != OWNER_SELF
+				    ? "child process: "
 			    : process->role == PROCESS_ORPHAN ? "orphan: "
 			    : process->role == PROCESS_DRIVER ? "driver: "
 			    : process->role == PROCESS_HELPER ? "helper: "
 							      : "";
 	int length = strlen(name);
 
-	if (thread->tid == process->pid)
+	if (is_main_thread(process, thread))
 		return arena_printf(arena, "%smain thread", owner);
 	while (length > 1 && isdigit((unsigned char)name[length - 1]))
 		length--;
@@ -106,7 +112,9 @@ static void add_thread(struct merger *merger, const struct process *process,
 {
 	const struct activity *activity = thread->activity;
 	uint64_t key =
-		hash_number(activity->stack_id, 2 * process->role + (thread->tid == process->pid));
+		hash_number(activity->stack_id,
+			    2 * (thread->owner == OWNER_SELF ? process->role : PROCESS_CHILD) +
+				    is_main_thread(process, thread));
 
 	if (activity->coroutine_count)
 		key = hash_number(key, activity->coroutines->stack_id);
@@ -124,7 +132,7 @@ static void add_thread(struct merger *merger, const struct process *process,
 
 	struct stack_tree_node *leaf = &merger->merge->nodes[merger->leaves[path]];
 
-	leaf->own_count++;
+	leaf->own_count += thread->count ?: 1;
 	if (process_has_rank(process))
 		rankset_append(&leaf->own_ranks, merger->arena, process->rank);
 }
@@ -157,8 +165,8 @@ static void add_process(struct merger *merger, const struct process *process)
 
 	if (sample && !sample->thread_count && sample->recorder)
 		add_oldest_operation(merger, process->rank, sample->recorder);
-	for (uint32_t i = 0; sample && i < sample->thread_count; i++)
-		add_thread(merger, process, &sample->threads[i]);
+	for_each_any_thread(thread, sample)
+		add_thread(merger, process, thread);
 }
 
 static void add_to_class(struct merger *merger, uint32_t rank)

@@ -36,8 +36,9 @@ static bool has_outlived_threads(const struct recorder_caller *caller,
 
 	const struct sample *sample = caller->chain->links->sample;
 
-	for_each_item(thread, sample->threads, sample->thread_count)
-		if (library_name_is(NAME_COLLECTIVE_THREAD, thread->activity->name))
+	for_each_any_thread(thread, sample)
+		if (thread->owner == OWNER_SELF &&
+		    library_name_is(NAME_COLLECTIVE_THREAD, thread->activity->name))
 			return false;
 	return true;
 }

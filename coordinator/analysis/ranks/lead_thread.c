@@ -23,6 +23,11 @@ static const struct recorder *last_recorder(const struct rank_entry *entry)
 	return NULL;
 }
 
+static bool is_main(const struct rank_entry *entry, const struct operation *operation)
+{
+	return sample_plain_tid(entry->last, operation->tid) == entry->process->pid;
+}
+
 /* True if the main thread has an operation unfinished or, in the user's code, issued the last. */
 static bool main_issues(const struct rank_entry *entry, bool is_users)
 {
@@ -34,12 +39,12 @@ static bool main_issues(const struct rank_entry *entry, bool is_users)
 		const struct operation *last = newest_of(group);
 
 		for_each_item(operation, group->pending, group->pending_count)
-			if (operation->tid == entry->process->pid)
+			if (is_main(entry, operation))
 				return true;
 		if (last && (!newest || last->order > newest->order))
 			newest = last;
 	}
-	return is_users && newest && newest->tid == entry->process->pid;
+	return is_users && newest && is_main(entry, newest);
 }
 
 /* One that oversees runs none of the user's code, or is seen to rest. */

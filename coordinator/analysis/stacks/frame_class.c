@@ -8,24 +8,6 @@
 /* Kernel frames within which a sleep shows, unless it is waiting for something else in turn. */
 #define SLEEP_DEPTH_MAX 5
 
-/* A native frame that only runs the interpreter, binds to it or starts a thread. */
-static bool is_plumbing(const struct frame *frame)
-{
-	return frame->kind == FRAME_NATIVE &&
-	       (library_name_is(NAME_PLUMBING_OBJECT, text_basename(frame->module)) ||
-		library_name_is(NAME_PLUMBING_FUNCTION, frame->function));
-}
-
-bool frame_is_users(const struct frame *frame, bool in_python)
-{
-	const char *module = text_basename(frame->module);
-
-	if (frame->kind == FRAME_PYTHON)
-		return !frame_file_is_library(frame->file);
-	return frame->kind == FRAME_NATIVE && !in_python && *module && *module != '[' &&
-	       !strstr(module, ".so") && !is_plumbing(frame);
-}
-
 bool frame_is_in_application_package(const struct frame *frame)
 {
 	return frame->kind == FRAME_PYTHON && strstr(frame->file, "-packages/") &&
@@ -44,7 +26,7 @@ bool frame_is_informative(const struct frame *frame)
 	if (frame->kind == FRAME_KERNEL)
 		return !library_name_is(NAME_KERNEL_PLUMBING, frame->function);
 	return frame->kind == FRAME_PYTHON ||
-	       (*frame->function && !is_plumbing(frame) && !is_runtime(frame));
+	       (*frame->function && !frame_is_plumbing(frame) && !is_runtime(frame));
 }
 
 uint64_t frame_hash_line(uint64_t hash, const struct frame *frame)
@@ -77,6 +59,6 @@ bool stack_folds_frame(const struct stack *stack, uint32_t index)
 	    (!*frame->function || *frame->function == '_'))
 		return true;
 	/* Of a run of frames with no name in one library, the innermost stands for all. */
-	return index && (is_plumbing(frame) || (!*frame->function && !*frame[-1].function &&
-						text_equal(frame->module, frame[-1].module)));
+	return index && (frame_is_plumbing(frame) || (!*frame->function && !*frame[-1].function &&
+						      text_equal(frame->module, frame[-1].module)));
 }

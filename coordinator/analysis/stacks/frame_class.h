@@ -4,9 +4,6 @@
 
 #include "protocol/stack.h"
 
-/** True for a frame of the job's own code. @in_python: its stack has Python frames. */
-bool frame_is_users(const struct frame *frame, bool in_python);
-
 /** True in an installed package other than the framework. A job can live wholly in those. */
 bool frame_is_in_application_package(const struct frame *frame);
 

@@ -46,6 +46,12 @@ static inline bool rank_state_waits(const struct rank_state *state)
 	return state->activity == ACTIVITY_WAITING || state->activity == ACTIVITY_WAITING_FOR_LOCK;
 }
 
+/** When its @operation, or else its @queued, was issued; 0 if that is not known. It has one. */
+static inline int64_t rank_state_issued_ns(const struct rank_state *state)
+{
+	return comm_group_issued_ns(state->group, state->operation ?: state->queued);
+}
+
 /** True if only someone outside the job can end this activity. */
 static inline bool rank_state_is_final(const struct rank_state *state)
 {

@@ -130,7 +130,7 @@ static void keep_within_timeouts(const struct wait_graph *waits, const struct pa
 		if (!operation || !operation->timeout_ms || state->has_moved)
 			continue;
 
-		int64_t age_ns = rank_table_age_ns(waits->table, rank, operation->issued_ns);
+		int64_t age_ns = rank_table_age_ns(waits->table, rank, rank_state_issued_ns(state));
 		int64_t last_ns =
 			operation->timeout_ms * NS_PER_MS / 100 * PATIENCE_TIMEOUT_PERCENT -
 			MAX(age_ns - pause->pause_ns, 0);

@@ -30,7 +30,7 @@ static void note_operations(struct pause *pause, const struct rank_state *state,
 	/* A graph's replays and a server's steps may leave no record, so a silence says nothing. */
 	if ((operations->has_graphs || state->takes_commands) && !awaited)
 		return;
-	note_silence(pause, last, MAX(progress_ns, awaited ? awaited->issued_ns : 0));
+	note_silence(pause, last, MAX(progress_ns, awaited ? rank_state_issued_ns(state) : 0));
 	if (operations->gap_count >= HISTORY_GAPS_MIN)
 		pause->longest_gap_ns =
 			MAX(pause->longest_gap_ns, MAX(operations->longest_gap_ns, 1));

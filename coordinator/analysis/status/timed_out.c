@@ -12,7 +12,8 @@ static bool shows_timed_out_operation(const struct wait_graph *waits)
 		const struct operation *operation = waits->states[rank].operation;
 
 		if (operation && operation->timeout_ms &&
-		    waits->table->ranks[rank].last->time_ns - operation->issued_ns >=
+		    waits->table->ranks[rank].last->time_ns -
+				    rank_state_issued_ns(&waits->states[rank]) >=
 			    operation->timeout_ms * NS_PER_MS)
 			return true;
 	}

@@ -6,9 +6,11 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "protocol/summary.h"
 
 #define HOLDERS_MAX 4
 #define WANTED_MAX (1 << 20)
+#define KNOWN_COUNT 1024
 #define REFETCH_NS NS_PER_S
 #define HOST_BYTES_MAX (1ULL << 30) /* of the capture, so that no one host can fill it */
 
@@ -39,6 +41,8 @@ struct capture_builder {
 	uint32_t *missing; /* for each round: hosts that have not sent it, and wanted entries */
 	bool has_job;
 
+	struct delta_cache cache;
+	uint64_t known_stacks[KNOWN_COUNT]; /* some IDs that the dictionary has */
 	struct wanted *wanted;
 	capture_builder_fetch_callback fetch;
 	void *context;
@@ -146,17 +150,23 @@ void capture_builder_retry(struct capture_builder *builder, int64_t timeout_ns)
 
 static void want_stack(struct capture_builder *builder, uint32_t host, uint32_t round, uint64_t id)
 {
-	if (id && !dictionary_stack(&builder->capture->dictionary, id))
+	uint64_t *known = &builder->known_stacks[id % KNOWN_COUNT];
+
+	if (!id || *known == id)
+		return;
+	if (dictionary_stack(&builder->capture->dictionary, id))
+		*known = id;
+	else
 		want(builder, host, round, id);
 }
 
-static void want_entries(struct capture_builder *builder, uint32_t host,
+/* The round under way is @round, which a sample that is sent again does not say. */
+static void want_entries(struct capture_builder *builder, uint32_t host, uint32_t round,
 			 const struct sample *changes)
 {
 	const struct recorder *recorder = changes->recorder;
-	uint32_t round = changes->round;
 
-	for_each_item(thread, changes->threads, changes->thread_count) {
+	for_each_any_thread(thread, changes) {
 		const struct activity *activity = thread->activity;
 
 		if (!activity)
@@ -254,47 +264,211 @@ static int add_selection(struct capture_builder *builder, uint32_t index,
 	return 0;
 }
 
+static int begin_part(struct capture_builder *builder, uint32_t index, uint32_t round)
+{
+	struct host *host = &builder->capture->hosts[index];
+
+	if (!builder->hosts[index].has_found || round < builder->hosts[index].rounds ||
+	    round >= builder->progress.round_count)
+		return -EBADMSG;
+	builder->progress.hosts_answered += host->status == HOST_SILENT;
+	host->status = HOST_ANSWERED;
+	return 0;
+}
+
+static void end_round(struct capture_builder *builder, struct contributor *host, uint32_t round)
+{
+	pass_rounds(builder, host->rounds, round + 1);
+	host->rounds = round + 1;
+}
+
+/* The process that @host knows by @number, or NULL. */
+static struct process *find_process(const struct capture_builder *builder,
+				    const struct contributor *host, uint64_t number)
+{
+	return number < host->process_count ? &builder->capture->processes[host->processes[number]]
+					    : NULL;
+}
+
+static int add_sample(struct capture_builder *builder, struct process *process,
+		      const struct sample *sample)
+{
+	int result =
+		capture_add_sample(builder->capture, process - builder->capture->processes, sample);
+
+	builder->progress.ranks_seen +=
+		!result && process->role == PROCESS_RANK && process->sample_count == 1;
+	return result;
+}
+
 static int add_samples(struct capture_builder *builder, uint32_t index,
 		       const struct samples *samples)
 {
 	struct contributor *host = &builder->hosts[index];
-	struct capture *capture = builder->capture;
+	int result = samples->process_count == samples->sample_count
+			     ? begin_part(builder, index, samples->round)
+			     : -EBADMSG;
 
-	if (!host->has_found || samples->round < host->rounds ||
-	    samples->round >= builder->progress.round_count ||
-	    samples->process_count != samples->sample_count)
-		return -EBADMSG;
-	builder->progress.hosts_answered += capture->hosts[index].status == HOST_SILENT;
-	capture->hosts[index].status = HOST_ANSWERED;
-	for (uint32_t i = 0; i < samples->sample_count; i++) {
-		if (samples->processes[i] >= host->process_count)
+	for (uint32_t i = 0; i < samples->sample_count && !result; i++) {
+		struct process *process = find_process(builder, host, samples->processes[i]);
+
+		if (!process)
 			return -EBADMSG;
-
-		uint32_t place = host->processes[samples->processes[i]];
-		const struct process *process = &capture->processes[place];
-
 		samples->samples[i].round = samples->round;
-		want_entries(builder, index, &samples->samples[i]);
+		want_entries(builder, index, samples->round, &samples->samples[i]);
+		result = add_sample(builder, process, &samples->samples[i]);
+	}
+	if (!result && samples->ends_round)
+		end_round(builder, host, samples->round);
+	return result;
+}
 
-		int result = capture_add_sample(capture, place, &samples->samples[i]);
-		if (result)
-			return result;
-		builder->progress.ranks_seen +=
-			process->role == PROCESS_RANK && process->sample_count == 1;
-	}
-	if (samples->ends_round) {
-		pass_rounds(builder, host->rounds, samples->round + 1);
-		host->rounds = samples->round + 1;
-	}
+/* The state of reading one MESSAGE_SUMMARY. */
+struct summary_reading {
+	struct reader reader;
+	struct arena *scratch;
+	uint32_t index; /* of its host */
+	uint32_t round;
+	struct members last_members;
+	struct sample last_first;
+	bool has_first;
+};
+
+static int take_found(struct capture_builder *builder, struct summary_reading *reading)
+{
+	struct selection selection;
+
+	return delta_take(&reading->reader, &selection_codec, NULL, reading->scratch, NULL,
+			  &selection)
+		       ?: add_selection(builder, reading->index, &selection);
+}
+
+static int take_members(struct capture_builder *builder, struct summary_reading *reading)
+{
+	struct members members;
+	int result = delta_take(&reading->reader, &members_codec, &reading->last_members,
+				reading->scratch, NULL, &members);
+
+	if (result || members.count > SUMMARY_MEMBERS_MAX)
+		return result ?: -EBADMSG;
+	reading->last_members = members;
+	add_entries(builder, reading->index,
+		    &(struct entries){ .members = &members, .members_count = 1 });
 	return 0;
 }
 
-/* What samples point to is the bulk, so it is decoded where it will stay. The rest is copied. */
-static int decode(struct capture_builder *builder, struct contributor *host,
-		  const struct message *message, struct arena *scratch, struct error *err,
-		  union message_body *ret)
+static int take_sample(struct capture_builder *builder, struct summary_reading *reading,
+		       bool is_first)
 {
-	struct arena *arena = message->kind == MESSAGE_SAMPLES ? &builder->capture->arena : scratch;
+	struct contributor *host = &builder->hosts[reading->index];
+	struct process *process = find_process(builder, host, reader_varint(&reading->reader));
+	struct sample sample;
+
+	if (!process || (!is_first && !process->sample_count))
+		return -EBADMSG;
+
+	const struct sample *base = !is_first ? &process->samples[process->sample_count - 1]
+				    : reading->has_first ? &reading->last_first
+							 : NULL;
+	int result = begin_part(builder, reading->index, reading->round)
+			     ?: delta_take(&reading->reader, &sample_codec, base,
+					   &builder->capture->arena, &builder->cache, &sample);
+
+	if (result || sample.round > reading->round)
+		return result ?: -EBADMSG;
+	/* What it shares takes no memory, but still makes work. */
+	host->bytes += sample_weight(&sample);
+	if (host->bytes > HOST_BYTES_MAX)
+		return -ENOMEM;
+
+	struct sample changes = sample;
+
+	if (base && base->recorder == sample.recorder)
+		changes.recorder = NULL;
+	if (base && base->background == sample.background)
+		changes.background_count = 0;
+	want_entries(builder, reading->index, reading->round, &changes);
+	if (is_first) {
+		builder->progress.ranks_seen -=
+			process->role == PROCESS_RANK && process->sample_count;
+		process->sample_count = 0;
+		reading->last_first = sample;
+		reading->has_first = true;
+	}
+	return add_sample(builder, process, &sample);
+}
+
+static int add_summary(struct capture_builder *builder, uint32_t index,
+		       const struct summary_part *part, struct arena *scratch)
+{
+	struct summary_reading reading = { .reader = READER_INIT(part->records, part->size),
+					   .scratch = scratch,
+					   .index = index,
+					   .round = part->round };
+	int result = 0;
+
+	while (!result && reader_left(&reading.reader)) {
+		uint64_t kind = reader_varint(&reading.reader);
+
+		if (kind == SUMMARY_FOUND)
+			result = take_found(builder, &reading);
+		else if (kind == SUMMARY_MEMBERS)
+			result = take_members(builder, &reading);
+		else if (kind == SUMMARY_FIRST || kind == SUMMARY_NEXT)
+			result = take_sample(builder, &reading, kind == SUMMARY_FIRST);
+		else
+			result = -EBADMSG;
+	}
+	result = result ?: begin_part(builder, index, part->round);
+	if (!result && part->ends_round)
+		end_round(builder, &builder->hosts[index], part->round);
+	return result;
+}
+
+static int add_body(struct capture_builder *builder, uint32_t index, enum message_kind kind,
+		    const union message_body *body, struct arena *scratch)
+{
+	switch (kind) {
+	case MESSAGE_SAMPLES:
+		return add_samples(builder, index, &body->samples);
+	case MESSAGE_SUMMARY:
+		return add_summary(builder, index, &body->summary, scratch);
+	case MESSAGE_FOUND:
+		return add_selection(builder, index, &body->selection);
+	case MESSAGE_ENTRIES:
+		add_entries(builder, index, &body->entries);
+		return 0;
+	default:
+		return -EBADMSG;
+	}
+}
+
+/* What samples point to is the bulk, so it is decoded where it will stay. The rest is copied. */
+static int add_message(struct capture_builder *builder, uint32_t index,
+		       const struct message *message, struct error *err)
+{
+	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(MESSAGE_DECODED_MAX);
+	struct arena *arena =
+		message->kind == MESSAGE_SAMPLES ? &builder->capture->arena : &scratch;
+	union message_body body;
+	int result = message_decode_apart(message, &scratch, arena, err, &body);
+
+	if (result)
+		return result == -ENOTSUP ? 0 : result; /* a kind that a later release has added */
+	result = add_body(builder, index, message->kind, &body, &scratch);
+	send_batch(builder);
+	if (result)
+		return error_say(err, result, "a reply of kind %u %s", message->kind,
+				 result == -ENOMEM ? "does not fit in memory"
+						   : "does not follow from those before it");
+	return 0;
+}
+
+int capture_builder_add(struct capture_builder *builder, uint32_t index,
+			const struct message *message, struct error *err)
+{
+	struct contributor *host = &builder->hosts[index];
+	struct arena *arena = &builder->capture->arena;
 	size_t before = arena->used, limit = arena->limit;
 
 	if (host->bytes > HOST_BYTES_MAX)
@@ -302,37 +476,12 @@ static int decode(struct capture_builder *builder, struct contributor *host,
 				 HOST_BYTES_MAX >> 20);
 	arena->limit = MIN(before + MESSAGE_DECODED_MAX, limit);
 
-	int result = message_decode_apart(message, scratch, arena, err, ret);
+	int result = add_message(builder, index, message, err);
 
 	arena->limit = limit;
 	arena->failed = false;
 	host->bytes += arena->used - before;
 	return result;
-}
-
-int capture_builder_add(struct capture_builder *builder, uint32_t index,
-			const struct message *message, struct error *err)
-{
-	_cleanup_(arena_deinit) struct arena scratch = ARENA_INIT(MESSAGE_DECODED_MAX);
-	union message_body body;
-	int result = decode(builder, &builder->hosts[index], message, &scratch, err, &body);
-
-	if (result)
-		return result == -ENOTSUP ? 0 : result; /* a kind that a later release has added */
-	if (message->kind == MESSAGE_SAMPLES)
-		result = add_samples(builder, index, &body.samples);
-	else if (message->kind == MESSAGE_FOUND)
-		result = add_selection(builder, index, &body.selection);
-	else if (message->kind == MESSAGE_ENTRIES)
-		add_entries(builder, index, &body.entries);
-	else
-		result = -EBADMSG;
-	send_batch(builder);
-	if (result)
-		return error_say(err, result, "a reply of kind %u %s", message->kind,
-				 result == -ENOMEM ? "does not fit in memory"
-						   : "does not follow from those before it");
-	return 0;
 }
 
 void capture_builder_lose(struct capture_builder *builder, uint32_t index, const struct gap *why)

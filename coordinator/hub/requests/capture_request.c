@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/hub/requests/capture_builder.h"
+#include "protocol/summary.h"
 
 /* For the order to reach every agent, and for each to find the job, before the common instant. */
 #define LEAD_NS (60 * NS_PER_MS)
@@ -161,16 +162,23 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 	struct fanout *fanout = request->fanout;
 	int64_t lead_ns =
 		fanout->target_count > 1 ? LEAD_NS + fanout->target_count * LEAD_PER_HOST_NS : 0;
-	struct capture_order order = {
-		plan->query.selector,	   request->schedule,	   plan->uid,
-		plan->query.backend,	   plan->query.may_ptrace, plan->query.gpu,
-		plan->query.omits_job_text
-	};
+	struct capture_order order = { plan->query.selector,
+				       request->schedule,
+				       plan->uid,
+				       plan->query.backend,
+				       plan->query.may_ptrace,
+				       plan->query.gpu,
+				       plan->query.omits_job_text,
+				       false };
 
 	request->is_tracing = plan->query.gpu.events && !plan->query.gpu.stays;
 
 	struct capture_info *info = &(*capture_builder_capture(request->builder))->info;
 
+	info->is_summary = order.wants_summary =
+		plan->job.world_size >= SUMMARY_RANKS_MIN && !request->is_tracing;
+	/* One round settles next to nothing, and the time to judge it would hold up the second. */
+	request->rounds_judged = info->is_summary;
 	request->start_ns = clock_monotonic_ns() + lead_ns;
 	info->start_ns = clock_wall_ns() + lead_ns;
 	order.schedule.start_ns = lead_ns ? info->start_ns : 0;

@@ -4,7 +4,7 @@
 
 #include "coordinator/analysis/verdict.h"
 #include "protocol/capture_file.h"
-#include "protocol/query.h"
+#include "protocol/message.h"
 
 #define ANSWER_BYTES_MAX (1ULL << 30)
 
@@ -13,7 +13,9 @@ struct query_result {
 	struct capture *capture;
 	msgpack_sbuffer file;	 /* the capture as a file, if it came as one */
 	struct verdict *verdict; /* of a capture that has a window */
-	bool is_stored;		 /* the capture is from the history */
+	/* If the coordinator has written the report, this and @file stand for the two above. */
+	struct verdict_text *text;
+	bool is_stored; /* the capture is from the history */
 	struct listing listing;
 	struct arena arena; /* holds the listing */
 };

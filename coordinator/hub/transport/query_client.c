@@ -8,7 +8,8 @@
 #include "protocol/dialer.h"
 
 #define ATTEMPTS_MAX 4
-#define NOBODY_THERE_NS NS_PER_S /* how long to keep dialling a port that was never open */
+#define NOBODY_THERE_NS NS_PER_S   /* how long to keep dialling a port that was never open */
+#define PACKING_NS (10 * NS_PER_S) /* for the coordinator to make a file of a large capture */
 #define SILENCE_MIN_NS (2 * NS_PER_S)
 
 struct query_client {
@@ -16,6 +17,8 @@ struct query_client {
 	const struct query *query;
 	hub_callback callback; /* NULL once called */
 	void *context;
+	query_client_text_callback show_text;
+	struct query_result answer; /* has the text, once that has been shown */
 	struct dialer *dialer;
 	uv_timer_t *timer;
 	uint32_t attempt; /* also the ID of the request */
@@ -24,18 +27,19 @@ struct query_client {
 	msgpack_sbuffer bytes;
 };
 
-static void deliver(struct query_client *client, struct query_result *answer)
+static void deliver(struct query_client *client)
 {
+	struct query_result answer = client->answer;
+
+	client->answer = QUERY_RESULT_INIT;
 	uv_timer_stop(client->timer);
-	take_ptr(client->callback)(client->context, answer);
+	take_ptr(client->callback)(client->context, &answer);
 }
 
 static void fail(struct query_client *client, const struct error *err)
 {
-	struct query_result answer = QUERY_RESULT_INIT;
-
-	answer.error = *err;
-	deliver(client, &answer);
+	client->answer.error = *err;
+	deliver(client);
 }
 
 static int64_t silence_ns(const struct query_client *client)
@@ -79,6 +83,10 @@ static void on_trouble(void *context, const struct error *err)
 
 static int send_query(struct query_client *client, struct error *err)
 {
+	if (client->answer.text)
+		return error_say(err, -ECONNRESET,
+				 "the connection to %s broke before the capture had come",
+				 client->address);
 	if (++client->attempt > ATTEMPTS_MAX)
 		return error_say(err, -ECONNRESET, "the connection to %s keeps breaking",
 				 client->address);
@@ -95,7 +103,7 @@ static int send_query(struct query_client *client, struct error *err)
 static int add_part(struct query_client *client, const struct part *part, struct error *err)
 {
 	const msgpack_sbuffer *bytes = &client->bytes;
-	struct query_result answer = QUERY_RESULT_INIT;
+	struct query_result *answer = &client->answer;
 
 	if (bytes->size > CAPTURE_FILE_BYTES_MAX ||
 	    msgpack_sbuffer_write(&client->bytes, (const char *)part->bytes, part->size))
@@ -103,15 +111,33 @@ static int add_part(struct query_client *client, const struct part *part, struct
 	if (!part->is_last)
 		return 0;
 	if (client->query->kind == QUERY_CAPTURE || client->query->kind == QUERY_STORED) {
-		capture_file_decode(bytes->data, bytes->size, "the coordinator's answer",
-				    &answer.error, &answer.capture);
-		answer.file = client->bytes;
+		if (!answer->text)
+			capture_file_decode(bytes->data, bytes->size, "the coordinator's answer",
+					    &answer->error, &answer->capture);
+		answer->file = client->bytes;
 		msgpack_sbuffer_init(&client->bytes);
 	} else {
-		codec_decode(&listing_codec, bytes->data, bytes->size, &answer.arena, &answer.error,
-			     &answer.listing);
+		codec_decode(&listing_codec, bytes->data, bytes->size, &answer->arena,
+			     &answer->error, &answer->listing);
 	}
-	deliver(client, &answer);
+	deliver(client);
+	return 0;
+}
+
+static int take_text(struct query_client *client, const struct verdict_text *text,
+		     struct error *err)
+{
+	struct query_result *answer = &client->answer;
+	struct verdict_text *copy = arena_new(&answer->arena, struct verdict_text, 1);
+
+	if (!copy || codec_copy(&verdict_text_codec, text, &answer->arena, copy))
+		return error_set(err, -ENOMEM, "cannot take the coordinator's answer");
+	if (client->show_text(client->context, copy, err))
+		return err->code;
+	answer->text = copy;
+	wait_for(client, silence_ns(client) + PACKING_NS);
+	if (!text->is_stuck && !client->query->text.wants_capture)
+		deliver(client);
 	return 0;
 }
 
@@ -133,6 +159,8 @@ static int take_message(struct query_client *client, const struct message *messa
 		return 0;
 	if (message->kind == MESSAGE_FAILURE)
 		return failure_to_error(&body.failure, err);
+	if (message->kind == MESSAGE_VERDICT && client->query->text.width && !client->answer.text)
+		return take_text(client, &body.verdict, err);
 	if (message->kind == MESSAGE_PROGRESS)
 		client->progress = body.progress;
 	return message->kind == MESSAGE_PART ? add_part(client, &body.part, err) : 0;
@@ -153,8 +181,9 @@ static void on_message(void *context, uint32_t hub_uid _unused_, const void *byt
 }
 
 int query_client_create(uv_loop_t *loop, const char *address, const char *key_path,
-			const struct query *query, hub_callback callback, void *context,
-			struct error *err, struct query_client **ret)
+			const struct query *query, hub_callback callback,
+			query_client_text_callback show_text, void *context, struct error *err,
+			struct query_client **ret)
 {
 	static const struct dialer_events events = { on_message, on_trouble };
 	struct query_client *client = malloc(sizeof(*client));
@@ -165,6 +194,8 @@ int query_client_create(uv_loop_t *loop, const char *address, const char *key_pa
 					 .query = query,
 					 .callback = callback,
 					 .context = context,
+					 .show_text = show_text,
+					 .answer = QUERY_RESULT_INIT,
 					 .timer = loop_timer_create(loop, client) };
 
 	int result = client->timer ? dialer_create(loop, address, key_path, &events, client, err,
@@ -186,6 +217,7 @@ void query_client_close(struct query_client *client)
 	dialer_close(client->dialer);
 	loop_handle_close(client->timer);
 	msgpack_sbuffer_destroy(&client->bytes);
+	query_result_deinit(&client->answer);
 	free(client);
 }
 

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "coordinator/report/report.h"
 #include "protocol/capture_file.h"
 
 #define ASKERS_MAX 256
@@ -14,6 +16,7 @@
 #define QUERIES_MAX 32
 #define QUERIES_OF_USERS_MAX 24
 #define QUERIES_PER_USER_MAX 4
+#define ZONE_SIZE 16
 #define TICK_MS 200
 #define UNREAD_MAX_NS (60 * NS_PER_S)
 
@@ -34,6 +37,9 @@ struct asker {
 	struct shared_query *shared;
 	uint32_t request;
 	size_t sent;
+	struct text_request text; /* without its zone */
+	char zone[ZONE_SIZE];
+	bool has_job_text;
 };
 
 struct query_server {
@@ -93,19 +99,55 @@ static void turn_away(struct asker *asker, const struct error *err)
 	drop_asker(asker);
 }
 
-static void serve(struct asker *asker)
+/* Return: false if it has been turned away. */
+static bool check_rights(struct asker *asker)
 {
 	struct rights rights = listener_rights(asker->peer);
 	struct error err = { 0 };
 
-	if (!rights.may_ask || holder_of(&rights) != asker->shared->holder) {
-		error_say(&err, -EPERM, "the key is no longer allowed what it asked");
-		turn_away(asker, &err);
-	} else if (asker->shared->request) {
+	if (rights.may_ask && holder_of(&rights) == asker->shared->holder)
+		return true;
+	error_say(&err, -EPERM, "the key is no longer allowed what it asked");
+	turn_away(asker, &err);
+	return false;
+}
+
+static void serve(struct asker *asker)
+{
+	if (!check_rights(asker))
+		return;
+	if (asker->shared->request)
 		send_progress(asker);
-	} else {
+	else
 		send_parts(asker);
-	}
+}
+
+/* If this fails, the asker makes its own report from the capture. */
+static void send_verdict(struct asker *asker, const struct query_result *answer)
+{
+	const struct verdict *verdict = answer->verdict;
+	struct text_request request = asker->text;
+	struct rendering rendering;
+
+	request.zone = asker->zone;
+	if (!request.width || !check_rights(asker) ||
+	    report_render_text(answer->capture, verdict, &request, asker->has_job_text, &rendering))
+		return;
+
+	const struct verdict_text text = {
+		.bytes = (uint8_t *)rendering.bytes,
+		.size = rendering.size,
+		.info = { .job = answer->capture->info.job,
+			  .start_ns = answer->capture->info.start_ns },
+		.exit_code = verdict_exit_code(verdict),
+		.is_stuck = verdict_is_stuck(verdict),
+	};
+
+	if (rendering.size <= MESSAGE_PART_BYTES &&
+	    !listener_send(asker->peer, MESSAGE_VERDICT, asker->request, &text) && !text.is_stuck &&
+	    !request.wants_capture)
+		drop_asker(asker);
+	free(rendering.bytes);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -141,8 +183,13 @@ static void on_answered(void *context, struct query_result *answer)
 	shared->answered_ns = clock_monotonic_ns();
 	if (answer->capture && !answer->is_stored)
 		log_capture(shared, answer);
+	for_each_item(asker, server->askers, ASKERS_MAX) {
+		if (asker->shared == shared && !err.code && answer->verdict &&
+		    answer->capture->info.is_summary)
+			send_verdict(asker, answer);
+	}
 
-	int result = err.code ? 0
+	int result = err.code || !shared->asker_count ? 0
 		     : answer->capture
 			     ? capture_file_encode(answer->capture, &shared->bytes)
 			     : codec_encode(&listing_codec, &answer->listing, &shared->bytes);
@@ -255,12 +302,24 @@ static int add_asker(struct query_server *server, struct peer *peer, const struc
 	}
 	if (!vacant || !usage_allows(&usage, ASKERS_PER_USER_MAX, ASKERS_OF_USERS_MAX))
 		return refuse_busy(err);
+
+	/* Those who differ only in this still share a capture. */
+	struct text_request text = body.query.text;
+
+	body.query.text = (struct text_request){ 0 };
 	if (limit_to_namespaces(&body.query.selector, rights, err) ||
 	    start_query(server, &body.query, rights, err, &shared))
 		return err->code;
 	if (body.query.kind == QUERY_CAPTURE)
 		log_query(peer, &body.query.selector);
-	*vacant = (struct asker){ peer, shared, message->request, 0 };
+	*vacant = (struct asker){ .peer = peer,
+				  .shared = shared,
+				  .request = message->request,
+				  .text = text,
+				  .has_job_text = !body.query.omits_job_text };
+	vacant->text.zone = NULL;
+	snprintf(vacant->zone, sizeof(vacant->zone), "%s",
+		 text_is_ascii(text.zone) ? text.zone : "");
 	shared->asker_count++;
 	if (!uv_is_active((uv_handle_t *)server->timer))
 		uv_timer_start(server->timer, on_tick, TICK_MS, TICK_MS);

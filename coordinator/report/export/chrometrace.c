@@ -106,12 +106,17 @@ static void write_thread(struct chrome_trace *trace, const struct process *proce
 	const struct dictionary *dictionary = &trace->report->capture->dictionary;
 	struct open_slices open = { 0 };
 	json_int_t now = INT64_MIN;
+	struct arena *arena = trace->report->arena;
 
-	begin_track(trace, arena_printf(trace->report->arena, "%s (tid %u)", label_thread(last),
-					last->tid));
+	begin_track(trace, arena_printf(arena, "%s (%s)", label_thread(last),
+					last->count ? label_thread_id(arena, last)
+						    : arena_printf(arena, "tid %u", last->tid)));
 	for_each_item(sample, process->samples, process->sample_count) {
 		const struct thread *thread = sample_thread(sample, last->tid);
 
+		/* Background threads cannot be followed from one sample to the next. */
+		if (last->count)
+			thread = sample == process_best_sample(process) ? last : NULL;
 		now = MAX(now, time_us(trace, sample->time_ns)); /* a clock can be set back */
 		move_to(trace, &open,
 			thread ? dictionary_stack(dictionary, thread->activity->stack_id) : NULL,
@@ -142,8 +147,8 @@ static void write_group(struct chrome_trace *trace, const struct recorder *recor
 	begin_track(trace, arena_printf(arena, "group %s", comm_group_label(group)));
 	write_arrivals(trace, recorder, group);
 	for_each_item(operation, group->pending, group->pending_count) {
-		json_int_t start = operation->issued_ns ? time_us(trace, operation->issued_ns)
-							: end - LAST_SAMPLE_US;
+		int64_t issued_ns = comm_group_issued_ns(group, operation);
+		json_int_t start = issued_ns ? time_us(trace, issued_ns) : end - LAST_SAMPLE_US;
 
 		emit(trace, json_pack("{ss sI sI ss ss s{ss ss}}", "ph", "X", "ts", start, "dur",
 				      MAX(end - start, 0), "cat", "collective", "name",
@@ -231,7 +236,7 @@ static void write_process(struct chrome_trace *trace, const struct process *proc
 		write_group(trace, sample->recorder, &sample->recorder->groups[i],
 			    end_us(trace, process));
 	write_gpu(trace, process);
-	for_each_item(thread, sample->threads, sample->thread_count)
+	for_each_any_thread(thread, sample)
 		write_thread(trace, process, thread);
 }
 

@@ -198,7 +198,8 @@ static void write_verdict(const struct report *report)
 	uint32_t step_count = label_steps(arena, verdict, steps);
 
 	write_line(report->out, "\n**Verdict:** ", verdict->headline);
-	write_line(report->out, "\n**Seen:** ", label_coverage(arena, report->capture, verdict));
+	write_line(report->out, "\n**Seen:** ",
+		   label_coverage(arena, &report->options->style, report->capture, verdict));
 	for (uint32_t i = 0; i < step_count; i++)
 		write_line(report->out, "\n**Next:** ", steps[i]);
 	for_each_item(line, report->capture->info.remarks, job_text_remark_count(report)) {
@@ -220,11 +221,13 @@ static void write_verdict(const struct report *report)
 
 void markdown_write(const struct report *report)
 {
-	write_line(
-		report->out, "## ",
-		arena_printf(report->arena, "%s%s",
-			     label_title(report->arena, report->capture, report->verdict),
-			     report->verdict ? label_since(report->arena, report->verdict) : ""));
+	write_line(report->out, "## ",
+		   arena_printf(report->arena, "%s%s",
+				label_title(report->arena, report->capture, report->verdict),
+				report->verdict
+					? label_since(report->arena, &report->options->style,
+						      report->verdict)
+					: ""));
 	if (report->verdict)
 		write_verdict(report);
 	if (report->options->tree)

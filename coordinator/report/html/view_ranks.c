@@ -194,8 +194,8 @@ static uint64_t process_key(const struct process *process, bool is_exact)
 	const struct sample *sample = sample_of(process);
 	uint64_t key = hash_text(hash_number(process->role, sample->status), process->name);
 
-	for_each_item(thread, sample->threads, sample->thread_count)
-		key = hash_number(key, thread_key(thread));
+	for_each_any_thread(thread, sample)
+		key = hash_number(hash_number(key, thread_key(thread)), thread->count);
 	for (uint32_t i = 0; sample->recorder && i < sample->recorder->group_count; i++) {
 		const struct comm_group *group = &sample->recorder->groups[i];
 
@@ -224,8 +224,10 @@ static json_t *describe_process(struct view *view, const struct process *process
 	const struct sample *sample = sample_of(process);
 	json_t *threads = json_array();
 
-	for_each_item(thread, sample->threads, sample->thread_count)
-		threads = json_with_item(threads, view_thread(view, thread, is_exact));
+	for_each_any_thread(thread, sample)
+		for (uint32_t i = 0; i < (thread->count ?: 1U); i++)
+			threads = json_with_item(
+				threads, view_thread(view, thread, is_exact && !thread->count));
 	/* clang-format off */
 	return json_pack("{sb sI ss ss ss so so}",
 		"child", process->role == PROCESS_CHILD || process->role == PROCESS_ORPHAN,
