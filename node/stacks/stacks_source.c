@@ -19,12 +19,15 @@
 #include "node/stacks/ptrace_read.h"
 
 #define SCRATCH_BYTES_MAX (256 << 20)
+#define EARLY_THREADS_MAX 256
 #define RUNNING_WAIT_NS (250 * NS_PER_MS)      /* for one thread to be caught */
 #define ALL_RUNNING_WAIT_NS (1000 * NS_PER_MS) /* for all those of a process */
+#define PREEMPTED_WAIT_NS (2000 * NS_PER_MS)   /* the same, while they wait for a CPU */
 
 struct stacks {
 	struct bpf_backend *bpf; /* loaded on first use */
 	struct error bpf_failure;
+	struct page_copies pages;
 	struct python_reader python;
 	struct trace trace;
 	struct frame frames[STACK_FRAMES_MAX];
@@ -49,12 +52,14 @@ struct stacks_reading {
 	struct stack_draft *drafts;
 	const char *python_missing; /* why no stack has its Python frames, or NULL */
 	bool missed_running;
-	int64_t deadline_ns;
+	bool lacks_registers;
+	int64_t began_ns;
 };
 
 static void deinit(void *state)
 {
 	bpf_backend_destroy(((struct stacks *)state)->bpf);
+	page_copies_deinit(&((struct stacks *)state)->pages);
 }
 
 static void forget(void *state _unused_, void *memo)
@@ -63,11 +68,45 @@ static void forget(void *state _unused_, void *memo)
 	free(memo);
 }
 
-static struct bpf_backend *load_bpf(struct stacks *stacks)
+static void start_bpf(struct stacks *stacks)
 {
-	if (!stacks->bpf && !stacks->bpf_failure.code)
-		bpf_backend_create(&stacks->bpf_failure, &stacks->bpf);
-	return stacks->bpf;
+	if (bpf_backend_start(stacks->bpf, &stacks->bpf_failure))
+		bpf_backend_destroy(take_ptr(stacks->bpf));
+}
+
+/*
+ * Loading BPF and reading symbols each take a third of a cold dump, so they overlap. These stacks
+ * are thrown away: they only tell which addresses will be asked about.
+ */
+static void read_symbols_early(struct stacks_reading *reading)
+{
+	const struct sample *sample = reading->context->sample;
+	struct stacks *stacks = reading->stacks;
+	uint32_t count = MIN(sample->thread_count, EARLY_THREADS_MAX);
+	struct stack_draft *drafts = arena_new(&reading->scratch, struct stack_draft, count);
+
+	for (uint32_t i = 0; drafts && i < count && bpf_backend_is_loading(stacks->bpf); i++) {
+		const struct trace_order order = { .regions = reading->regions,
+						   .thread = &sample->threads[i],
+						   .arena = &reading->scratch };
+
+		if (order.thread->state == THREAD_SLEEPING &&
+		    !proc_backend_read_resting(&order, &stacks->trace))
+			draft_from_trace(&stacks->trace, reading->regions, NULL, &reading->scratch,
+					 &drafts[i]);
+	}
+	for (uint32_t i = 0; drafts && i < count && bpf_backend_is_loading(stacks->bpf); i++)
+		if (drafts[i].incomplete)
+			draft_compose(&drafts[i], reading->regions, &(struct activity){ 0 },
+				      &(struct stack){ .frames = stacks->frames });
+}
+
+static bool has_running_thread(const struct sample *sample)
+{
+	for_each_item(thread, sample->threads, sample->thread_count)
+		if (thread->state == THREAD_RUNNING)
+			return true;
+	return false;
 }
 
 static int choose_backend(struct stacks_reading *reading, struct error *err)
@@ -75,7 +114,7 @@ static int choose_backend(struct stacks_reading *reading, struct error *err)
 	const struct error *failure = &reading->stacks->bpf_failure;
 	enum backend backend = reading->context->backend;
 
-	reading->bpf = backend == BACKEND_PROC ? NULL : load_bpf(reading->stacks);
+	reading->bpf = backend == BACKEND_PROC ? NULL : reading->stacks->bpf;
 	if (reading->bpf || backend == BACKEND_PROC)
 		return 0;
 	if (backend == BACKEND_BPF) {
@@ -168,8 +207,10 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 		.regions = reading->regions,
 		.thread = thread,
 		.python = { .thread_state = python->state },
+		.pages = context->backend == BACKEND_PROC ? NULL : &reading->stacks->pages,
 		.arena = &reading->scratch,
-		.deadline_ns = MIN(deadline_ns, reading->deadline_ns),
+		.deadline_ns = MIN(deadline_ns, reading->began_ns + ALL_RUNNING_WAIT_NS),
+		.preempted_deadline_ns = reading->began_ns + PREEMPTED_WAIT_NS,
 	};
 
 	if (reading->python)
@@ -178,7 +219,8 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 	int result = reading->bpf ? bpf_backend_read(reading->bpf, &order, trace)
 				  : proc_backend_read(&reading->proc, &order, trace);
 
-	if (!result && trace->native_stop == WALK_GOING && context->may_ptrace)
+	if (!result && context->may_ptrace &&
+	    (trace->native_stop == WALK_GOING || trace->native_stop == WALK_NO_START))
 		ptrace_read(&order, trace);
 	result = result
 			 ?: draft_from_trace(trace, reading->regions, reading->python,
@@ -187,6 +229,7 @@ static int read_thread(struct stacks_reading *reading, uint32_t index)
 		return result;
 	thread->unwinder = trace->unwinder;
 	reading->missed_running |= trace->native_stop == WALK_GOING;
+	reading->lacks_registers |= trace->native_stop == WALK_NO_START;
 	if (!reading->python && index == 0)
 		thread->caller_digest = caller_hash_of(draft, reading->regions);
 	if (!reading->python || !python->state) {
@@ -247,11 +290,16 @@ static void compose_stacks(struct stacks_reading *reading)
 	}
 }
 
-static void note_perf_failure(struct stacks_reading *reading)
+static void note_missing_registers(struct stacks_reading *reading)
 {
 	int failure =
 		reading->bpf ? bpf_backend_perf_failure(reading->bpf) : reading->proc.perf_failure;
 
+	if (reading->lacks_registers)
+		evidence_add_gap(reading->context,
+				 "native frames: the kernel does not show where a thread is, as "
+				 "under gVisor",
+				 "pass --ptrace to stop each thread for a moment");
 	if (reading->missed_running && failure && failure != -ESRCH)
 		evidence_add_gap(
 			reading->context,
@@ -284,30 +332,46 @@ static int gather(void *state, const struct evidence_context *context, struct er
 	if (!memo || !reading.python_threads || !reading.drafts)
 		return error_set(err, -ENOMEM, "cannot read stacks");
 
-	int result = check_access(&reading, err) ?: choose_backend(&reading, err);
+	struct stacks *stacks = state;
+	bool loads = context->backend != BACKEND_PROC && !stacks->bpf && !stacks->bpf_failure.code;
+	int result = check_access(&reading, err);
 
 	if (result)
 		return result;
+	if (loads)
+		stacks->bpf = bpf_backend_create(has_running_thread(context->sample));
 	reading.regions = &memo->regions;
 	if (code_regions_begin(reading.regions, context->target, context->modules))
 		memo->has_python = false;
 	result = find_python(&reading, memo, err);
+	if (loads && stacks->bpf && !result)
+		read_symbols_early(&reading);
+	if (loads)
+		start_bpf(stacks);
+	result = choose_backend(&reading, err) ?: result;
 	if (result)
 		return result;
-	reading.deadline_ns = clock_monotonic_ns() + ALL_RUNNING_WAIT_NS;
+	reading.began_ns = clock_monotonic_ns();
 	result = read_threads(&reading, err);
 	if (reading.python)
 		python_name_threads(reading.python, reading.python_threads, context->sample,
 				    context->arena);
 	compose_stacks(&reading);
-	note_perf_failure(&reading);
+	note_missing_registers(&reading);
 	return result;
 }
 
 static void check(void *state, struct arena *arena, struct check **checks, uint32_t *count)
 {
-	const struct bpf_backend *bpf = load_bpf(state);
-	const struct error *failure = &((struct stacks *)state)->bpf_failure;
+	struct stacks *stacks = state;
+	const struct error *failure = &stacks->bpf_failure;
+
+	if (!stacks->bpf && !failure->code) {
+		stacks->bpf = bpf_backend_create(true);
+		start_bpf(stacks);
+	}
+
+	const struct bpf_backend *bpf = stacks->bpf;
 	const char *detail =
 		bpf ? arena_printf(arena, "works (instructions verified: %s)",
 				   bpf_backend_describe(bpf, arena))
