@@ -7,7 +7,7 @@ SIMULATE := $(BUILD)/simulate
 
 bench: bench-cluster
 
-bench-cluster: all $(SIMULATE) test-python ## time snapshots of up to 131,072 simulated ranks
+bench-cluster: all device $(SIMULATE) ## time snapshots of up to 131,072 simulated ranks
 	HANGDX=$(abspath $(BUILD)/hangdx) $(TEST_PYTHON) tests/bench/cluster/run.py $(SIMULATE) \
 		$(BENCH_ARGS)
 

@@ -2,6 +2,7 @@
 #include "protocol/capture_file.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <zstd.h>
 

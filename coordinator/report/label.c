@@ -81,7 +81,7 @@ const char *label_title(struct arena *arena, const struct capture *capture,
 
 const char *label_time(struct arena *arena, int64_t time_ns)
 {
-	time_t seconds = time_ns / NS_PER_S + (style->zone ? style->utc_offset_s : 0);
+	time_t seconds = time_ns / NS_PER_S;
 	char text[64] = "";
 	struct tm parts;
 
@@ -94,7 +94,7 @@ const char *label_time(struct arena *arena, int64_t time_ns)
 static const char *label_local_time(struct arena *arena, const struct terminal_style *style,
 				    int64_t time_ns, bool has_date)
 {
-	time_t seconds = time_ns / NS_PER_S;
+	time_t seconds = time_ns / NS_PER_S + (style->zone ? style->utc_offset_s : 0);
 	char text[64] = "";
 	struct tm parts;
 

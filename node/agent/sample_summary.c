@@ -204,6 +204,17 @@ static int compare_background(const struct thread *a, const struct thread *b)
 		       ?: array_order(a->is_timed, b->is_timed);
 }
 
+/* A loader's thread wakes to look around, which is no work. */
+static bool awaits_task(struct summary_context *context, const struct thread *thread)
+{
+	enum wait_kind kind = thread->activity->wait.kind;
+
+	return (facts_of(context, thread).marks & (MARK_LOADER_IDLE | MARK_LOADER_WORK)) ==
+		       MARK_LOADER_IDLE &&
+	       thread->state == THREAD_SLEEPING &&
+	       (kind == WAIT_SLEEP || kind == WAIT_FUTEX || kind == WAIT_POLL);
+}
+
 /* The list is kept sorted, so that ranks with the same threads have the same list. */
 static void add_background(struct summary_context *context, const struct thread *thread,
 			   enum thread_owner owner, struct sample *summary)
@@ -218,7 +229,7 @@ static void add_background(struct summary_context *context, const struct thread 
 				.unwinder = thread->unwinder,
 				.count = 1,
 				.owner = owner,
-				.is_timed = thread->last_run_ns };
+				.is_timed = thread->last_run_ns && !awaits_task(context, thread) };
 	uint32_t at = 0;
 	int order = 1;
 

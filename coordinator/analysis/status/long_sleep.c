@@ -36,12 +36,14 @@ static bool has_process_slept(const struct rank_table *table, const struct proce
 
 	if (!sample || sample->status != SAMPLE_READ || sample == process->samples)
 		return false;
-	for_each_item(thread, sample->threads, sample->thread_count) {
+	for_each_any_thread(thread, sample) {
 		const struct chain_link link = { process, sample, thread,
 						 rank_table_stack_info(table, thread),
 						 REASON_NONE };
 
-		if (chain_link_asleep_ns(&link) < least_ns && !is_passive(&link))
+		if (thread->is_timed ? sample->background_run_ns > sample->time_ns - least_ns
+				     : (thread->count || chain_link_asleep_ns(&link) < least_ns) &&
+					       !is_passive(&link))
 			return false;
 	}
 	return true;

@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The replies of a host of a large job, derived from a real capture of eight ranks in which one is
- * to blame. One host keeps that rank; on the others, a waiting rank stands in its place.
+ * The replies of a host of a large job, derived from a real capture of job.py.
+ *
+ * A host is one tensor-parallel group of eight. The first half of the hosts are the first stage of
+ * the pipeline, and the rest the second. One pair of hosts is like the replica with the culprit,
+ * and all others like the one that waits for it. Each rank has its own groups' names, members and
+ * communicators, and its own IDs, addresses, counters and times.
  */
 #pragma once
 
+#include "base/index.h"
 #include "protocol/message.h"
 
 #define MODEL_RANKS 8
@@ -12,9 +17,10 @@
 struct model {
 	struct capture *capture;
 	const struct process *ranks[MODEL_RANKS];
-	uint32_t culprit; /* among those */
+	struct excerpts sources; /* of all its processes */
+	struct index lists;	 /* of members, as they are needed */
 	uint32_t host_count;
-	uint64_t world_id; /* of the member list of all ranks */
+	int64_t age_ns; /* how much longer the job has hung than the real one had */
 };
 
 /** Print @err, or for NULL the errno, and exit if @result is not 0. */
@@ -26,13 +32,16 @@ static inline void model_check(int result, const struct error *err)
 	exit(EXIT_CODE_FAILED);
 }
 
-void model_load(struct model *model, const char *path, uint32_t host_count);
+void model_load(struct model *model, const char *path, uint32_t host_count, int64_t age_ns);
 
 const char *model_host_name(struct arena *arena, uint32_t host);
 struct found_job model_job(const struct model *model, struct arena *arena, uint32_t host);
 
-/** Encode a host's MESSAGE_FOUND and then each round, into 1 + schedule_round_count() buffers. */
-void model_replies(const struct model *model, uint32_t host, const struct schedule *schedule,
+/**
+ * Encode what a host replies to @order, as the agent does, into 1 + schedule_round_count() buffers:
+ * what comes before the first round, which may be nothing, and then each round.
+ */
+void model_replies(struct model *model, uint32_t host, const struct capture_order *order,
 		   msgpack_sbuffer *ret);
 
 /** Encode the answer to @fetch. */

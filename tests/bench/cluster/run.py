@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""Time a snapshot of a large simulated cluster against a bare ZeroMQ round trip of the same bytes.
+"""Time a snapshot of a large simulated cluster against a bare ZeroMQ round trip of 1 KB replies.
 
 The coordinator and the command are the real ones. The simulated agents send replies derived from a
-real eight-rank PyTorch job, over CURVE on loopback, to the coordinator and the bare peer in turn.
+real capture of job.py, over CURVE on loopback. model.h says how.
 """
 
 import argparse
 import contextlib
+import os
 import re
 import resource
 import statistics
@@ -16,26 +17,28 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "system"))
+sys.path[:0] = [str(Path(__file__).resolve().parents[2] / name) for name in ("system", "gpu")]
+import simulated
 from harness import HANGDX, IMPATIENT, ROOT, free_port, hangdx, hangdx_json, torchrun, wait_until
 
 RANKS_PER_HOST = 8
-CULPRIT = 2
 AGENTS_PER_PROCESS = 4096
 OLD_HOSTS = 256
-OLD_AGE = 600  # each queue has two chunks of 256 messages
-RATIO_MAX = 3
-MEMORY_MAX = 1e9
-BYTES_MAX = 8000
+OLD_BEATS = 600  # each queue has two chunks of 256 messages
+SETTLE_S = 8  # for the real ranks' waits to be told from polling
+RATIO_MAX = 2
+MEMORY_MB_MAX = 300
+FILE_MB_MAX = 30
 GROWTH_MAX = 10
 
 
 def capture_real_job(path):
-    with (
-        tempfile.TemporaryDirectory() as data,
-        torchrun(ROOT / "examples" / "dead_mount.py", RANKS_PER_HOST, args=[data]) as job,
-    ):
-        wait_until(lambda: any(file.is_fifo() for file in Path(data).iterdir()), "the hang")
+    env = simulated.environment() | {"FAULT": "loader_blocked", "FAULTY_RANK": "0"}
+    env["PYTHONPATH"] += f":{ROOT}/tests/corpus/cases"
+    env["OMP_WAIT_POLICY"] = "passive"
+    with torchrun(Path(__file__).with_name("job.py"), RANKS_PER_HOST, env) as job:
+        job.wait_ready(RANKS_PER_HOST, 600)
+        time.sleep(SETTLE_S)
         snapshot = ["snapshot", IMPATIENT, "--job", job.name, "-o", path]
         wait_until(lambda: hangdx(*snapshot, expect=None).returncode == 3, "the verdict")
 
@@ -49,16 +52,20 @@ def running(*command, **options):
             process.kill()
 
 
-def start_agents(stack, options, hosts, address, key, age=0):
+def job_words(options, hosts):
+    return [options.capture, hosts, options.age, "whole" if options.whole else "summary"]
+
+
+def start_agents(stack, options, hosts, address, key, job=(), beats=0):
     for first in range(0, hosts, AGENTS_PER_PROCESS):
         share = first, min(first + AGENTS_PER_PROCESS, hosts)
-        command = [options.simulate, "agents", options.capture, hosts, *share, address, key]
-        agents = stack.enter_context(running(*command, age, stdout=subprocess.PIPE))
-        assert not age or agents.stdout.readline()
+        command = [options.simulate, "agents", *share, address, key, beats, *job]
+        agents = stack.enter_context(running(*command, stdout=subprocess.PIPE))
+        assert not beats or agents.stdout.readline()
 
 
 def culprit_of(hosts):
-    return hosts // 2 * RANKS_PER_HOST + CULPRIT
+    return hosts // 4 * RANKS_PER_HOST
 
 
 def count_hosts_up(log):
@@ -67,8 +74,9 @@ def count_hosts_up(log):
     return list(dict(events).values()).count(" is up")
 
 
-def memory(pid, field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+def memory_mb(pid, field):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def start_coordinator(stack):
@@ -87,10 +95,28 @@ def report_old_connections(options):
     """libzmq touches the pages of a connection's queues one by one, as messages pass."""
     with contextlib.ExitStack() as stack:
         coordinator, address, folder = start_coordinator(stack)
-        empty = memory(coordinator.pid, "VmRSS")
-        start_agents(stack, options, OLD_HOSTS, address, folder / "agent", OLD_AGE)
-        each = (memory(coordinator.pid, "VmRSS") - empty) / OLD_HOSTS
-    print(f"An idle connection takes {each / 1e3:.0f} KB after {OLD_AGE} heartbeats")
+        empty = memory_mb(coordinator.pid, "VmRSS")
+        job = job_words(options, OLD_HOSTS)
+        start_agents(stack, options, OLD_HOSTS, address, folder / "agent", job, OLD_BEATS)
+        each = (memory_mb(coordinator.pid, "VmRSS") - empty) / OLD_HOSTS
+    print(f"An idle connection takes {each * 1e3:.0f} KB after {OLD_BEATS} heartbeats")
+
+
+def take_snapshot(hosts, folder, flags):
+    start = time.monotonic()
+    with running(HANGDX, "snapshot", *flags, cwd=folder, stdout=subprocess.PIPE) as command:
+        report = command.stdout.readline()  # the whole of it is one write
+        verdict_s = time.monotonic() - start
+        report += command.stdout.read()
+        usage = os.wait4(command.pid, 0)[2]
+        whole_s = time.monotonic() - start
+    assert re.search(rf"CULPRIT  rank {culprit_of(hosts)} on .* blocked_io", report), report
+    assert f"{hosts * RANKS_PER_HOST} of {hosts * RANKS_PER_HOST} ranks" in report, report
+    (saved,) = folder.glob("*.hdx")
+    file_mb = saved.stat().st_size / 1e6
+    saved.unlink()
+    command_mb = usage.ru_maxrss * 1024 / 1e6
+    return {"verdict": verdict_s, "whole": whole_s, "command": command_mb, "file": file_mb}
 
 
 def measure_cluster(options, hosts):
@@ -103,95 +129,78 @@ def measure_cluster(options, hosts):
 
         def round_trip():
             print(file=bare.stdin, flush=True)
-            return bare.stdout.readline().split()
+            return float(bare.stdout.readline())
 
         start_agents(stack, options, hosts, theirs, folder / "agent")
-        _, size, rounds = round_trip()
-        start_agents(stack, options, hosts, ours, folder / "agent")
+        round_trip()
+        start_agents(stack, options, hosts, ours, folder / "agent", job_words(options, hosts))
         wait_until(lambda: count_hosts_up(folder / "log") == hosts, "the agents", 900)
         route = ["--coordinator", ours, "--key", folder / "operator", "--timeout", 60]
         (job,) = hangdx_json("jobs", *route)["jobs"]
 
-        idle = memory(coordinator.pid, "VmRSS")
-        bare_s, whole_s = [], []
+        runs = []
         for _ in range(options.repeats):
-            bare_s.append(float(round_trip()[0]))
-            start = time.monotonic()
-            run = hangdx("snapshot", IMPATIENT, "--job", job["name"], *route, expect=3, cwd=folder)
-            whole_s.append(time.monotonic() - start)
-            assert f"rank {culprit_of(hosts)} on" in run.stdout, run.stdout
-            assert f"{hosts * RANKS_PER_HOST} of {hosts * RANKS_PER_HOST} ranks" in run.stdout
-        verdict_s = re.findall(r"captured .* in ([\d.]+) s: hung", (folder / "log").read_text())
-        return {
-            "rounds": int(rounds),
-            "bytes": int(size),
-            "bare": statistics.median(bare_s),
-            "verdict": statistics.median(map(float, verdict_s)),
-            "whole": statistics.median(whole_s),
-            "idle": idle,
-            "memory": memory(coordinator.pid, "VmHWM"),
-            "bare_memory": memory(bare.pid, "VmHWM"),
+            time.sleep(1 + hosts / 8192)  # for the agents to hear that the last one is over
+            run = {"bare": round_trip()}
+            runs.append(run | take_snapshot(hosts, folder, ["--job", job["name"], *route]))
+        return {key: statistics.median(run[key] for run in runs) for key in runs[0]} | {
+            "memory": memory_mb(coordinator.pid, "VmHWM"),
+            "bare_memory": memory_mb(bare.pid, "VmHWM"),
         }
 
 
-def measure_merge(options, hosts):
-    """The least CPU time of the merge and of the analysis."""
-    command = [options.simulate, "merge", options.capture, str(hosts)]
-    runs = [subprocess.check_output(command, text=True).split() for _ in range(3)]
-    assert all(run[2:] == [str(culprit_of(hosts))] for run in runs), runs
-    return [min(float(run[column]) for run in runs) for column in range(2)]
-
-
-def judged(value, most):
-    return "" if value <= most else f"  OVER THE TARGET OF {most:g}"
+def print_row(name, value, unit, most=None):
+    target = f"target {most:g}: {'met' if value <= most else 'MISSED'}" if most else ""
+    print(f"  {name:42}{value:9.{0 if value >= 100 else 2}f} {unit:6}{target}".rstrip())
 
 
 def report_clusters(options):
-    print(f"The median of {options.repeats} snapshots, without connecting and the window")
+    print(f"Medians of {options.repeats} snapshots of a job that has hung for {options.age} s")
     previous = None
     for hosts in options.hosts:
-        if resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 7 // 8 < hosts + 64:
+        if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < hosts + 64:
             print(f"skipped {hosts} agents: `ulimit -Hn` allows too few open files")
             continue
         got = measure_cluster(options, hosts)
-        ratio = got["verdict"] / got["bare"]
-        print(f"{hosts * RANKS_PER_HOST} ranks on {hosts} agents, {got['rounds']} rounds")
-        print(f"  bytes from each agent   {got['bytes']:8}{judged(got['bytes'], BYTES_MAX)}")
-        print(f"  bare round trip         {got['bare']:8.3f} s")
-        print(f"  request to verdict      {got['verdict']:8.3f} s  {ratio:.2f} times bare", end="")
-        print(judged(ratio, RATIO_MAX))
-        print(f"  command, saved capture  {got['whole']:8.3f} s")
-        print(f"  bare peer's peak        {got['bare_memory'] / 1e6:8.0f} MB")
-        print(f"  coordinator, idle       {got['idle'] / 1e6:8.0f} MB")
-        print(f"  coordinator's peak      {got['memory'] / 1e6:8.0f} MB", end="")
-        print(judged(got["memory"], MEMORY_MAX))
-        if previous and hosts == 8 * previous[0]:
+        is_target = hosts == max(options.hosts)
+        print(f"{hosts * RANKS_PER_HOST} ranks on {hosts} agents")
+        for name, value, unit, most in [
+            ("bare round trip", got["bare"], "s", None),
+            ("from the command's start to its verdict", got["verdict"], "s", None),
+            ("  against the bare round trip", got["verdict"] / got["bare"], "times", RATIO_MAX),
+            ("to its end, with the capture saved", got["whole"], "s", None),
+            ("bare peer's peak memory", got["bare_memory"], "MB", None),
+            ("coordinator's, above that", got["memory"] - got["bare_memory"], "MB", MEMORY_MB_MAX),
+            ("command's", got["command"], "MB", MEMORY_MB_MAX),
+            ("saved capture", got["file"], "MB", FILE_MB_MAX),
+        ]:
+            print_row(name, value, unit, most if is_target else None)
+        if previous and round(hosts / previous[0]) == GROWTH_MAX:
             growth = got["verdict"] / previous[1]
-            print(f"  for 8 times the ranks   {growth:8.1f} times{judged(growth, GROWTH_MAX)}")
+            print_row("time for ten times the ranks", growth, "times", GROWTH_MAX)
         previous = hosts, got["verdict"]
 
 
-def report_merges(options):
-    print("CPU time without sockets, with three rounds at every size")
-    previous = None
-    for hosts in options.merge_hosts:
-        merge_s, judge_s = measure_merge(options, hosts)
-        line = (
-            f"  {hosts * RANKS_PER_HOST:8} ranks: merge {merge_s:.3f} s, analysis {judge_s:.3f} s"
-        )
-        if previous and hosts == 8 * previous[0]:
-            growth = (merge_s + judge_s) / previous[1]
-            line += f", together {growth:.1f} times the size before{judged(growth, GROWTH_MAX)}"
-        print(line)
-        previous = hosts, merge_s + judge_s
+def report_merge(options, hosts):
+    command = [options.simulate, "merge", *job_words(options, hosts)]
+    *numbers, culprits = subprocess.check_output(list(map(str, command)), text=True).split()
+    merge_s, judge_s, file_s, host_bytes, _, memory = map(float, numbers)
+    assert culprits == str(culprit_of(hosts)), culprits
+    print(f"Two rounds of {hosts * RANKS_PER_HOST} ranks, in CPU time and without sockets")
+    print_row("merge", merge_s * 1e3, "ms")
+    print_row("analysis", judge_s * 1e3, "ms")
+    print_row("making the file", file_s * 1e3, "ms")
+    print_row("from each host", host_bytes, "bytes")
+    print_row("in memory for each rank", memory / hosts / RANKS_PER_HOST, "bytes")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("simulate")
-    parser.add_argument("--capture", help="of examples/dead_mount.py on 8 ranks; made if absent")
-    parser.add_argument("--hosts", type=int, nargs="*", default=[2048, 16384])
-    parser.add_argument("--merge-hosts", type=int, nargs="*", default=[2048, 16384, 131072])
+    parser.add_argument("--capture", help="of job.py; made if absent")
+    parser.add_argument("--hosts", type=int, nargs="*", default=[1638, 16384])
+    parser.add_argument("--age", type=int, default=180, help="of the hang, in seconds")
+    parser.add_argument("--whole", action="store_true", help="for a hub that wants no summaries")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
@@ -200,8 +209,8 @@ def main():
         if not Path(options.capture).exists():
             capture_real_job(options.capture)
         report_clusters(options)
+        report_merge(options, min(options.hosts))
         report_old_connections(options)
-        report_merges(options)
 
 
 main()
