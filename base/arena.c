@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "base/arena.h"
 
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
@@ -8,6 +9,9 @@
 
 #define BLOCK_MIN (4UL << 10)
 #define BLOCK_MAX (4UL << 20)
+/* An arena this large gets huge pages. Faults on small ones cost more than filling them. */
+#define HUGE_FROM_BYTES (16UL << 20)
+#define HUGE_BLOCK (16UL << 20)
 #define RECENT_COUNT 1024
 
 /* Under ASan each allocation is followed by a poisoned gap, so overruns are still caught. */
@@ -24,6 +28,7 @@ struct arena_block {
 	struct arena_block *next;
 	size_t size;
 	size_t used;
+	size_t mapped; /* its length, if it is not from malloc() */
 	char bytes[];
 };
 
@@ -33,16 +38,37 @@ void arena_deinit(struct arena *arena)
 		struct arena_block *block = arena->blocks;
 
 		arena->blocks = block->next;
-		free(block);
+		ASAN_UNPOISON_MEMORY_REGION(block->bytes, block->size);
+		if (block->mapped)
+			munmap(block, block->mapped);
+		else
+			free(block);
 	}
 	*arena = ARENA_INIT(arena->limit);
 }
 
+static struct arena_block *map_block(size_t size)
+{
+	size_t length = sizeof(struct arena_block) + size;
+	struct arena_block *block =
+		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (block == MAP_FAILED)
+		return NULL;
+	madvise(block, length, MADV_HUGEPAGE);
+	block->mapped = length;
+	return block;
+}
+
 static struct arena_block *add_block(struct arena *arena, size_t needed)
 {
-	size_t usual = MIN(MAX(arena->used, BLOCK_MIN), BLOCK_MAX);
+	bool is_huge = arena->used >= HUGE_FROM_BYTES;
+	size_t usual = is_huge ? HUGE_BLOCK - sizeof(struct arena_block)
+			       : MIN(MAX(arena->used, BLOCK_MIN), BLOCK_MAX);
 	size_t size = MIN(MAX(needed, usual), arena->limit - arena->used);
-	struct arena_block *block = size < needed ? NULL : calloc(1, sizeof(*block) + size);
+	struct arena_block *block = size < needed ? NULL
+				    : is_huge	  ? map_block(size)
+						  : calloc(1, sizeof(*block) + size);
 
 	if (!block)
 		return NULL;

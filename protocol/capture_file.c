@@ -171,7 +171,8 @@ int capture_file_encode(const struct capture *capture, msgpack_sbuffer *out)
 	while ((stack = dictionary_next_stack(dictionary, stack)))
 		put_record(&packer, RECORD_STACK, &stack_codec, stack);
 	while ((members = dictionary_next_members(dictionary, members)))
-		put_record(&packer, RECORD_MEMBERS, &members_codec, members);
+		put_record(&packer, RECORD_MEMBERS, &members_codec,
+			   &(struct members){ .ranks = members->ranks, .count = members->count });
 	for_each_item(host, capture->hosts, capture->host_count)
 		put_record(&packer, RECORD_HOST, &host_codec, host);
 	if (capture->info.is_summary)

@@ -226,7 +226,6 @@ static void add_background(struct summary_context *context, const struct thread 
 				     .wait.kind = thread->activity->wait.kind };
 	struct thread alike = { .activity = &activity,
 				.state = thread->state,
-				.unwinder = thread->unwinder,
 				.count = 1,
 				.owner = owner,
 				.is_timed = thread->last_run_ns && !awaits_task(context, thread) };

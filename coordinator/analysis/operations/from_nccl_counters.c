@@ -110,7 +110,8 @@ void nccl_counters_read_marks(const struct rank_table *table, uint32_t rank,
 	/* Several samples can share one reading. */
 	if (latest->reading ? latest->reading != first->gpu->reading
 			    : first != table->ranks[rank].last)
-		ret->first.launches = hash_counts(first->gpu);
+		ret->first.launches =
+			first->gpu == latest ? ret->last.launches : hash_counts(first->gpu);
 	if (ret->first.launches == ret->last.launches && shows_every_step(latest))
 		ret->knows |= KNOWS_EVERY_STEP;
 }

@@ -3,6 +3,15 @@
 
 #include <sys/param.h>
 
+/* A rank's operations have few threads and backends, and each is asked about many times. */
+struct known_answers {
+	const char *backend;
+	bool is_on_gpu;
+	bool is_in_order;
+	uint32_t tid;
+	bool is_own;
+};
+
 /* The call that a rank's main thread has got to. */
 struct recorder_caller {
 	const struct thread_chain *chain;
@@ -11,7 +20,26 @@ struct recorder_caller {
 	bool is_seen;
 	bool is_uncertain;
 	bool has_graphs;
+	struct known_answers *known;
 };
+
+static const struct known_answers *know_backend(const struct recorder_caller *caller,
+						const struct comm_group *group)
+{
+	struct known_answers *known = caller->known;
+
+	if (known->backend != group->backend) {
+		known->backend = group->backend;
+		known->is_on_gpu = comm_group_is_on_gpu(group);
+		known->is_in_order = library_backend_is(group->backend, BACKEND_IN_ORDER);
+	}
+	return known;
+}
+
+static bool runs_on_gpu(const struct recorder_caller *caller, const struct comm_group *group)
+{
+	return know_backend(caller, group)->is_on_gpu;
+}
 
 /* The older NCCL backend never retires what a graph has captured, or anything in blocking mode. */
 static bool is_left_over(const struct recorder_caller *caller, const struct comm_group *group,
@@ -52,7 +80,7 @@ static bool can_hold_up(const struct recorder_caller *caller, const struct comm_
 {
 	enum call_kind kind = caller->is_uncertain ? CALL_NONE : caller->info->call.kind;
 
-	if (kind != CALL_RENDEZVOUS && library_backend_is(group->backend, BACKEND_IN_ORDER))
+	if (kind != CALL_RENDEZVOUS && know_backend(caller, group)->is_in_order)
 		return !is_left_over(caller, group, operation);
 	if (kind == CALL_RENDEZVOUS || kind == CALL_STORE)
 		return false;
@@ -83,7 +111,15 @@ static bool is_pending(const struct recorder *recorder, uint64_t order)
 /* True if the main thread, or one that works for it, is known to have issued @operation. */
 static bool is_own(const struct recorder_caller *caller, const struct operation *operation)
 {
-	return operation && operation->tid && chain_has_thread(caller->chain, operation->tid);
+	struct known_answers *known = caller->known;
+
+	if (!operation || !operation->tid)
+		return false;
+	if (known->tid != operation->tid) {
+		known->tid = operation->tid;
+		known->is_own = chain_has_thread(caller->chain, operation->tid);
+	}
+	return known->is_own;
 }
 
 static bool is_foreign(const struct recorder_caller *caller, const struct operation *operation)
@@ -98,7 +134,7 @@ static uint64_t find_newest_begun(const struct recorder_caller *caller,
 	uint64_t order = 0;
 
 	for_each_item(group, recorder->groups, recorder->group_count) {
-		if (is_own(caller, group->latest) && (!is_on_gpu || comm_group_is_on_gpu(group)))
+		if (is_own(caller, group->latest) && (!is_on_gpu || runs_on_gpu(caller, group)))
 			order = MAX(order, group->latest->order);
 		if (group->pending_count && group->pending->state == OPERATION_STARTED &&
 		    is_own(caller, group->pending))
@@ -120,7 +156,7 @@ static struct awaited_operation find_in_group(const struct recorder_caller *call
 
 		found.is_aside =
 			is_foreign(caller, operation) ||
-			((comm_group_is_on_gpu(group) || operation->kind == OPERATION_COLLECTIVE) &&
+			((runs_on_gpu(caller, group) || operation->kind == OPERATION_COLLECTIVE) &&
 			 is_own(caller, operation) && operation->order < newest_begun &&
 			 group->pending[group->pending_count - 1].order <= newest_begun);
 		found.is_needed = !found.is_aside && is_own(caller, operation) &&
@@ -151,7 +187,7 @@ static struct awaited_operation find_awaited(const struct recorder_caller *calle
 
 	for_each_item(group, recorder->groups, recorder->group_count) {
 		struct awaited_operation found = find_in_group(
-			caller, group, comm_group_is_on_gpu(group) ? newest_on_gpu : newest);
+			caller, group, runs_on_gpu(caller, group) ? newest_on_gpu : newest);
 
 		has_queued |= found.gpu_start == GPU_HAS_NOT_BEGUN && !found.is_aside;
 		if (found.operation &&
@@ -185,7 +221,7 @@ static int64_t mark(const struct recorder_caller *caller, const struct recorder 
 	ret->finished = recorder->issued - recorder->unfinished + 1;
 	ret->awaited = awaited->operation ? awaited->operation->order + 1 : 0;
 	for_each_item(group, recorder->groups, recorder->group_count) {
-		bool is_on_gpu = comm_group_is_on_gpu(group);
+		bool is_on_gpu = runs_on_gpu(caller, group);
 
 		if (group->latest && is_on_gpu && !is_foreign(caller, group->latest))
 			ret->gpu_position = MAX(ret->gpu_position, group->latest->order + 1);
@@ -197,6 +233,15 @@ static int64_t mark(const struct recorder_caller *caller, const struct recorder 
 	if (awaited_is_on_gpu(awaited))
 		ret->gpu_position = ret->awaited;
 	return finish_ns;
+}
+
+/* The others in @ret are from other sources. */
+static void add_marks(const struct operation_marks *marks, struct operation_marks *ret)
+{
+	ret->finished = marks->finished;
+	ret->own_finished = marks->own_finished;
+	ret->awaited = marks->awaited;
+	ret->gpu_position = marks->gpu_position;
 }
 
 void recorder_read(const struct rank_table *table, uint32_t rank, const struct thread_chain *chain,
@@ -218,13 +263,21 @@ void recorder_read(const struct rank_table *table, uint32_t rank, const struct t
 					  chain_peer(chain, table->rank_count),
 					  chain_shows_place(chain),
 					  chain_is_uncertain(chain),
-					  ret->has_graphs };
+					  ret->has_graphs,
+					  &(struct known_answers){ 0 } };
 	struct awaited_operation now = find_awaited(&caller, last, first);
 	struct awaited_operation before = first == last ? now : find_awaited(&caller, first, last);
 
-	mark(&caller, first, &before, &ret->first);
-	ret->own_finish_ns = mark(&caller, last, &now, &ret->last);
-	now.is_new = now.operation && !is_pending(first, now.operation->order);
+	struct operation_marks marks = { 0 };
+
+	ret->own_finish_ns = mark(&caller, last, &now, &marks);
+	add_marks(&marks, &ret->last);
+	if (first != last) {
+		marks = (struct operation_marks){ 0 };
+		mark(&caller, first, &before, &marks);
+	}
+	add_marks(&marks, &ret->first);
+	now.is_new = now.operation && first != last && !is_pending(first, now.operation->order);
 	/* A host runs ahead of its GPU, so there it is the same wait only if it was the oldest. */
 	if (!awaited_is_on_gpu(&now) || !awaited_is_on_gpu(&before))
 		ret->first.awaited = now.is_new ? 0 : ret->last.awaited;
@@ -278,7 +331,8 @@ void recorder_skip_stale(const struct rank_table *table, const struct thread_cha
 	struct rank_operations *own = &ranks[rank];
 	struct awaited_operation oldest = { 0 };
 
-	if (!awaited_is_on_gpu(&own->awaited) || !has_blocked_watchdog(table, rank))
+	if (!own->awaited.operation || !has_blocked_watchdog(table, rank) ||
+	    !awaited_is_on_gpu(&own->awaited))
 		return;
 	for_each_item(view, own->groups, own->group_count) {
 		const struct process_group *group = process_groups_find(groups, view);

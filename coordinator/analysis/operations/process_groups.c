@@ -57,15 +57,28 @@ static void infer_member(struct process_group *group, struct arena *arena, uint3
 void process_groups_init(struct process_groups *groups, const struct rank_table *table,
 			 const struct rank_operations *ranks)
 {
+	/* Neighbours share many groups, at the same places in their lists. */
+	struct {
+		const char *name;
+		uint64_t members_id;
+		uint32_t number;
+	} before[RECORDER_GROUPS_MAX] = { 0 };
+
 	*groups = (struct process_groups){ 0 };
 	for (uint32_t rank = 0; rank < table->rank_count; rank++) {
 		const struct rank_operations *own = &ranks[rank];
 
 		for_each_item(view, own->groups, own->group_count) {
-			struct process_group *group = add_group(groups, table, view);
+			typeof(*before) *known = &before[(view - own->groups) % ARRAY_SIZE(before)];
+			struct process_group *group =
+				known->name == view->name && known->members_id == view->members_id
+					? &groups->items[known->number]
+					: add_group(groups, table, view);
 
 			if (!group)
 				return;
+			*known = (typeof(*known)){ view->name, view->members_id,
+						   group - groups->items };
 			if (view->counts == COUNTS_EXACT)
 				group->last_finished =
 					MAX(group->last_finished, view->last_finished);

@@ -5,10 +5,12 @@ Each has 13 groups, about 100 threads and two loader workers. The faulty rank's 
 answering, and the others have tens of operations unfinished by the time they wait for their GPUs.
 """
 
+import socket
+
 import torch
 import torch.distributed as dist
-from gpu_scenario import DEVICE, WIDTH, join, mlp, next_batch, steps
-from scenario import RANK
+from gpu_scenario import DEVICE, FAULT_STEP, WIDTH, join, mlp, next_batch, steps
+from scenario import RANK, is_faulty
 
 BITS = {"t": 1, "d": 2, "p": 4}  # of a rank
 GROUPS = {
@@ -49,6 +51,11 @@ class ReduceGradient(torch.autograd.Function):
         return gradient
 
 
+def fetch_shard():
+    server = socket.create_server(("127.0.0.1", 0))  # which never answers
+    socket.create_connection(server.getsockname()).recv(1)
+
+
 def run_layers(model, values):
     for _ in range(LAYERS):
         values = model(ReduceGradient.apply(values))
@@ -84,6 +91,8 @@ def train():
     loader = torch.utils.data.DataLoader(range(1 << 20), num_workers=2, pin_memory=True)
     for step, _ in zip(steps(), loader):
         dist.all_reduce(torch.ones(1), group=groups["dp_gloo"])
+        if step == FAULT_STEP and is_faulty():
+            fetch_shard()
         (first_stage if IS_FIRST_STAGE else last_stage)(model, next_batch(step))
         reduce_gradients(bucket)
         bucket[0].item()

@@ -33,7 +33,7 @@ GROWTH_MAX = 10
 
 
 def capture_real_job(path):
-    env = simulated.environment() | {"FAULT": "loader_blocked", "FAULTY_RANK": "0"}
+    env = simulated.environment() | {"FAULTY_RANK": "0"}
     env["PYTHONPATH"] += f":{ROOT}/tests/corpus/cases"
     env["OMP_WAIT_POLICY"] = "passive"
     with torchrun(Path(__file__).with_name("job.py"), RANKS_PER_HOST, env) as job:
@@ -110,7 +110,7 @@ def take_snapshot(hosts, folder, flags):
         report += command.stdout.read()
         usage = os.wait4(command.pid, 0)[2]
         whole_s = time.monotonic() - start
-    assert re.search(rf"CULPRIT  rank {culprit_of(hosts)} on .* blocked_io", report), report
+    assert re.search(rf"CULPRIT  rank {culprit_of(hosts)} on .* blocked_network", report), report
     assert f"{hosts * RANKS_PER_HOST} of {hosts * RANKS_PER_HOST} ranks" in report, report
     (saved,) = folder.glob("*.hdx")
     file_mb = saved.stat().st_size / 1e6
