@@ -65,13 +65,9 @@ static uint64_t number_base(const struct codec_field *field, const struct lists 
 	return load_number(field, element_base(field, lists, index) ?: zeros, 0);
 }
 
-static bool reserve(struct delta_writer *writer, size_t size)
+static bool grow(struct delta_writer *writer, size_t size)
 {
 	msgpack_sbuffer *bytes = &writer->bytes;
-
-	if (bytes->alloc - bytes->size >= size)
-		return true;
-
 	size_t room = MAX(2 * (bytes->size + size), BUFFER_BYTES_MIN);
 	char *data = realloc(bytes->data, room);
 
@@ -79,6 +75,11 @@ static bool reserve(struct delta_writer *writer, size_t size)
 	if (data)
 		*bytes = (msgpack_sbuffer){ .size = bytes->size, .data = data, .alloc = room };
 	return data;
+}
+
+static inline bool reserve(struct delta_writer *writer, size_t size)
+{
+	return writer->bytes.alloc - writer->bytes.size >= size || grow(writer, size);
 }
 
 static size_t write_varint(char *to, uint64_t number)
@@ -191,6 +192,8 @@ static bool put_struct(struct delta_writer *writer, const struct codec_type *typ
 
 	assert(type->size <= sizeof(zeros));
 	base = base ?: zeros;
+	if (!memcmp(value, base, type->size))
+		return false;
 	for_each_item(field, type->fields, type->field_count) {
 		size_t before = writer->bytes.size;
 

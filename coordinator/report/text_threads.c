@@ -143,7 +143,8 @@ static void write_thread(const struct report *report, const struct thread *threa
 	terminal_wrap(report, INK_BOLD, 2, 4,
 		      arena_printf(report->arena, "%s (%s) %s",
 				   label_thread_id(report->arena, thread), label_thread(thread),
-				   label_activity(report->arena, thread)));
+				   thread->count ? thread_state_name(thread->state)
+						 : label_activity(report->arena, thread)));
 	if (twin) {
 		fprintf(report->out, "      (the same stack as thread %u)\n", twin->tid);
 		return;

@@ -269,6 +269,7 @@ struct trimming {
 	struct arena *arena;
 	const struct sample *summary; /* with its threads */
 	const struct recorder *whole;
+	uint64_t newest_begun; /* the order of that operation */
 	bool is_by_place;
 	bool has_mutex_wait; /* if that is the watchdog's, any operation may be the awaited one */
 };
@@ -290,6 +291,32 @@ static bool awaits_only_oldest(const struct trimming *trimming, const struct com
 	       oldest->state != OPERATION_UNTRACKED &&
 	       (oldest->kind == OPERATION_COLLECTIVE || !group->latest ||
 		group->latest->order < oldest->order);
+}
+
+static uint64_t find_newest_begun(const struct recorder *recorder)
+{
+	uint64_t order = 0;
+
+	for_each_item(group, recorder->groups, recorder->group_count) {
+		if (group->latest)
+			order = MAX(order, group->latest->order);
+		if (group->pending_count && group->pending->state == OPERATION_STARTED)
+			order = MAX(order, group->pending->order);
+	}
+	return order;
+}
+
+/* True if its thread has an older operation in another group, which it has not gone on past. */
+static bool is_behind_another(const struct trimming *trimming, const struct comm_group *group)
+{
+	for_each_item(other, trimming->whole->groups, trimming->whole->group_count)
+		if (other->pending_count && other->pending->tid == group->pending->tid &&
+		    other->pending->order < group->pending->order &&
+		    other->pending->order >= trimming->newest_begun &&
+		    text_equal(other->backend, group->backend) &&
+		    awaits_only_oldest(trimming, other))
+			return true;
+	return false;
 }
 
 /* Of one thread and one backend, only the last end says when the rank last got on. */
@@ -331,7 +358,8 @@ static void trim_group(const struct trimming *trimming, const struct comm_group 
 
 	bool drops_times = whole->pending_count && awaits_only_oldest(trimming, whole);
 
-	ret->oldest_issued_ns = drops_times ? whole->pending->issued_ns : 0;
+	if (drops_times && !is_behind_another(trimming, whole))
+		ret->oldest_issued_ns = whole->pending->issued_ns;
 	for_each_item(operation, ret->pending, ret->pending_count) {
 		operation->tid = place_tid(trimming, operation->tid);
 		operation->issued_ns = drops_times ? 0 : operation->issued_ns;
@@ -379,8 +407,10 @@ struct sample sample_summary_make(struct summary_context *context, const struct 
 				  const struct kept_threads *kept, bool is_by_place)
 {
 	struct sample summary = *sample;
-	struct trimming trimming = { context->arena, &summary, sample->recorder, is_by_place,
-				     false };
+	struct trimming trimming = { .arena = context->arena,
+				     .summary = &summary,
+				     .whole = sample->recorder,
+				     .is_by_place = is_by_place };
 
 	summary.threads = NULL;
 	summary.thread_count = 0;
@@ -400,7 +430,9 @@ struct sample sample_summary_make(struct summary_context *context, const struct 
 			copy.activity->wait.address = 0;
 		arena_push(context->arena, summary.threads, summary.thread_count, copy);
 	}
-	if (sample->recorder)
+	if (sample->recorder) {
+		trimming.newest_begun = find_newest_begun(sample->recorder);
 		summary.recorder = trim_recorder(&trimming);
+	}
 	return summary;
 }

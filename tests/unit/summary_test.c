@@ -252,7 +252,7 @@ TEST(test_idle_threads_and_workers_are_counted_and_not_listed)
 	assert_true(summary->process_count < whole->process_count);
 	assert_true(count_threads(summary, false) < count_threads(whole, false) / 3);
 	assert_int_equal(count_threads(summary, true), count_threads(whole, false));
-	assert_contains(text, "2 threads (pt_gloo_runloop)");
+	assert_contains(text, "2 threads (QueueFeederThread) sleeping");
 	assert_contains(text, "idle workers (MainThread)");
 }
 
