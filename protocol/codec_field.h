@@ -2,9 +2,11 @@
 /* Reading and writing one field of a struct by its row in a table, for codec.c and delta.c. */
 #pragma once
 
+#include <string.h>
 #include <sys/param.h>
 
-#include "protocol/codec.h"
+#include "base/arena.h"
+#include "protocol/codec_table.h"
 
 static inline void *member(const void *value, size_t offset)
 {

@@ -7,7 +7,7 @@
 #include "protocol/summary.h"
 
 #define PART_BYTES (1 << 20) /* give or take a process */
-#define HOST_BYTES_MAX (1ULL << 30)
+#define SUMMARIZER_BYTES_MAX (1ULL << 30)
 /* Both are well below what the analysis takes for work. */
 #define IDLE_CPU_PERCENT 2
 #define IDLE_BYTES 4096
@@ -47,7 +47,7 @@ int summarizer_create(const struct dictionary *dictionary, struct summarizer **r
 	if (!summarizer || capture_create(&(struct capture_info){ 0 }, &summarizer->whole) ||
 	    capture_add_host(summarizer->whole, &(struct host){ 0 }) < 0)
 		return -ENOMEM;
-	summarizer->whole->arena.limit = HOST_BYTES_MAX;
+	summarizer->whole->arena.limit = SUMMARIZER_BYTES_MAX;
 	summarizer->context =
 		(struct summary_context){ dictionary, &summarizer->whole->arena, { 0 } };
 	*ret = take_ptr(summarizer);

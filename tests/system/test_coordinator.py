@@ -285,3 +285,26 @@ def test_a_host_that_is_shut_down_leaves_and_a_lost_one_can_be_forgotten():
         assert names() == ["gpu3"]
         cluster.start_agent(cluster.hosts[0])
         cluster.wait(lambda: cluster.answering() == ["gpu1", "gpu3"], "gpu1 to be back")
+
+
+def test_a_large_job_is_summarized_and_the_coordinator_writes_its_verdict(cluster):
+    idle = "[Thread(target=Event().wait, name='idle').start() for _ in range(20)]"
+    script = f"from threading import *; {idle}; open('ready', 'w'); Event().wait()"
+    env = {"RANK": "7", "LOCAL_RANK": "0", "WORLD_SIZE": "1024", "TORCHELASTIC_RUN_ID": "large"}
+    env |= {"MASTER_ADDR": "gpu1", "MASTER_PORT": "29500"}
+    abroad = {"TZ": "JST-9"}
+    rank = cluster.hosts[0].start("/usr/bin/python3", "-c", script, env=env)
+    try:
+        cluster.wait((cluster.home / "ready").exists, "the rank")
+        snapshot = ["snapshot", "--job=large", "-d.2", "-o", "large.hdx"]
+        printed = cluster.ask(*snapshot, env=abroad, expect=4).stdout
+        show = ["show", "large.hdx"]
+        shown = cluster.login.hangdx(*show, env=abroad, expect=4).stdout
+        assert "1 of 1024 ranks" in shown and " JST " in shown
+        assert printed.startswith(f"{shown}saved as large.hdx")
+        (process,) = cluster.login.hangdx_json(*show, "--rank=7", expect=None)["processes"]
+        assert len(process["threads"]) == 1
+        assert sum(alike["count"] for alike in process["background_threads"]) == 20
+        assert cluster.ask_json(*snapshot, expect=4)["saved_as"] == "large.hdx"
+    finally:
+        end(rank)
