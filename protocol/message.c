@@ -50,6 +50,7 @@ const struct codec_type capture_order_codec = CODEC_TYPE(capture_order,
 	CODEC_BOOL(5, capture_order, may_ptrace),
 	CODEC_BOOL(6, capture_order, omits_job_text),
 	CODEC_BOOL(7, capture_order, wants_summary),
+	CODEC_BOOL(21, capture_order, is_routine),
 	CODEC_STRUCT(20, capture_order, gpu, gpu_request_codec));
 
 static const struct codec_type samples_codec = CODEC_TYPE(samples,

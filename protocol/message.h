@@ -77,6 +77,7 @@ struct capture_order {
 	struct gpu_request gpu;
 	bool omits_job_text;
 	bool wants_summary; /* MESSAGE_SUMMARY, in place of MESSAGE_FOUND and MESSAGE_SAMPLES */
+	bool is_routine; /* threads that have not run since the last such sample need not be read */
 };
 
 /** Part of one round, as sample_drop_unchanged() leaves it. */

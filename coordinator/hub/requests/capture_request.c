@@ -169,7 +169,7 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 				       plan->query.may_ptrace,
 				       plan->query.gpu,
 				       plan->query.omits_job_text,
-				       false };
+				       .is_routine = plan->query.is_routine };
 
 	request->is_tracing = plan->query.gpu.events && !plan->query.gpu.stays;
 
@@ -242,6 +242,8 @@ int capture_request_create(struct hub_state *hub_state, const struct capture_pla
 		return -ENOMEM;
 	request->schedule = schedule_for(plan->query.duration_ns, plan->query.timeout_ns,
 					 MAX(plan->job.world_size, plan->target_count));
+	if (plan->query.is_routine)
+		request->schedule = schedule_of_two_rounds(request->schedule);
 	request->answer = answer;
 	request->done = done;
 	request->context = context;

@@ -214,7 +214,10 @@ static bool start_read(struct sample_round *sampling, uint32_t index)
 	struct read *read = NULL;
 	bool hopeless = false;
 
-	if (process_role_is_auxiliary(subject->role) && subject->previous.status == SAMPLE_EXITED)
+	/* A routine sample's second round only asks whether the ranks move. */
+	if (process_role_is_auxiliary(subject->role) &&
+	    (subject->previous.status == SAMPLE_EXITED ||
+	     (sampling->task.is_routine && sampling->round)))
 		return true;
 	for_each_item(entry, sampling->reads, READS_MAX) {
 		read = entry->worker ? read : entry;
@@ -346,6 +349,7 @@ int sample_round_create(struct pool *pool, const struct capture_order *order,
 					.may_ptrace = order->may_ptrace,
 					.omits_job_text = order->omits_job_text,
 					.gpu = order->gpu,
+					.is_routine = order->is_routine,
 					.wall_offset_ns = clock_wall_ns() - clock_monotonic_ns(),
 					.session = clock_monotonic_ns() };
 	for_each_item(read, sampling->reads, READS_MAX)
