@@ -210,7 +210,7 @@ static struct sample *append_sample(struct capture *capture, struct process *pro
 
 		if (!samples)
 			return NULL;
-		if (process->sample_count)
+		if (process->sample_count && process->samples)
 			memcpy(samples, process->samples, SAMPLES_FIRST * sizeof(*samples));
 		process->samples = samples;
 	}

@@ -274,10 +274,12 @@ static bool take_elements(const struct decoder *decoder, struct reader reader,
 static uint64_t key_of(const struct reader *reader, const struct codec_field *field,
 		       const struct lists *lists)
 {
-	const uint64_t context[] = { (uintptr_t)field, (uintptr_t)lists->base, lists->base_count,
-				     XXH3_64bits(reader->bytes, reader->size) };
+	const uint64_t context[] = { (uintptr_t)field, (uintptr_t)lists->base, lists->base_count };
 
-	return XXH3_64bits(context, sizeof(context)) ?: 1;
+	/* A peer does not know these addresses, so it cannot aim at the key of another's list. */
+	return XXH3_64bits_withSeed(reader->bytes, reader->size,
+				    XXH3_64bits(context, sizeof(context)))
+		       ?: 1;
 }
 
 /* @value has the list of its base, and gets its own. */

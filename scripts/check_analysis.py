@@ -31,7 +31,7 @@ COMMENT_OR_STRING = re.compile(r"""/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\]
 MAY_CALL = r"""
     (arena|index|rankset|library|communicator|progress)_\w+ | dictionary_(members|stack)
     | capture_is_after_timeout | counted_collective_name | frame_file_is_library | sample_thread
-    | gpu_bucket_ns | gpu_state_communicator
+    | frame_is_(plumbing|users) | sample_plain_tid | gpu_bucket_ns | gpu_state_communicator
     | (c|m|re)alloc | free | qsort | bsearch | fmax | fmin | XXH3_\w+ | cplus_demangle_v3
     | (__)?(mem(chr|cmp|cpy|move|set) | str(n?cmp|len|r?chr|str|c?spn) | snprintf)(_chk)? | bcmp
     | (__isoc23_)?strtoull | __ctype_b_loc | __stack_chk_(fail|guard) | _GLOBAL_OFFSET_TABLE_

@@ -71,7 +71,8 @@ void process_groups_init(struct process_groups *groups, const struct rank_table 
 		for_each_item(view, own->groups, own->group_count) {
 			typeof(*before) *known = &before[(view - own->groups) % ARRAY_SIZE(before)];
 			struct process_group *group =
-				known->name == view->name && known->members_id == view->members_id
+				known->name && known->name == view->name &&
+						known->members_id == view->members_id
 					? &groups->items[known->number]
 					: add_group(groups, table, view);
 

@@ -184,7 +184,7 @@ static void on_answered(void *context, struct query_result *answer)
 	if (answer->capture && !answer->is_stored)
 		log_capture(shared, answer);
 	for_each_item(asker, server->askers, ASKERS_MAX) {
-		if (asker->shared == shared && !err.code && answer->verdict &&
+		if (asker->shared == shared && !err.code && answer->capture && answer->verdict &&
 		    answer->capture->info.is_summary)
 			send_verdict(asker, answer);
 	}

@@ -225,7 +225,9 @@ static json_t *describe_process(struct view *view, const struct process *process
 	json_t *threads = json_array();
 
 	for_each_any_thread(thread, sample)
-		for (uint32_t i = 0; i < (thread->count ?: 1U); i++)
+		for (uint32_t i = 0;
+		     i < (thread->count ?: 1U) && json_array_size(threads) < SAMPLE_THREADS_MAX;
+		     i++)
 			threads = json_with_item(
 				threads, view_thread(view, thread, is_exact && !thread->count));
 	/* clang-format off */

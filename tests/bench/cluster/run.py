@@ -17,7 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[2] / name) for name in ("system", "gpu")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "system"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "gpu"))
 import simulated
 from harness import HANGDX, IMPATIENT, ROOT, free_port, hangdx, hangdx_json, torchrun, wait_until
 
