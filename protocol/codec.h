@@ -19,7 +19,7 @@
 
 #define CODEC_KEY_MAX 63
 #define CODEC_TEXT_MAX 16384	    /* bytes of one string; longer ones are cut */
-#define CODEC_OBJECTS_MAX (8 << 20) /* in one encoded value */
+#define CODEC_OBJECTS_MAX (8 << 20) /* in one encoded value; one with more is refused */
 
 /* In these, @owner is a struct's tag: CODEC_UINT(1, thread, tid). */
 #define CODEC_MEMBER(owner, member) (((struct owner *)0)->member)

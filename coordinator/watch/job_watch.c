@@ -9,7 +9,7 @@
 #include "coordinator/watch/timeout_incident.h"
 
 #define JOB_BYTES_MAX (1 << 20)
-#define SNAPSHOTS_AT_ONCE_MAX 64 /* at one time, over all jobs */
+#define SNAPSHOTS_AT_ONCE_MAX 64 /* at one time, over all jobs; further ones wait */
 #define CHECKS_AT_ONCE_MAX 32	 /* no periodic snapshot starts while there are so many */
 #define SAMPLES_MAX 8		 /* under way or waiting for the disk, over all jobs */
 #define SNAPSHOT_NS (5 * NS_PER_S)
@@ -356,7 +356,10 @@ bool job_watch_advance(struct job_watch *watch)
 		job_watch_merge_now(watch);
 	if (is_due(watch->kept.due_ns))
 		job_watch_merge_kept(watch);
-	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->is_gone &&
+	if (is_due(watch->snapshot_due_ns) && is_look_due(watch))
+		look(watch);
+	/* During a look, a sample would take the worker that has the probes from it. */
+	if (is_due(watch->sample_due_ns) && !watch->sample && !watch->snapshot && !watch->is_gone &&
 	    shared->sample_count + shared->unstored_sample_count < SAMPLES_MAX)
 		take_sample(watch);
 	if (is_look_due(watch))

@@ -12,6 +12,7 @@
 #include "base/text_file.h"
 #include "protocol/keys.h"
 
+/* Requests without the token are counted apart, and not at all for static files and /healthz. */
 #define REQUESTS_PER_S_MAX 20
 #define BURST_MAX 100
 #define NAME_BYTES_MAX 255
@@ -59,7 +60,7 @@ static int check_secrecy(int fd, const char *path, struct error *err)
 		return -EPERM;
 	}
 	if (status.st_mode & S_IRWXO) {
-		error_say(err, -EPERM, "every user can get at the token in %s", path);
+		error_say(err, -EPERM, "every user can read or change the token in %s", path);
 		error_remedy(err, "chmod o= %s", path);
 		return -EPERM;
 	}

@@ -6,6 +6,8 @@
  * its container, the kubelet's link to that container's log has the names, and the runtime has the
  * pod's labels. An agent that runs inside a pod is told by kubectl. Where neither says, the job's
  * own word is taken.
+ *
+ * The job's own word is its POD_NAME or HOSTNAME. Such a pod gets no Event, and is never deleted.
  */
 #pragma once
 
@@ -15,7 +17,7 @@
 
 /* Where --via kubectl has started us: NAMESPACE/POD/CONTAINER/UID/OWNER'S KIND/OWNER. */
 #define POD_VARIABLE "HANGDX_AGENT_POD"
-#define POD_CONTAINERS_MAX 4096
+#define POD_CONTAINERS_MAX 4096 /* the rest are named by their variables */
 #define POD_OWNERS_MAX 256
 #define POD_OWNER_SIZE 64 /* a label's value */
 

@@ -11,7 +11,7 @@
 #include "protocol/capture_file.h"
 
 #define ASKERS_MAX 256
-#define ASKERS_OF_USERS_MAX 224 /* the rest are kept for operators */
+#define ASKERS_OF_USERS_MAX 224 /* further ones are refused: the rest are kept for operators */
 #define ASKERS_PER_USER_MAX 32
 #define QUERIES_MAX 32
 #define QUERIES_OF_USERS_MAX 24
@@ -107,7 +107,7 @@ static bool check_rights(struct asker *asker)
 
 	if (rights.may_ask && holder_of(&rights) == asker->shared->holder)
 		return true;
-	error_say(&err, -EPERM, "the key is no longer allowed what it asked");
+	error_say(&err, -EPERM, "the key no longer has the right to this query");
 	turn_away(asker, &err);
 	return false;
 }
