@@ -4,7 +4,14 @@
  *
  * The ranks of a large job say nearly the same. What a value has in common with its base takes no
  * bytes, no time to decode and no memory, since the decoded value points into the base. Decoded
- * values must therefore not be changed. docs/capture-format.md describes the bytes.
+ * values must therefore not be changed.
+ *
+ * A struct is a varint for its size, and then the fields that differ. A field is one byte, its key
+ * times 4 plus its form, and then: for form 0 the value as a varint; for 1 its difference from the
+ * base's, in zigzag; for 2 a size and that many bytes of text, of a struct's fields or of a list.
+ * A list is a count, and then its structs, or its numbers as differences. An element's base is the
+ * base's element at the same place or, past those, the element before it. A pointer is a list of
+ * at most one.
  */
 #pragma once
 
