@@ -204,7 +204,7 @@ def test_a_key_that_is_revoked_while_it_waits_gets_no_answer(cluster):
         cluster.wait_for_log(f"{public} asks for job 'own'")
         listed.write_text(without)
         said = command.communicate(timeout=COMMAND_LIMIT_S)[0]
-    assert command.returncode == 1 and "no longer allowed" in said and "ranks" not in said
+    assert command.returncode == 1 and "no longer has the right" in said and "ranks" not in said
 
 
 def test_a_second_agent_cannot_take_the_name_of_one_that_answers(cluster):
