@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/command.h"
 
+#include <fcntl.h>
+
 #include "base/flags.h"
 #include "base/text.h"
 
@@ -59,10 +61,19 @@ static int dispatch(int argc, char **argv)
 	return command_call(argv);
 }
 
+/* Or the next file that is opened would be taken for one. Using them still fails. */
+static void reserve_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/", O_PATH | O_CLOEXEC);
+}
+
 int command_main(const struct command *commands, size_t count, int argc, char **argv)
 {
 	struct error err = { 0 };
 
+	reserve_closed_streams();
 	table = commands;
 	table_count = count;
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "coordinator/cli/run_watch.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -75,13 +76,13 @@ static _Noreturn void keep_watching(pid_t job, const char *program)
 	_exit(EXIT_CODE_OK);
 }
 
-/* Return: the status of @job. A terminal sends its signals to the job as well. */
+/* Return: the status of @job. */
 static int serve_as_init(pid_t job, pid_t *watcher, const sigset_t *all)
 {
-	for (siginfo_t got;;) {
-		int status, number = sigwaitinfo(all, &got);
+	for (;;) {
+		int status, number = sigwaitinfo(all, NULL);
 
-		if (number > 0 && number != SIGCHLD && got.si_code != SI_KERNEL)
+		if (number > 0 && number != SIGCHLD)
 			kill(job, number);
 		for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 			if (pid == job)
@@ -89,6 +90,16 @@ static int serve_as_init(pid_t job, pid_t *watcher, const sigset_t *all)
 			*watcher = pid == *watcher ? 0 : *watcher;
 		}
 	}
+}
+
+/* So that no signal reaches the job twice: by its group or its terminal, and through us. */
+static void lead_own_group(void)
+{
+	_cleanup_(closep) int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+	bool is_foreground = terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+
+	if (!setpgid(0, 0) && is_foreground)
+		tcsetpgrp(terminal, getpid());
 }
 
 /*
@@ -104,6 +115,8 @@ static int start_below_init(const char *program, struct error *err)
 
 	pid_t job = fork(), watcher = job > 0 ? fork() : 0;
 
+	if (!job)
+		lead_own_group();
 	if (job <= 0 || !watcher)
 		sigprocmask(SIG_SETMASK, &before, NULL);
 	if (job <= 0)

@@ -371,6 +371,7 @@ static void on_tick(uv_timer_t *timer)
 		watch->job_watches[i] = watch->job_watches[--watch->job_watch_count];
 	}
 	incidents_advance(&watch->shared);
+	history_tasks_mark_again(&watch->shared, clock_monotonic_ns());
 	if (clock_monotonic_ns() - watch->pruned_ns < PRUNE_INTERVAL_NS)
 		return;
 	watch->pruned_ns = clock_monotonic_ns();
@@ -451,6 +452,7 @@ void cluster_watch_close(struct cluster_watch *watch)
 			job_watch_stop(*job_watch);
 		incidents_finish(&watch->shared);
 		notifier_finish(watch->shared.notifier);
+		history_tasks_mark_again(&watch->shared, INT64_MAX);
 		history_thread_finish(watch->shared.history_thread);
 	}
 	hub_observe(watch->shared.hub, NULL, NULL);

@@ -4,10 +4,12 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/history/entry_summary.h"
 
 #define UNSTORED_SAMPLES_MAX 64 /* further ones are not stored */
+#define MARK_RETRY_NS (2 * NS_PER_S)
 #define HISTORY_QUERIES_MAX 256 /* further ones fail */
 
 struct sample_task {
@@ -19,6 +21,7 @@ struct sample_task {
 
 struct mark_task {
 	struct history_task task;
+	struct watch_context *shared;
 	uint64_t id;
 };
 
@@ -109,20 +112,34 @@ static int mark(void *context, struct history *history, struct error *err)
 	return history_mark_notified(history, ((struct mark_task *)context)->id, err);
 }
 
-static void on_marked(void *context, bool has_succeeded _unused_)
+static void on_marked(void *context, bool has_succeeded)
 {
-	free(context);
+	struct mark_task *mark_task = context;
+	struct watch_context *shared = mark_task->shared;
+
+	if (!has_succeeded && shared->unmarked_count < ARRAY_SIZE(shared->unmarked)) {
+		shared->unmarked[shared->unmarked_count++] = mark_task->id;
+		shared->mark_after_ns = clock_monotonic_ns() + MARK_RETRY_NS;
+	}
+	free(mark_task);
 }
 
 void history_tasks_mark_notified(struct watch_context *shared, uint64_t id)
 {
-	struct mark_task *mark_task = malloc(sizeof(*mark_task));
+	struct mark_task *mark_task = id ? malloc(sizeof(*mark_task)) : NULL;
 
 	if (!mark_task)
 		return;
-	*mark_task =
-		(struct mark_task){ { .run = mark, .done = on_marked, .context = mark_task }, id };
+	*mark_task = (struct mark_task){ { .run = mark, .done = on_marked, .context = mark_task },
+					 shared,
+					 id };
 	history_thread_submit(shared->history_thread, &mark_task->task);
+}
+
+void history_tasks_mark_again(struct watch_context *shared, int64_t now_ns)
+{
+	while (shared->unmarked_count && now_ns >= shared->mark_after_ns)
+		history_tasks_mark_notified(shared, shared->unmarked[--shared->unmarked_count]);
 }
 
 /* A failure is the asker's to see, and not the log's. */

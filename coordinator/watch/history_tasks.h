@@ -13,6 +13,9 @@ void history_tasks_prune(struct watch_context *shared);
 /** Note that every attempt to notify of the incident @id has ended. */
 void history_tasks_mark_notified(struct watch_context *shared, uint64_t id);
 
+/** Repeat those notes that the history has refused, if that is due at the monotonic @now_ns. */
+void history_tasks_mark_again(struct watch_context *shared, int64_t now_ns);
+
 /** These two are for struct hub_observer. */
 struct history_query *history_tasks_query(struct watch_context *shared, const struct query *query,
 					  uint32_t uid, hub_callback callback, void *context);

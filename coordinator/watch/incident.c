@@ -30,7 +30,7 @@ struct backlog {
 	uint8_t after_timeout_trigger;
 	int64_t processed_ns;
 	bool needs_notification;
-	bool is_notified; /* before it had an ID */
+	bool is_notified; /* of something that was not stored yet */
 };
 
 struct incident {
@@ -178,7 +178,7 @@ static void notify(struct watch_context *shared, const struct history_entry *ent
 
 /* Log and notify whatever is new in @entry. @evidence may hold its capture. */
 static void announce(struct incident *incident, const struct history_entry *entry,
-		     const struct backlog *evidence, bool tells_hang)
+		     const struct backlog *evidence, bool tells_hang, bool is_stored)
 {
 	static const char *const endings[] = { [INCIDENT_RECOVERED] = "moves again",
 					       [INCIDENT_ENDED] = "has ended",
@@ -190,7 +190,7 @@ static void announce(struct incident *incident, const struct history_entry *entr
 		log_line("incident %" PRIu64 " of job %s, %s%s: %s", entry->id, entry->job.id,
 			 entry->status, tells_hang ? "" : ", not notified", entry->summary);
 	notify(incident->shared, entry, evidence, tells_hang, tells_end);
-	if ((tells_hang || tells_end) && !entry->id)
+	if ((tells_hang || tells_end) && !is_stored)
 		incident->unsaved.is_notified = incident->unsaved.are_any = true;
 	incident->told_state = has_closed ? entry->state : incident->told_state ?: INCIDENT_OPEN;
 	if (has_closed)
@@ -261,7 +261,7 @@ static void on_written(void *context, bool has_succeeded)
 	incident->now.entry.aftermath_id = incident->draft.entry.aftermath_id;
 	announce(incident, &incident->draft.entry,
 		 incident->saving.capture ? &incident->saving : &incident->saved,
-		 incident->saving.needs_notification);
+		 incident->saving.needs_notification, has_succeeded);
 	if (!has_succeeded) {
 		carry_over(&incident->saving, &incident->unsaved);
 		incident->save_after_ns = clock_monotonic_ns() + SAVE_RETRY_NS;
@@ -425,7 +425,7 @@ static void announce_unsaved(struct incident *incident)
 
 	incident->tell_by_ns = 0;
 	incident->unsaved.needs_notification = incident->saving.needs_notification = false;
-	announce(incident, &incident->now.entry, newest_evidence(incident), tells_hang);
+	announce(incident, &incident->now.entry, newest_evidence(incident), tells_hang, false);
 }
 
 void incidents_advance(struct watch_context *shared)

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -12,6 +13,9 @@
 #include "coordinator/report/json.h"
 #include "coordinator/watch/notification.h"
 
+#define ACTION_AGE_MAX_S                                                         \
+	300 /* of the evidence; on older, no pod is deleted and no node cordoned \
+	     */
 #define TOKEN_BYTES_MAX 16384
 #define SUMMARY_BYTES_MAX 800 /* an Event's message may have 1,024 */
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
@@ -149,13 +153,21 @@ static void add_cordon(struct call_list *list)
 		->media_type = "application/merge-patch+json";
 }
 
+/* After hangdx has been away, the same pod may be training again. */
+static bool is_recent(const struct history_entry *incident, const struct capture *capture)
+{
+	int64_t seen_ns = MAX(capture ? capture->info.start_ns : 0, incident->timeout_ns);
+
+	return seen_ns > clock_wall_ns() - ACTION_AGE_MAX_S * NS_PER_S;
+}
+
 void kubernetes_calls_for(const struct kubernetes_settings *settings,
 			  const struct history_entry *incident, const struct capture *capture,
 			  struct arena *arena, struct kubernetes_calls *ret)
 {
 	struct call_list list = { incident, arena, ret };
 	bool is_hang = incident->state == INCIDENT_OPEN;
-	bool may_act = is_hang && !incident->closed_ns &&
+	bool may_act = is_hang && !incident->closed_ns && is_recent(incident, capture) &&
 		       text_equal(incident->confidence, confidence_name(CONFIDENCE_HIGH));
 	struct culprit_pod pods[HISTORY_PODS_MAX];
 	uint32_t count = 0;

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/relay.h"
+#include "base/text.h"
 #include "coordinator/http/http.h"
 #include "coordinator/report/report.h"
 #include "coordinator/watch/notification.h"
@@ -349,6 +350,17 @@ static void add_kubernetes_calls(struct notifier *notifier, const struct history
 	}
 }
 
+/* A deletion or a cordon that has not gone out yet must not hit a job that has recovered. */
+static void cancel_actions(struct notifier *notifier, uint64_t key)
+{
+	for (struct delivery *delivery = notifier->deliveries, *next; delivery; delivery = next) {
+		next = delivery->next;
+		if (delivery->key == key && delivery->receiver == RECEIVER_KUBERNETES &&
+		    !text_equal(delivery->request.method, "POST"))
+			delivery_close(delivery);
+	}
+}
+
 static bool has_post(const struct notifier *notifier, uint64_t key)
 {
 	const struct delivery *delivery = notifier->deliveries;
@@ -409,6 +421,8 @@ void notifier_send(struct notifier *notifier, const struct history_entry *incide
 	const struct webhook *webhook = &notifier->config->webhook;
 	uint64_t key = notification_key(incident);
 
+	if (incident->state == INCIDENT_RECOVERED)
+		cancel_actions(notifier, key);
 	add_command(notifier, incident, capture, verdict);
 	if (webhook_takes(webhook, incident->state)) {
 		_cleanup_(freep) char *body = webhook_body(webhook, incident, capture, verdict);
@@ -439,6 +453,15 @@ static const struct delivery *first_owed(const struct delivery *delivery)
 	return delivery;
 }
 
+static bool is_owed(const struct notifier *notifier, uint64_t key)
+{
+	const struct delivery *owed = first_owed(notifier->deliveries);
+
+	while (owed && owed->key != key)
+		owed = first_owed(owed->next);
+	return owed;
+}
+
 static void on_finish_overdue(uv_timer_t *timer _unused_)
 {
 }
@@ -453,6 +476,9 @@ void notifier_finish(struct notifier *notifier)
 	while (limit && uv_is_active((uv_handle_t *)limit) && first_owed(notifier->deliveries))
 		uv_run(notifier->loop, UV_RUN_ONCE);
 	loop_handle_close(limit);
+	for (const struct delivery *begun = notifier->deliveries; begun; begun = begun->next)
+		if (begun->child.pid && !is_owed(notifier, begun->key))
+			notifier->callback(notifier->context, begun->id);
 	for (const struct delivery *left = notifier->deliveries; (left = first_owed(left));
 	     left = left->next)
 		log_line("incident %" PRIu64 ": %s has not %s, and hangdx is ending", left->id,

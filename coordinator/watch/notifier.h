@@ -26,7 +26,10 @@ typedef void (*notifier_callback)(void *context, uint64_t id);
 int notifier_create(uv_loop_t *loop, const struct notifier_config *config,
 		    notifier_callback callback, void *context, struct notifier **ret);
 
-/** Run the loop for some seconds at most, while deliveries are owed. Log those that still are. */
+/**
+ * Run the loop for some seconds at most, while deliveries are owed. Log those that still are. A
+ * command that has begun counts as delivered.
+ */
 void notifier_finish(struct notifier *notifier);
 
 /** A command that runs is left to finish. No callback follows. Accepts NULL. */

@@ -6,6 +6,8 @@
 #include "coordinator/hub/hub.h"
 #include "coordinator/watch/notifier.h"
 
+#define UNMARKED_INCIDENTS_MAX 256 /* further ones are notified again after a restart */
+
 struct watch_settings {
 	struct history_limits limits;
 	struct notifier_config notifier;
@@ -37,4 +39,9 @@ struct watch_context {
 	uint32_t unstored_sample_count;
 	uint32_t query_count;
 	uint32_t repeat_count;
+
+	/* Incidents that were notified while the history could not note it. */
+	uint64_t unmarked[UNMARKED_INCIDENTS_MAX];
+	uint32_t unmarked_count;
+	int64_t mark_after_ns;
 };

@@ -213,12 +213,45 @@ def a_watch_of_the_same_job_takes_the_incident_up_and_does_not_notify_again():
         with watch(job) as first:
             told(first)
             logged(first, "all stacks")
-            is_marked = "SELECT 1 FROM entries WHERE is_notified"
-            with contextlib.closing(sqlite3.connect(job.folder / "state/history.db")) as history:
-                wait_until(lambda: history.execute(is_marked).fetchall(), "the mark", 60)
+            wait_until(lambda: is_marked(job), "the mark", 60)
         with watch(job, "--once") as second:
             assert second.process.wait(60) == 3 and "HUNG" in second.log.read_text()
             assert not (second.folder / "told").exists() and len(incidents(job)) == 1
+
+
+def is_marked(job):
+    with contextlib.closing(sqlite3.connect(job.folder / "state/history.db")) as history:
+        return history.execute("SELECT 1 FROM entries WHERE is_notified = 1").fetchall()
+
+
+WAITING_HOOK = "--on-hang=echo >>$TMPDIR/told 1; until [ -e $TMPDIR/go ]; do sleep 0.1; done"
+
+
+@claim
+def a_notification_that_a_locked_history_could_not_note_is_noted_later():
+    with stuck_job() as job, watch(job, WAITING_HOOK) as watcher:
+        told(watcher)
+        wait_until(lambda: any(entry["raised"] for entry in incidents(job)), "the incident", 60)
+        with contextlib.closing(sqlite3.connect(job.folder / "state/history.db")) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
+            (watcher.folder / "go").touch()
+            logged(watcher, "database is locked")
+        wait_until(lambda: is_marked(job), "the mark", 60)
+
+
+@claim
+def a_hook_that_outlasts_its_watch_counts_as_run():
+    with stuck_job() as job, watch(job, WAITING_HOOK) as watcher:
+        told(watcher)
+        watcher.process.terminate()
+        watcher.process.wait(60)
+        assert is_marked(job)
+
+
+@claim
+def a_closed_standard_input_loses_no_log():
+    with stuck_job() as job, watch(job, prefix=["sh", "-c", 'exec "$@" <&-', "sh"]) as watcher:
+        logged(watcher, "HUNG")
 
 
 def hurt(name, how):
@@ -277,6 +310,31 @@ except ChildProcessError:
             logged(job, "no child")
             os.kill(descendants(job.pid)[0], signal.SIGTERM)
             assert job.process.wait(60) == 7
+
+
+@claim
+def a_containers_job_gets_a_signal_to_its_group_once_and_its_terminals_hang_up():
+    needs_root()
+    program = """
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGRTMIN, signal.SIGHUP})
+input()
+os.killpg(0, signal.SIGRTMIN)
+print("ready", flush=True)
+signal.sigwait({signal.SIGHUP})
+os._exit(10 + len(list(iter(lambda: signal.sigtimedwait({signal.SIGRTMIN}, 1), None))))
+"""
+    command = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "setsid", "--ctty"]
+    command += [HANGDX, "run", "--watch", "--", sys.executable, "-c", program]
+    outside, inside = os.openpty()
+    with stuck_job() as folder:
+        state = {"HANGDX_STATE_DIR": str(folder.folder)}
+        with Job(command, state, stdin=inside) as job:
+            os.close(inside)
+            os.write(outside, b"\n")
+            logged(job, "ready")
+            os.close(outside)
+            assert job.process.wait(60) == 11
 
 
 @claim

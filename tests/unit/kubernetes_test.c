@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/kubernetes.h"
 
+#include "base/clock.h"
 #include "coordinator/watch/kubernetes_calls.h"
 #include "node/discover/cri.h"
 #include "tests/unit/unit.h"
@@ -40,6 +41,7 @@ static struct history_entry hang(const char *cause)
 	pod = (struct culprit_pod){ "llm-1-x7k2p", "0a1b", "trainer" };
 	return (struct history_entry){ .job = { .id = "llm", .name = "a", .pod_namespace = "team" },
 				       .state = INCIDENT_OPEN,
+				       .timeout_ns = clock_wall_ns(),
 				       .cause = cause,
 				       .confidence = "high",
 				       .summary = "rank 1",
@@ -78,6 +80,14 @@ TEST(test_only_a_sure_hang_that_still_lasts_is_acted_on)
 	assert_string_equal(methods(&incident), "");
 }
 
+TEST(test_a_hang_from_long_ago_is_told_of_but_not_acted_on)
+{
+	struct history_entry incident = hang("gpu_fault");
+
+	incident.timeout_ns -= 3600 * NS_PER_S;
+	assert_string_equal(methods(&incident), "POST ");
+}
+
 TEST(test_a_pod_that_only_its_job_has_named_is_left_alone)
 {
 	struct history_entry incident = hang("blocked_io");
@@ -94,6 +104,7 @@ int main(void)
 		cmocka_unit_test(test_a_list_of_namespaces_allows_whole_names_only),
 		cmocka_unit_test(test_the_outermost_object_owns_a_pod),
 		cmocka_unit_test(test_only_a_sure_hang_that_still_lasts_is_acted_on),
+		cmocka_unit_test(test_a_hang_from_long_ago_is_told_of_but_not_acted_on),
 		cmocka_unit_test(test_a_pod_that_only_its_job_has_named_is_left_alone),
 	};
 	int result = cmocka_run_group_tests(tests, NULL, NULL);

@@ -318,6 +318,8 @@ int main(void)
 		CASE(test_no_patience_reaches_the_operations_timeout),
 		CASE(test_with_no_history_a_stall_is_as_old_as_its_culprits_sleep),
 		CASE(test_what_a_watch_knows_adds_to_the_window),
+		CASE(test_a_watched_rank_is_hung_though_the_kernel_does_not_say_when_it_ran),
+		CASE(test_a_watched_rank_that_wakes_is_not_hung),
 		CASE(test_a_clock_that_was_set_back_hides_no_stall),
 		CASE(test_a_clock_that_was_set_forward_makes_no_hang),
 		CASE(test_a_send_that_keeps_waking_is_work_where_bytes_are_not_counted),
