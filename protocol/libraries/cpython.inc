@@ -8,6 +8,7 @@ MARK("/concurrent/futures/process.py", "_chain_from_iterable_of_lists shutdown",
 MARK("/concurrent/futures/_base.py", "result wait as_completed",
      MARK_CHILD_WAIT | MARK_JOIN | MARK_CHILD_JOIN)
 MARK("/multiprocessing/process.py", "_bootstrap", MARK_CHILD_START)
+MARK("/multiprocessing/resource_sharer.py", "_serve", MARK_INNER_SERVER)
 MARK("/threading.py", "join _shutdown", MARK_JOIN)
 MARK("/asyncio/base_events.py", "_run_once", MARK_JOIN | MARK_EVENT_LOOP)
 MARK("/threading.py", "_shutdown", MARK_AT_EXIT)

@@ -83,7 +83,8 @@ enum frame_mark {
 	MARK_SAVING = 1 << 21,	/* a checkpoint or a model */
 	MARK_LOADING = 1 << 22, /* likewise */
 	MARK_EVALUATING = 1 << 23,
-	MARK_FORWARD = 1 << 24, /* of a model */
+	MARK_FORWARD = 1 << 24,	     /* of a model */
+	MARK_INNER_SERVER = 1 << 25, /* it listens only for the program's own processes */
 };
 
 enum name_role {

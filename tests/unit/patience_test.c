@@ -194,7 +194,7 @@ static void start_alone(bool wakes)
 TEST(test_a_watched_rank_is_hung_though_the_kernel_does_not_say_when_it_ran)
 {
 	start_alone(false);
-	expect(VERDICT_HUNG, "blocked_io", "0");
+	expect(VERDICT_HUNG, "all_stalled", "");
 }
 
 TEST(test_a_watched_rank_that_wakes_is_not_hung)
@@ -290,6 +290,27 @@ TEST(test_ranks_that_wait_for_one_that_waits_for_requests_are_never_hung_by_time
 	expect_patience(0);
 }
 
+static void start_on_queue(const char *listener)
+{
+	start(40, (struct sketched){ .stack = "get@/usr/lib/python3.11/queue.py:171 load@data.py:8",
+				     .asleep_s = 47,
+				     .second_stack = listener,
+				     .second_wait = accepting });
+}
+
+TEST(test_a_queue_that_a_server_may_fill_is_never_hung_by_time)
+{
+	start_on_queue("serve@serve.py:20");
+	expect_patience(0);
+}
+
+/* Every process that has sent a tensor to another has this thread. */
+TEST(test_the_listener_of_multiprocessing_makes_no_process_a_server)
+{
+	start_on_queue("_serve@/usr/lib/python3.11/multiprocessing/resource_sharer.py:138");
+	expect(VERDICT_HUNG, "lock_wait", "3");
+}
+
 TEST(test_a_job_that_winds_up_is_not_hung)
 {
 	job = sketch_job(2);
@@ -328,6 +349,8 @@ int main(void)
 		CASE(test_a_parent_that_only_waits_for_its_ranks_is_no_driver),
 		CASE(test_a_driver_that_takes_requests_through_a_thread_is_never_hung_by_time),
 		CASE(test_ranks_that_wait_for_one_that_waits_for_requests_are_never_hung_by_time),
+		CASE(test_a_queue_that_a_server_may_fill_is_never_hung_by_time),
+		CASE(test_the_listener_of_multiprocessing_makes_no_process_a_server),
 		CASE(test_a_job_that_winds_up_is_not_hung),
 	};
 

@@ -300,8 +300,13 @@ bool chain_link_has_listener(const struct rank_table *table, const struct chain_
 		const struct thread_wait *wait = &thread->activity->wait;
 		bool is_input = wait->kind == WAIT_SOCKET || wait->kind == WAIT_POLL;
 
-		if ((is_any_input ? is_input : wait->awaits_requests) &&
-		    (thread == link->thread || rank_table_stack_info(table, thread)->has_python))
+		if (!(is_any_input ? is_input : wait->awaits_requests))
+			continue;
+
+		const struct stack_info *info = rank_table_stack_info(table, thread);
+
+		if (thread == link->thread ||
+		    (info->has_python && !(info->marks & MARK_INNER_SERVER)))
 			return true;
 	}
 	return false;
