@@ -279,7 +279,7 @@ const char *label_coverage(struct arena *arena, const struct capture *capture,
 	if (capture->info.source == CAPTURE_LOG && !verdict->world_size)
 		return "the files name no rank";
 	if (capture->info.source == CAPTURE_LOG)
-		return arena_printf(arena, "the files say where %u of at least %s were",
+		return arena_printf(arena, "%u of at least %s found in the files",
 				    verdict->seen_count, ranks);
 	if (capture->info.source == CAPTURE_DUMPS)
 		return arena_printf(arena, "Flight Recorder dumps of %u of %s", verdict->seen_count,

@@ -196,7 +196,7 @@ static void explain_last_lines(const struct exception_writer *writer, const stru
 	struct evidence_line *line = finding_add_evidence(
 		writer->finding, writer->arena,
 		arena_printf(writer->arena, "last in %s%s%s: %s",
-			     is_shared ? "the log, which ranks share" : "its log",
+			     is_shared ? "the shared log" : "its log",
 			     age_ns > 0 ? arena_printf(writer->arena, ", written %s ago",
 						       wording_duration(writer->arena, age_ns))
 					: "",
