@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "coordinator/analysis/analysis.h"
 #include "coordinator/hub/requests/capture_builder.h"
+#include "protocol/summary.h"
 
 /* For the order to reach every agent, and for each to find the job, before the common instant. */
 #define LEAD_NS (60 * NS_PER_MS)
@@ -174,6 +175,10 @@ static void send_orders(struct capture_request *request, const struct capture_pl
 
 	struct capture_info *info = &(*capture_builder_capture(request->builder))->info;
 
+	info->is_summary = order.wants_summary =
+		plan->job.world_size >= SUMMARY_RANKS_MIN && !request->is_tracing;
+	/* One round settles next to nothing, and the time to judge it would hold up the second. */
+	request->rounds_judged = info->is_summary;
 	request->start_ns = clock_monotonic_ns() + lead_ns;
 	info->start_ns = clock_wall_ns() + lead_ns;
 	order.schedule.start_ns = lead_ns ? info->start_ns : 0;
