@@ -228,7 +228,7 @@ void delta_put(struct delta_writer *writer, const struct codec_type *type, const
 	put_struct(writer, type, value, base);
 }
 
-struct decoder {
+struct delta_decoder {
 	struct arena *arena;
 	struct delta_cache *cache;
 };
@@ -242,10 +242,10 @@ static inline struct reader take_sized(struct reader *reader)
 	return (struct reader){ .bytes = bytes, .size = bytes ? size : 0, .failed = !bytes };
 }
 
-static bool take_fields(const struct decoder *decoder, struct reader reader,
+static bool take_fields(const struct delta_decoder *decoder, struct reader reader,
 			const struct codec_type *type, void *value);
 
-static bool take_struct(const struct decoder *decoder, struct reader *reader,
+static bool take_struct(const struct delta_decoder *decoder, struct reader *reader,
 			const struct codec_type *type, const void *base, void *ret)
 {
 	if (base)
@@ -255,7 +255,7 @@ static bool take_struct(const struct decoder *decoder, struct reader *reader,
 	return take_fields(decoder, take_sized(reader), type, ret);
 }
 
-static bool take_elements(const struct decoder *decoder, struct reader reader,
+static bool take_elements(const struct delta_decoder *decoder, struct reader reader,
 			  const struct codec_field *field, const struct lists *lists, char *ret)
 {
 	for (uint32_t i = 0; field->type && i < lists->count; i++) {
@@ -283,7 +283,7 @@ static uint64_t key_of(const struct reader *reader, const struct codec_field *fi
 }
 
 /* @value has the list of its base, and gets its own. */
-static bool take_list(const struct decoder *decoder, struct reader reader,
+static bool take_list(const struct delta_decoder *decoder, struct reader reader,
 		      const struct codec_field *field, void *value)
 {
 	struct lists lists = { .base = load_pointer(field, value),
@@ -317,7 +317,7 @@ static bool take_list(const struct decoder *decoder, struct reader reader,
 	return true;
 }
 
-static bool take_bytes(const struct decoder *decoder, struct reader reader,
+static bool take_bytes(const struct delta_decoder *decoder, struct reader reader,
 		       const struct codec_field *field, void *value)
 {
 	switch (field->kind) {
@@ -352,7 +352,7 @@ static bool take_scalar(const struct codec_field *field, enum form form, uint64_
 }
 
 /* @value is a copy of its base. */
-static bool take_fields(const struct decoder *decoder, struct reader reader,
+static bool take_fields(const struct delta_decoder *decoder, struct reader reader,
 			const struct codec_type *type, void *value)
 {
 	while (reader_left(&reader) && !reader.failed) {
@@ -379,7 +379,7 @@ static bool take_fields(const struct decoder *decoder, struct reader reader,
 int delta_take(struct reader *reader, const struct codec_type *type, const void *base,
 	       struct arena *arena, struct delta_cache *cache, void *ret)
 {
-	if (take_struct(&(struct decoder){ arena, cache }, reader, type, base, ret))
+	if (take_struct(&(struct delta_decoder){ arena, cache }, reader, type, base, ret))
 		return 0;
 	return arena->failed ? -ENOMEM : -EBADMSG;
 }

@@ -74,7 +74,9 @@ void saving_start(const msgpack_sbuffer *bytes, const struct capture_info *info,
 	char job[NAME_JOB_MAX], stamp[32];
 	struct tm parts;
 
-	*ret = (struct saving){ .state = { bytes, wanted, folder ?: temporary_folder() } };
+	*ret = (struct saving){ .state = { .bytes = bytes,
+					   .wanted = wanted,
+					   .folder = folder ?: temporary_folder() } };
 	snprintf(job, sizeof(job), "%s", *info->job.id ? info->job.id : "job");
 	for (char *at = job; *at; at++)
 		*at = isalnum((unsigned char)*at) || strchr("-._", *at) ? *at : '_';

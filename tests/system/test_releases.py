@@ -12,7 +12,7 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.
 
 
 def test_a_capture_keeps_its_culprit_stacks_and_recorder(release):
-    capture = release / "capture.hdx"  # of tests/corpus/cases/dead_mount.py
+    capture = release / "capture.hdx"  # of a PyTorch job whose rank 2 reads a pipe
     verdict = hangdx_json("show", capture, expect=4)["verdict"]
     assert (verdict["cause"], verdict["culprits"]) == ("blocked_io", [2])
     (process,) = hangdx_json("show", capture, "--rank=0", expect=None)["processes"]

@@ -121,13 +121,15 @@ def a_log_on_a_dead_mount_holds_up_neither_the_hook_nor_the_end():
 @claim
 def a_snapshot_in_a_dead_folder_gives_its_verdict_and_saves_elsewhere():
     prefix = on_dying_mount('cd $TMPDIR/mount; : >$TMPDIR/dead; "$@"; echo $? >$TMPDIR/code')
-    with stuck_job() as job:
-        with Job([*prefix, HANGDX, "snapshot", "--job", job.name, IMPATIENT]) as command:
-            assert exit_code(command) == 3
-            text = command.log.read_text()
-            assert text.startswith("HUNG") and "its disk does not answer" in text
-            (saved,) = command.folder.glob("*.hdx")
-            assert str(saved) in text and hangdx("show", saved, expect=3)
+    with (
+        stuck_job() as job,
+        Job([*prefix, HANGDX, "snapshot", "--job", job.name, IMPATIENT]) as command,
+    ):
+        assert exit_code(command) == 3
+        text = command.log.read_text()
+        assert text.startswith("HUNG") and "its disk does not answer" in text
+        (saved,) = command.folder.glob("*.hdx")
+        assert str(saved) in text and hangdx("show", saved, expect=3)
 
 
 @claim
