@@ -189,7 +189,10 @@ static size_t on_received(void *context, const char *bytes, size_t size)
 	return sizeof(frame) + frame.size;
 }
 
-/* The worker that samples has the symbols, BPF and the probes, so other tasks leave it free. */
+/*
+ * The worker that samples has the symbols, BPF and the probes, and knows which GPU each rank had.
+ * So a capture's search goes to it too, and other tasks leave it free.
+ */
 static struct worker *find_or_spawn(struct pool *pool, bool samples)
 {
 	static const struct stream_events events = { on_received, on_ended };
@@ -218,7 +221,7 @@ struct worker *pool_start(struct pool *pool, const struct task *task, pool_callb
 			  void *context)
 {
 	struct worker *worker =
-		find_or_spawn(pool, task->kind == TASK_SAMPLE || task->kind == TASK_CHECK);
+		find_or_spawn(pool, task->kind != TASK_JOBS && task->kind != TASK_WATCH);
 
 	msgpack_sbuffer_clear(&pool->out);
 	if (!worker || task_frame_append(0, &task_codec, task, &pool->out) ||
