@@ -24,10 +24,11 @@ HELPERS = Path(__file__).with_name("job_text")
 PYTHON = shutil.which("python3", path=os.defpath)  # which any user can run
 GROUP = 45873
 WAITING_LINE = "time.sleep(600)  # for the shard"
+# One write for each line, since mpirun mixes the two streams.
 PROGRAM = f"""\
 import os, sys, time
-print("step 7, loss <0.5 and falling", flush=True)
-print("no shard", file=sys.stderr, flush=True)
+print("step 7, loss <0.5 and falling" + os.linesep, end="", flush=True)
+print("no shard" + os.linesep, end="", file=sys.stderr, flush=True)
 def wait():
 \tos.close(os.open(f"{{os.environ['READY_DIR']}}/{{os.getpid()}}", os.O_CREAT))
 \t{WAITING_LINE}
