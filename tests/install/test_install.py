@@ -2,25 +2,16 @@
 """Install hangdx each way, outside the checkout, and diagnose a job that hangs."""
 
 import os
-import re
 import shutil
-import subprocess
 import tarfile
 
 import pytest
 from harness import ROOT, mpirun, wait_until
-from tools import BUILD, VERSION, make, run
+from tools import BUILD, VERSION, assert_diagnoses, make, run
 
 
 def files_in(folder):
     return [path for path in folder.rglob("*") if not path.is_dir()]
-
-
-def assert_diagnoses(job, *command):
-    command = [*map(str, command), "snapshot", "--pid", str(job.pid)]
-    done = subprocess.run(command, cwd=job.folder, capture_output=True, text=True)
-    assert done.returncode == 4, done.stdout + done.stderr
-    assert re.search(r"CULPRIT +rank 2 .*read_shard +dead_mount\.c", done.stdout, re.S), done.stdout
 
 
 def assert_finds_its_library(binary, library):

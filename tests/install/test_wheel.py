@@ -3,16 +3,14 @@
 
 import os
 import pwd
-import re
 import shutil
-import subprocess
 import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Job, wait_until
-from tools import BUILD, VERSION, make, run
+from harness import ROOT, mpirun, wait_until
+from tools import BUILD, VERSION, assert_diagnoses, make, run
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 USER = pwd.getpwnam("nobody")
@@ -43,17 +41,11 @@ def install(home, what):
     return home / "venv/bin/hangdx"
 
 
-def assert_diagnoses(home, *hangdx):
+def assert_diagnoses_users_job(home, *hangdx):
     run("mpicc", "-g", ROOT / "examples/dead_mount.c", "-o", home / "solver")
-    mpirun = ["mpirun", "--oversubscribe", "-np", 3, "--mca", "btl", "self,vader"]
-    with Job(
-        [*as_user(home), *mpirun, "--mca", "oob_tcp_if_include", "lo", "./solver", "."]
-    ) as job:
+    with mpirun(home / "solver", ranks=3, args=[home], prefix=as_user(home)) as job:
         wait_until((home / "shard-2-00020.bin").exists, "the job to hang")
-        command = [*map(str, hangdx), "snapshot", "--pid", str(job.pid)]
-        done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 4, done.stdout + done.stderr
-    assert re.search(r"CULPRIT +rank 2 .*read_shard +dead_mount\.c", done.stdout, re.S), done.stdout
+        assert_diagnoses(job, *hangdx)
 
 
 def assert_is_whole(home, hangdx):
@@ -75,7 +67,7 @@ def test_the_wheel_is_for_any_python_and_glibc_and_has_the_notices(wheel):
 def test_the_wheel_installs_diagnoses_and_uninstalls(wheel, home):
     hangdx = install(home, shutil.copy(wheel, home))
     assert_is_whole(home, hangdx)
-    assert_diagnoses(home, *as_user(home), hangdx)
+    assert_diagnoses_users_job(home, *as_user(home), hangdx)
     run(*as_user(home), "venv/bin/pip", "uninstall", "--yes", "hangdx")
     assert not list((home / "venv").rglob("*hangdx*"))
 
@@ -87,7 +79,7 @@ def test_the_wheel_diagnoses_in_a_root_that_holds_nothing_else(wheel, home):
     shutil.copy(hangdx, root)
     chroot = f"chroot --userspec={USER.pw_uid}:{USER.pw_gid}"
     script = f'mount -t proc proc "$0/proc" && exec {chroot} "$0" /hangdx "$@"'
-    assert_diagnoses(home, "unshare", "--mount", "sh", "-c", script, root)
+    assert_diagnoses_users_job(home, "unshare", "--mount", "sh", "-c", script, root)
 
 
 def test_pip_builds_from_a_git_url_and_diagnoses(home):
@@ -96,4 +88,4 @@ def test_pip_builds_from_a_git_url_and_diagnoses(home):
     run("chown", "-R", USER.pw_uid, home / "hangdx.git")
     hangdx = install(home, f"git+file://{home}/hangdx.git")
     assert_is_whole(home, hangdx)
-    assert_diagnoses(home, *as_user(home), hangdx)
+    assert_diagnoses_users_job(home, *as_user(home), hangdx)

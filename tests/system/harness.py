@@ -141,8 +141,8 @@ def torchrun(
     return Job([*command, script, *args], settings | (env or {}), name)
 
 
-def mpirun(program, ranks=4, env=None, args=()):
+def mpirun(program, ranks=4, env=None, args=(), prefix=()):
     """Start an Open MPI job on shared memory and loopback."""
-    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", ranks]
+    command = [*prefix, "mpirun", "--allow-run-as-root", "--oversubscribe", "-np", ranks]
     command += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
     return Job([*command, program, *args], env)
