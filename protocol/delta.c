@@ -242,7 +242,7 @@ static inline struct reader take_sized(struct reader *reader)
 	return (struct reader){ .bytes = bytes, .size = bytes ? size : 0, .failed = !bytes };
 }
 
-static bool take_fields(const struct delta_decoder *decoder, struct reader reader,
+static bool take_fields(const struct delta_decoder *decoder, struct reader *reader,
 			const struct codec_type *type, void *value);
 
 static bool take_struct(const struct delta_decoder *decoder, struct reader *reader,
@@ -252,23 +252,26 @@ static bool take_struct(const struct delta_decoder *decoder, struct reader *read
 		memcpy(ret, base, type->size);
 	else
 		clear(type, ret);
-	return take_fields(decoder, take_sized(reader), type, ret);
+
+	struct reader inner = take_sized(reader);
+
+	return take_fields(decoder, &inner, type, ret);
 }
 
-static bool take_elements(const struct delta_decoder *decoder, struct reader reader,
+static bool take_elements(const struct delta_decoder *decoder, struct reader *reader,
 			  const struct codec_field *field, const struct lists *lists, char *ret)
 {
 	for (uint32_t i = 0; field->type && i < lists->count; i++) {
-		if (!take_struct(decoder, &reader, field->type, element_base(field, lists, i),
+		if (!take_struct(decoder, reader, field->type, element_base(field, lists, i),
 				 ret + i * field->type->size))
 			return false;
 	}
 	for (uint32_t i = 0; !field->type && i < lists->count; i++) {
-		uint64_t number = number_base(field, lists, i) + unzigzag(reader_varint(&reader));
+		uint64_t number = number_base(field, lists, i) + unzigzag(reader_varint(reader));
 
 		memcpy(ret + (size_t)i * field->size, &number, field->size);
 	}
-	return !reader.failed && !reader_left(&reader);
+	return !reader->failed && !reader_left(reader);
 }
 
 static uint64_t key_of(const struct reader *reader, const struct codec_field *field,
@@ -283,18 +286,18 @@ static uint64_t key_of(const struct reader *reader, const struct codec_field *fi
 }
 
 /* @value has the list of its base, and gets its own. */
-static bool take_list(const struct delta_decoder *decoder, struct reader reader,
+static bool take_list(const struct delta_decoder *decoder, struct reader *reader,
 		      const struct codec_field *field, void *value)
 {
 	struct lists lists = { .base = load_pointer(field, value),
 			       .base_count = load_count(field, value) };
-	uint64_t count = reader_varint(&reader);
+	uint64_t count = reader_varint(reader);
 
-	if (reader.failed || count > reader_left(&reader) ||
+	if (reader->failed || count > reader_left(reader) ||
 	    count > (field->kind == CODEC_KIND_POINTER ? 1 : field->limit))
 		return false;
 
-	uint64_t key = decoder->cache && count ? key_of(&reader, field, &lists) : 0;
+	uint64_t key = decoder->cache && count ? key_of(reader, field, &lists) : 0;
 	struct delta_recent *recent =
 		key ? &decoder->cache->recent[key % DELTA_RECENT_COUNT] : NULL;
 
@@ -317,15 +320,16 @@ static bool take_list(const struct delta_decoder *decoder, struct reader reader,
 	return true;
 }
 
-static bool take_bytes(const struct delta_decoder *decoder, struct reader reader,
+static bool take_bytes(const struct delta_decoder *decoder, struct reader *reader,
 		       const struct codec_field *field, void *value)
 {
 	switch (field->kind) {
 	case CODEC_KIND_TEXT:
-		if (reader.failed || reader.size > CODEC_TEXT_MAX)
+		if (reader->failed || reader->size > CODEC_TEXT_MAX)
 			return false;
-		store_pointer(field, value,
-			      arena_text(decoder->arena, (const char *)reader.bytes, reader.size));
+		store_pointer(
+			field, value,
+			arena_text(decoder->arena, (const char *)reader->bytes, reader->size));
 		return !decoder->arena->failed;
 	case CODEC_KIND_STRUCT:
 		return take_fields(decoder, reader, field->type, member(value, field->offset));
@@ -352,28 +356,28 @@ static bool take_scalar(const struct codec_field *field, enum form form, uint64_
 }
 
 /* @value is a copy of its base. */
-static bool take_fields(const struct delta_decoder *decoder, struct reader reader,
+static bool take_fields(const struct delta_decoder *decoder, struct reader *reader,
 			const struct codec_type *type, void *value)
 {
-	while (reader_left(&reader) && !reader.failed) {
-		uint8_t head = reader_le(&reader, 1);
+	while (reader_left(reader) && !reader->failed) {
+		uint8_t head = reader_le(reader, 1);
 		const struct codec_field *field = find_field(type, head >> FORM_BITS);
 		enum form form = head & ((1 << FORM_BITS) - 1);
 
 		if (form == FORM_BYTES) {
-			struct reader inner = take_sized(&reader);
+			struct reader inner = take_sized(reader);
 
-			if (field && !take_bytes(decoder, inner, field, value))
+			if (field && !take_bytes(decoder, &inner, field, value))
 				return false;
 			continue;
 		}
 
-		uint64_t bits = reader_varint(&reader);
+		uint64_t bits = reader_varint(reader);
 
 		if (form > FORM_BYTES || (field && !take_scalar(field, form, bits, value)))
 			return false;
 	}
-	return !reader.failed;
+	return !reader->failed;
 }
 
 int delta_take(struct reader *reader, const struct codec_type *type, const void *base,

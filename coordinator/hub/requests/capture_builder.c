@@ -88,7 +88,7 @@ static struct wanted *find_wanted(const struct capture_builder *builder, uint64_
 {
 	struct wanted *wanted;
 
-	HASH_FIND(hh, builder->wanted, &id, sizeof(id), wanted);
+	HASH_FIND_BYHASHVALUE(hh, builder->wanted, &id, sizeof(id), (unsigned)id, wanted);
 	return wanted;
 }
 
@@ -106,7 +106,7 @@ static void want(struct capture_builder *builder, uint32_t host, uint32_t round,
 		return;
 	*wanted =
 		(struct wanted){ .id = id, .holders = { host }, .holder_count = 1, .round = round };
-	HASH_ADD(hh, builder->wanted, id, sizeof(id), wanted);
+	HASH_ADD_BYHASHVALUE(hh, builder->wanted, id, sizeof(id), (unsigned)id, wanted);
 	if (!wanted->hh.tbl) {
 		free(wanted);
 		return;
@@ -160,10 +160,31 @@ static void want_stack(struct capture_builder *builder, uint32_t host, uint32_t 
 		want(builder, host, round, id);
 }
 
-/* The round under way is @round, which a sample that is sent again does not say. */
-static void want_entries(struct capture_builder *builder, uint32_t host, uint32_t round,
-			 const struct sample *changes)
+/* What @own has in common with @seen has been looked at already. */
+static void want_group(struct capture_builder *builder, uint32_t host, uint32_t round,
+		       const struct comm_group *own, const struct comm_group *seen)
 {
+	if (own->members_id && own->members_id != seen->members_id &&
+	    !dictionary_members(&builder->capture->dictionary, own->members_id))
+		want(builder, host, round, own->members_id);
+	for_each_item(operation, own->pending,
+		      own->pending == seen->pending ? 0 : own->pending_count)
+		want_stack(builder, host, round, operation->stack_id);
+	if (own->latest && own->latest != seen->latest)
+		want_stack(builder, host, round, own->latest->stack_id);
+	if (own->history && own->history != seen->history)
+		for_each_item(site, own->history->sites, own->history->site_count)
+			want_stack(builder, host, round, site->stack_id);
+}
+
+/*
+ * The round under way is @round, which a sample that is sent again does not say. @seen is a
+ * recorder that the same host has sent before, or NULL.
+ */
+static void want_entries(struct capture_builder *builder, uint32_t host, uint32_t round,
+			 const struct sample *changes, const struct recorder *seen)
+{
+	static const struct comm_group no_group;
 	const struct recorder *recorder = changes->recorder;
 
 	for_each_any_thread(thread, changes) {
@@ -183,19 +204,9 @@ static void want_entries(struct capture_builder *builder, uint32_t host, uint32_
 		want_stack(builder, host, round, changes->gpu_trace->calls[i].stack_id);
 	for (uint32_t i = 0; changes->progress && i < changes->progress->kernel_count; i++)
 		want_stack(builder, host, round, changes->progress->kernels[i].stack_id);
-	if (!recorder)
-		return;
-	for_each_item(group, recorder->groups, recorder->group_count) {
-		if (group->members_id &&
-		    !dictionary_members(&builder->capture->dictionary, group->members_id))
-			want(builder, host, round, group->members_id);
-		for_each_item(operation, group->pending, group->pending_count)
-			want_stack(builder, host, round, operation->stack_id);
-		if (group->latest)
-			want_stack(builder, host, round, group->latest->stack_id);
-		for (uint32_t i = 0; group->history && i < group->history->site_count; i++)
-			want_stack(builder, host, round, group->history->sites[i].stack_id);
-	}
+	for (uint32_t i = 0; recorder && recorder != seen && i < recorder->group_count; i++)
+		want_group(builder, host, round, &recorder->groups[i],
+			   seen && i < seen->group_count ? &seen->groups[i] : &no_group);
 }
 
 static void add_entries(struct capture_builder *builder, uint32_t host,
@@ -315,7 +326,7 @@ static int add_samples(struct capture_builder *builder, uint32_t index,
 		if (!process)
 			return -EBADMSG;
 		samples->samples[i].round = samples->round;
-		want_entries(builder, index, samples->round, &samples->samples[i]);
+		want_entries(builder, index, samples->round, &samples->samples[i], NULL);
 		result = add_sample(builder, process, &samples->samples[i]);
 	}
 	if (!result && samples->ends_round)
@@ -383,11 +394,10 @@ static int take_sample(struct capture_builder *builder, struct summary_reading *
 
 	struct sample changes = sample;
 
-	if (base && base->recorder == sample.recorder)
-		changes.recorder = NULL;
 	if (base && base->background == sample.background)
 		changes.background_count = 0;
-	want_entries(builder, reading->index, reading->round, &changes);
+	want_entries(builder, reading->index, reading->round, &changes,
+		     base ? base->recorder : NULL);
 	if (is_first) {
 		builder->progress.ranks_seen -=
 			process->role == PROCESS_RANK && process->sample_count;

@@ -10,7 +10,7 @@
 
 /* For the order to reach every agent, and for each to find the job, before the common instant. */
 #define LEAD_NS (60 * NS_PER_MS)
-#define LEAD_PER_HOST_NS (20 * NS_PER_US)
+#define LEAD_PER_HOST_NS (12 * NS_PER_US)
 #define RETRY_INTERVAL_NS (50 * NS_PER_MS)
 #define JUDGING_SHARE 4 /* at most one part in so many of the time goes to early verdicts */
 
