@@ -192,6 +192,32 @@ TEST(test_connections_that_never_shake_hands_make_room_and_an_agent_stays)
 		close(*fd);
 }
 
+TEST(test_connections_without_a_key_cannot_fill_memory_with_unfinished_frames)
+{
+	/* ZMTP 3.0's greeting, and then the head of a command of 16 MiB. */
+	static const uint8_t head[64 + 9] = { 0xff, [9] = 0x7f, 3,   0,	       'C',	'U',
+					      'R',  'V',	'E', [64] = 6, [69] = 1 };
+	struct sockaddr_in name = { AF_INET, htons(rig.port),
+				    .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	const size_t size = 15 << 20;
+	_cleanup_(freep) char *bytes = calloc(1, size);
+	int senders[UNPROVEN_BYTES_MAX / (15 << 20) + 2];
+
+	dial(&rig.keys);
+	greet();
+	for_each_item(fd, &senders[0], ARRAY_SIZE(senders)) {
+		*fd = socket(AF_INET, SOCK_STREAM, 0);
+		require(!connect(*fd, (struct sockaddr *)&name, sizeof(name)));
+		require(!file_write_all(*fd, head, sizeof(head)) &&
+			!file_write_all(*fd, bytes, size));
+	}
+	run_until(rig.hub_state->refused_connections == 2);
+	assert_true(!has_ended(senders[0]) && has_ended(senders[ARRAY_SIZE(senders) - 1]));
+	greet();
+	for_each_item(fd, &senders[0], ARRAY_SIZE(senders))
+		close(*fd);
+}
+
 TEST(test_a_users_key_has_few_connections_and_an_agents_has_many)
 {
 	struct socket *peers[CONNECTIONS_PER_USER_MAX + 1];
@@ -364,6 +390,8 @@ int main(void)
 		WITH_SERVICE(
 			test_a_frame_too_large_to_buffer_is_counted_and_ends_only_its_connection),
 		WITH_SERVICE(test_connections_that_never_shake_hands_make_room_and_an_agent_stays),
+		WITH_SERVICE(
+			test_connections_without_a_key_cannot_fill_memory_with_unfinished_frames),
 		WITH_SERVICE(test_a_users_key_has_few_connections_and_an_agents_has_many),
 		WITH_SERVICE(test_knowing_the_coordinators_public_key_is_not_enough),
 		WITH_SERVICE(test_tcp_without_a_key_is_refused),

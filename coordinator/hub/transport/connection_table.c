@@ -12,11 +12,14 @@
 
 #include "base/log.h"
 #include "base/reader.h"
+#include "base/tcp.h"
 #include "base/text.h"
 #include "protocol/keys.h"
 
 #define MONITOR_ADDRESS "inproc://connections"
 #define EVENTS (ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED)
+#define HANDSHAKE_BYTES 4096 /* several times what one takes */
+#define BYTES_CHECK_MS 50
 
 /* Oldest first. */
 struct connection_list {
@@ -43,6 +46,7 @@ struct connection_table {
 	struct hub_state *hub_state;
 	struct socket *router;
 	struct socket *monitor;
+	uv_timer_t *timer; /* runs while any connection is unproven */
 	struct local_name *names;
 	struct held_connection *by_fd;
 	struct connection_list unproven, limited, unlimited;
@@ -124,11 +128,32 @@ static void evict(struct connection_table *table, struct held_connection *connec
 	struct hub_state *hub_state = table->hub_state;
 
 	if (log_count(&hub_state->refused_connections) && hub_state->host_table.is_service)
-		log_line("closed the oldest of too many connections %s%s (%" PRIu64 " so far)",
+		log_line("closed one of too many connections %s%s (%" PRIu64 " so far)",
 			 *connection->user ? "of " : "that have shown no key", connection->user,
 			 hub_state->refused_connections);
 	shutdown(connection->duplicate, SHUT_RDWR);
 	forget(table, connection);
+}
+
+/* libzmq keeps a frame as it comes, and takes as large a one in a handshake as after it. */
+static void on_check_bytes(uv_timer_t *timer)
+{
+	struct connection_table *table = timer->data;
+	struct held_connection *connection, *next;
+	uint64_t total = 0;
+
+	DL_FOREACH_SAFE(table->unproven.first, connection, next)
+	{
+		uint64_t received = tcp_count_received(connection->duplicate);
+		uint64_t surplus = received - MIN(received, HANDSHAKE_BYTES);
+
+		if (total + surplus > UNPROVEN_BYTES_MAX)
+			evict(table, connection);
+		else
+			total += surplus;
+	}
+	if (!table->unproven.count)
+		uv_timer_stop(timer);
 }
 
 /* To close a duplicate of the history's file would drop its locks, so this looks first. */
@@ -162,6 +187,8 @@ static void on_accepted(struct connection_table *table, int fd)
 		return;
 	connection->duplicate = take_fd(&duplicate);
 	move(take_ptr(connection), &table->unproven);
+	if (!uv_is_active((uv_handle_t *)table->timer))
+		uv_timer_start(table->timer, on_check_bytes, BYTES_CHECK_MS, BYTES_CHECK_MS);
 }
 
 /* One that has failed its handshake, or run out of time for it, has sent nothing further. */
@@ -199,7 +226,8 @@ int connection_table_create(struct hub_state *hub_state, void *zmq, struct socke
 	struct connection_table *table = *ret = calloc(1, sizeof(*table));
 	struct rlimit limit;
 
-	if (!table || getrlimit(RLIMIT_NOFILE, &limit))
+	if (!table || getrlimit(RLIMIT_NOFILE, &limit) ||
+	    !(table->timer = loop_timer_create(hub_state->loop, table)))
 		return error_set(err, -errno, "cannot start ZeroMQ");
 	table->hub_state = hub_state;
 	table->router = router;
@@ -223,6 +251,7 @@ void connection_table_close(struct connection_table *table)
 	if (table->monitor)
 		zmq_socket_monitor(socket_handle(table->router), NULL, 0);
 	socket_close(table->monitor);
+	loop_handle_close(table->timer);
 	while (table->by_fd)
 		forget(table, table->by_fd);
 	while (table->names) {

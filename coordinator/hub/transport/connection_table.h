@@ -13,6 +13,7 @@
 #include "protocol/socket.h"
 
 #define UNPROVEN_CONNECTIONS_MAX 32768 /* past it, the oldest is closed, counted and logged */
+#define UNPROVEN_BYTES_MAX (64 << 20)  /* that they have sent in all; further senders are closed */
 #define CONNECTIONS_PER_USER_MAX 64
 /* Each kind of duplicate has at most this part of the limit on open files. */
 #define DESCRIPTOR_PARTS 8 /* past its part, the oldest is closed, or else is not watched */
