@@ -38,6 +38,7 @@ enum log_event_kind {
 
 /** A line that is only quoted. The first kinds say most. */
 enum remark_kind {
+	REMARK_CULPRIT,	  /* from the report of a watch, which saw the job alive */
 	REMARK_CANCELLED, /* the scheduler has ended the job */
 	REMARK_NETWORK,	  /* an error of NCCL's */
 	REMARK_MEMORY,	  /* the kernel has killed some process */

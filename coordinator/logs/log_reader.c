@@ -60,6 +60,11 @@ static void read_memory_kill(struct log_reading *reading)
 	reading_add_remark(reading, REMARK_MEMORY);
 }
 
+static void read_culprit(struct log_reading *reading)
+{
+	reading_add_remark(reading, REMARK_CULPRIT);
+}
+
 /* "in store based barrier on rank: 5, for key: K (world_size=8, worker_count=7, timeout=T)" */
 static void read_barrier_size(struct log_reading *reading)
 {
@@ -105,6 +110,7 @@ static const struct phrase {
 	{ "out-of-memory handler", read_memory_kill },
 	{ "have been OOM Killed", read_memory_kill },
 	{ "Out of memory: Killed", read_memory_kill },
+	{ "CULPRIT  rank", read_culprit },
 	{ "store based barrier", read_barrier_size },
 	{ "Init COMPLETE", read_nccl_size },
 	{ "clients joined", read_store_size },

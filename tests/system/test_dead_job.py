@@ -121,6 +121,14 @@ def test_a_killed_rank_is_the_culprit_unless_the_scheduler_ended_the_job():
     assert verdict["culprits"] == [] and "TIME LIMIT" in verdict["logged"][0]
 
 
+def test_what_a_watch_wrote_to_the_log_is_quoted():
+    watched = hangdx(
+        "show", min(ROOT.glob("tests/corpus/captures/nccl_ddp_loader_blocked*")), expect=4
+    )
+    verdict = judge(watched.stdout + timeouts(0, 1))
+    assert verdict["culprits"] == [] and verdict["logged"][0].startswith("CULPRIT  rank ")
+
+
 def test_an_exception_that_was_caught_blames_nobody():
     caught = prefixed("[default2]:", traceback(None, "OSError: image file is truncated"))
     assert judge(caught + timeouts(0, 1, 3))["culprits"] == []
