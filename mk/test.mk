@@ -6,16 +6,21 @@ UNIT_HELPERS := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 JOBS := -j$(shell nproc)
+SANITIZED = --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g $(SANITIZERS)'
 # -S: with the standard library alone.
 REPLAY = HANGDX=$(abspath $(BUILD)/hangdx) python3 -S
 
 .PHONY: test test-quick test-corpus expected-reports test-unit test-sanitize test-system test-gpu \
-	test-python
+	test-python sanitized
 
 test: ## install what is missing, build, and run the unit, system and GPU tests
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS)
-	@$(MAKE) --no-print-directory test-quick test-sanitize test-system test-gpu
+	@$(MAKE) --no-print-directory test-quick
+	@# The system tests mostly wait, so what the later ones need is built meanwhile.
+	@nice -n 19 $(MAKE) $(JOBS) device sanitized >$(BUILD)/meanwhile.log 2>&1 & \
+		$(MAKE) --no-print-directory test-system; status=$$?; wait; exit $$status
+	@$(MAKE) --no-print-directory test-sanitize test-gpu
 
 test-quick: test-unit test-corpus ## run the unit tests and replay the corpus; needs no root and no PyTorch
 
@@ -30,9 +35,11 @@ expected-reports: $(BUILD)/hangdx ## rewrite tests/corpus/expected with what han
 test-unit: $(UNIT_TESTS) ## run the unit tests
 	@scripts/run-unit-tests $^
 
+sanitized:
+	@$(MAKE) $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(BUILD)/sanitize/%)
+
 test-sanitize: ## run the unit tests, and replay the fuzzers' corpus, under ASan and UBSan
-	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g $(SANITIZERS)' \
-		test-unit test-replay
+	@$(MAKE) $(JOBS) $(SANITIZED) test-unit test-replay
 
 test-python:
 	@scripts/python-env test
