@@ -5,6 +5,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -21,9 +22,10 @@ TARGETS = {"hangdx dump": 12, "hangdx snapshot": 1.5}
 
 def run(command):
     """Return the command's time and its output."""
-    start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    seconds = time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:  # for the capture
+        start = time.perf_counter()
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=folder)
+        seconds = time.perf_counter() - start
     assert done.returncode == (EXIT_HUNG if command[1] == "snapshot" else 0), done
     return seconds, done.stdout
 
