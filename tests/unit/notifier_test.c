@@ -269,6 +269,23 @@ TEST(test_a_watch_that_ends_first_resolves_no_page)
 	assert_string_equal(posted(0, "event_action"), "trigger");
 }
 
+TEST(test_a_pod_is_not_deleted_once_its_job_has_recovered)
+{
+	const struct notifier_config config = { .kubernetes.deletes_pods = true };
+	struct history_entry incident = hang;
+
+	incident.job.pod_namespace = "team";
+	incident.timeout_ns = clock_wall_ns();
+	incident.pods = &(struct culprit_pod){ "llm-1-x7k2p", "0a1b", "trainer" };
+	incident.pod_count = 1;
+	start(&config);
+	notifier_send(notifier, &incident, capture, verdict);
+	assert_true(notifier_is_busy(notifier));
+	send_end(INCIDENT_RECOVERED);
+	assert_false(notifier_is_busy(notifier));
+	finish();
+}
+
 /* Quotes double in JSON, ampersands grow in Slack's text, and a cut may fall inside a character. */
 TEST(test_the_longest_texts_fit_what_each_service_takes)
 {
@@ -338,6 +355,7 @@ int main(void)
 		WITH_SERVER(test_an_alert_is_repeated_until_its_end_under_the_same_labels),
 		WITH_SERVER(test_an_alert_of_an_earlier_coordinator_is_repeated_and_a_stall_is_not),
 		WITH_SERVER(test_a_watch_that_ends_first_resolves_no_page),
+		WITH_SERVER(test_a_pod_is_not_deleted_once_its_job_has_recovered),
 		WITH_SERVER(test_the_longest_texts_fit_what_each_service_takes),
 		cmocka_unit_test(
 			test_the_format_follows_from_the_host_or_the_path_and_not_from_the_query),
