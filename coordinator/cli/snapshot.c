@@ -53,7 +53,7 @@ static bool finish_saving(struct capture_copy *copy, const struct report_options
 	text_escape(path, strlen(path), shown);
 	if (!report->saved_as)
 		fprintf(text_equal(report->format, "text") ? stdout : stderr,
-			"saved as %s; all stacks: hangdx show --tree FILE\n", shown);
+			"saved as %s; `hangdx show --tree` on it gives all stacks\n", shown);
 	return !copy->wanted || !copy->saving.is_elsewhere;
 }
 
