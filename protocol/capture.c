@@ -22,7 +22,8 @@ const struct codec_type job_codec = CODEC_TYPE(job,
 	CODEC_BOOL(9, job, is_forming),
 	CODEC_UINT(10, job, joined_count),
 	CODEC_TEXT(11, job, pod_namespace),
-	CODEC_TEXT(12, job, owner));
+	CODEC_TEXT(12, job, owner),
+	CODEC_TEXT(13, job, number));
 
 const struct codec_type patience_codec = CODEC_TYPE(patience,
 	CODEC_INT(1, patience, base_ns),
@@ -51,6 +52,7 @@ const struct codec_type host_codec = CODEC_TYPE(host,
 	CODEC_BOOL(4, host, fully_scanned),
 	CODEC_BOOL(5, host, launcher_alive),
 	CODEC_INT(6, host, clock_offset_ns),
+	CODEC_INT(9, host, clock_set_ns),
 	CODEC_ARRAY(7, host, gaps, gap_count, gap_codec, SAMPLE_GAPS_MAX),
 	CODEC_STRUCT(8, host, gpus, host_gpus_codec));
 

@@ -29,6 +29,8 @@ struct job {
 			     jobs */
 	struct job_alias *aliases; /* its other IDs: a Slurm step's, an inner launcher's */
 	uint32_t alias_count;
+	const char
+		*number; /* Slurm's own, if @id rests on variables that may be inherited; or "" */
 	const char *launcher;	   /* "torchrun", "srun", "mpirun", or "" */
 	const char *pod_namespace; /* under Kubernetes, else "" */
 	const char *owner;	   /* of its pods, as in "JobSet/llm"; or "" */
@@ -91,6 +93,7 @@ struct host {
 	const char *name;
 	struct rankset ranks;	 /* those that the launcher put here, as far as it says */
 	int64_t clock_offset_ns; /* its wall clock less the hub's */
+	int64_t clock_set_ns;	 /* when its agent last found that clock set forward; or 0 */
 	struct gap *gaps;
 	uint32_t gap_count;
 	uint8_t status;	    /* enum host_status */

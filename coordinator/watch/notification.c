@@ -60,12 +60,13 @@ char *notification_text(const struct history_entry *incident, const struct captu
 
 char **notification_environment(const struct history_entry *incident, struct arena *arena)
 {
+	const char *number = incident->job.number ?: "";
 	const char *own[OWN_VARIABLES] = {
 		arena_printf(arena, "HANGDX_INCIDENT=%" PRIu64, incident->id),
 		arena_printf(arena, "HANGDX_INCIDENT_KEY=" NOTIFICATION_KEY_FORMAT,
 			     notification_key(incident)),
 		arena_printf(arena, "HANGDX_INCIDENT_EVENT=%s", notification_event(incident)),
-		arena_printf(arena, "HANGDX_INCIDENT_JOB=%s", incident->job.id),
+		arena_printf(arena, "HANGDX_INCIDENT_JOB=%s", *number ? number : incident->job.id),
 		arena_printf(arena, "HANGDX_INCIDENT_UID=%u", incident->job.uid),
 		arena_printf(arena, "HANGDX_INCIDENT_STATUS=%s", incident->status),
 		arena_printf(arena, "HANGDX_INCIDENT_CAUSE=%s", incident->cause),

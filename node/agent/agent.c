@@ -44,6 +44,7 @@ struct agent {
 	msgpack_sbuffer out;
 	uint32_t uid; /* whose processes the hub may see */
 	struct clock_offset clock_offset;
+	struct clock_steps clock_steps;
 
 	uint64_t processes; /* a hash of the host's, and when that last changed */
 	int64_t changed_ns;
@@ -93,6 +94,7 @@ static void send_hello(struct agent *agent, uint32_t request, const struct hello
 	hello.fails_to_watch = agent->watch_client && watch_client_is_failing(agent->watch_client);
 	hello.is_leaving = agent->is_leaving;
 	hello.sent_ns = clock_wall_ns();
+	clock_steps_add(&agent->clock_steps, hello.sent_ns, clock_monotonic_ns());
 	tell(agent, MESSAGE_HELLO, request, &hello);
 }
 
@@ -354,9 +356,10 @@ static int start_capture(struct agent *agent, uint32_t request, struct capture_o
 	if (order->gpu.stays && !agent->watches_with_probes)
 		order->gpu = (struct gpu_request){ 0 };
 	*vacant = (struct running_capture){ agent, NULL, request, is_of_user };
-	if (capture_session_create(agent->pool, order,
-				   clock_offset_estimate_ns(&agent->clock_offset), &events, vacant,
-				   &vacant->session))
+	clock_steps_add(&agent->clock_steps, clock_wall_ns(), clock_monotonic_ns());
+	if (capture_session_create(
+		    agent->pool, order, clock_offset_estimate_ns(&agent->clock_offset),
+		    agent->clock_steps.forward_ns, &events, vacant, &vacant->session))
 		return error_set(err, -ENOMEM, "the agent cannot start a capture");
 	if (agent->config.is_service)
 		log_capture(order);

@@ -23,6 +23,7 @@ struct capture_session {
 	struct arena arena;
 	struct capture_order order;
 	int64_t clock_offset_ns;
+	int64_t clock_set_ns;
 	struct host_scan *search;
 	struct sample_round *sampling;
 	struct summarizer *summarizer; /* NULL if whole samples are wanted */
@@ -178,6 +179,7 @@ static void add_selection(struct capture_session *session, struct selection *sel
 	}
 	selection->process_count = added;
 	selection->host.clock_offset_ns = session->clock_offset_ns;
+	selection->host.clock_set_ns = session->clock_set_ns;
 	if (session->has_host && !added &&
 	    codec_equal(&host_codec, &session->host, &selection->host))
 		return;
@@ -251,8 +253,9 @@ static void plan(struct capture_session *session)
 }
 
 int capture_session_create(struct pool *pool, const struct capture_order *order,
-			   int64_t clock_offset_ns, const struct capture_session_events *events,
-			   void *context, struct capture_session **ret)
+			   int64_t clock_offset_ns, int64_t clock_set_ns,
+			   const struct capture_session_events *events, void *context,
+			   struct capture_session **ret)
 {
 	static const struct sample_round_events sample_round_events = { on_sampled,
 									on_round_ended };
@@ -264,6 +267,7 @@ int capture_session_create(struct pool *pool, const struct capture_order *order,
 	session->context = context;
 	session->arena = ARENA_INIT(MESSAGE_DECODED_MAX);
 	session->clock_offset_ns = clock_offset_ns;
+	session->clock_set_ns = clock_set_ns;
 	session->timer = loop_timer_create(pool_loop(pool), session);
 	if (!session->timer ||
 	    codec_copy(&capture_order_codec, order, &session->arena, &session->order) ||

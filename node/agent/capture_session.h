@@ -14,11 +14,11 @@ struct capture_session_events {
 	void (*ended)(void *context);
 };
 
-/** @order is copied, and its schedule is valid. @clock_offset_ns is our wall clock less the hub's.
- */
+/** @order is copied, and its schedule is valid. The two times are as in struct host. */
 int capture_session_create(struct pool *pool, const struct capture_order *order,
-			   int64_t clock_offset_ns, const struct capture_session_events *events,
-			   void *context, struct capture_session **ret);
+			   int64_t clock_offset_ns, int64_t clock_set_ns,
+			   const struct capture_session_events *events, void *context,
+			   struct capture_session **ret);
 void capture_session_close(struct capture_session *session);
 
 /** Send the stacks and member lists that the hub asks for. */

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 
+#define STEP_MIN_NS NS_PER_S /* NTP slews both clocks alike, so only a step parts them */
+
 void clock_offset_add(struct clock_offset *offset, int64_t sent_ns, int64_t hub_ns,
 		      int64_t received_ns)
 {
@@ -26,4 +28,11 @@ int64_t clock_offset_estimate_ns(const struct clock_offset *offset)
 	if (offset->least_ns <= 0 && offset->most_ns >= 0)
 		return 0;
 	return offset->least_ns + (offset->most_ns - offset->least_ns) / 2;
+}
+
+void clock_steps_add(struct clock_steps *steps, int64_t wall_ns, int64_t monotonic_ns)
+{
+	if (steps->lead_ns && wall_ns - monotonic_ns - steps->lead_ns > STEP_MIN_NS)
+		steps->forward_ns = wall_ns;
+	steps->lead_ns = wall_ns - monotonic_ns;
 }

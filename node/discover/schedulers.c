@@ -152,6 +152,12 @@ void schedulers_name_job(const struct traits *traits, struct arena *arena, struc
 
 	/* An array's last task has the array's number, which to scancel means all its tasks. */
 	job_add_id(job, arena, slurm_task(variables, task));
+	/* Any other could be a plain job that a task has submitted, since sbatch exports it all. */
+	if (slurm_task(variables, task) && values[VAR_SLURM_JOB_ID] &&
+	    !text_equal(values[VAR_SLURM_JOB_ID], values[VAR_SLURM_ARRAY_JOB_ID]))
+		job->number = job->number
+				      ?: arena_printf(arena, "%.*s", JOB_ID_MAX,
+						      values[VAR_SLURM_JOB_ID]);
 	job_add_id(job, arena, values[VAR_SLURM_JOB_ID]);
 	add_pod(job, arena, traits);
 	job_add_id(job, arena, ray_job(variables));

@@ -313,6 +313,19 @@ exec srun sleep 600"""
     assert squeue(cluster, "%i %T") == [f"{job}_0 RUNNING"]
 
 
+def test_a_hook_cancels_a_job_that_a_task_has_submitted_and_not_that_task(cluster, submit):
+    torchrun = " ".join(cluster.torchrun("$SLURM_PROCID", master="host1"))
+    script = f"""
+export HANGDX_PATIENCE=1s HANGDX_ON_HANG='scancel "$HANGDX_INCIDENT_JOB"'
+[ "$1" ] && exec hangdx run --watch -- srun sh -c '{torchrun}'
+sbatch --nodelist='gpu[1-2]' --nodes=2 --output=next.out job.sh next
+sleep 600"""
+    job = submit("--array=0 --nodelist=gpu3", script, 4)
+    wait_for_text(cluster, cluster.home / "next.out", "rank 2 on gpu2")
+    cluster.wait(lambda: len(squeue(cluster, "%i")) == 1, "one job to end")
+    assert squeue(cluster, "%i %T") == [f"{job}_0 RUNNING"]
+
+
 def test_the_example_hook_requeues_the_hung_task_of_an_array_and_no_other(cluster, submit):
     torchrun = " ".join(cluster.torchrun("$SLURM_PROCID", master="host1"))
     script = f"[ $SLURM_ARRAY_TASK_ID = 1 ] && exec srun sh -c '{torchrun}'\nsleep 600"
@@ -333,6 +346,8 @@ def test_the_example_hook_keeps_a_task_off_a_faulty_host(cluster, submit):
     assert restarts(cluster) == {f"{job}_0": 0, f"{job}_1": 1}
     assert squeue(cluster, "%i %x") == [f"{job}_0 ", f"{job}_1 gpu1"]
     assert "Held" not in squeue(cluster, "%r", f"--jobs={job}_1")[0]
+    (number,) = squeue(cluster, "%A", f"--jobs={job}_0")
+    assert f"requeued job {job}_0" in requeue_on_hang(cluster, number)
 
 
 def test_the_components_of_a_heterogeneous_job_are_one_job(cluster, submit, agents):

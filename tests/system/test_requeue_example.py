@@ -9,6 +9,7 @@ from harness import ROOT
 
 SURE = {"JOB": "81234", "UID": "1000", "EVENT": "hang", "STATUS": "hung"}
 SURE |= {"CAUSE": "gpu_fault", "CONFIDENCE": "high", "HOSTS": "gpu017"}
+SQUEUE = """echo "${4#--format=}" | sed 's/%[AFi]/81234/g; s/%U/1000/; s/%T/RUNNING/'"""
 SCONTROL = """
 [ "$2" = show ] && printf 'JobId=81234 Restarts=1\\n   ReqNodeList=(null) ExcNodeList=gpu002\\n' ||
     echo "$@" >> "$(dirname "$0")/changes"
@@ -17,7 +18,7 @@ SCONTROL = """
 
 def changes_for(folder, facts):
     for name, body in (
-        ("squeue", "echo 81234 1000 RUNNING"),
+        ("squeue", SQUEUE),
         ("scontrol", SCONTROL),
         ("changes", None),
     ):

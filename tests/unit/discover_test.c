@@ -292,6 +292,7 @@ TEST(test_srun_says_which_tasks_are_here_and_a_task_may_copy_its_number)
 	assert_string_equal(named(id), "srun of 8, here 1,3,5: r1 r5");
 	assert_string_equal(named(arena_printf(&arena, "%s.2", id)), named(id));
 	assert_string_equal(named(arena_printf(&arena, "1%s_7", id)), named(id));
+	assert_string_equal(selection.job.number, id);
 }
 
 TEST(test_a_task_of_an_array_is_named_as_in_squeue_and_answers_to_its_other_names)
@@ -301,6 +302,7 @@ TEST(test_a_task_of_an_array_is_named_as_in_squeue_and_answers_to_its_other_name
 	start(1, "export SLURM_JOB_NAME=$ID; as slurmstepd '(ID=9$ID; task 0 0 2 0; nap) &'");
 	assert_string_equal(named(id), "srun of 1, here 0: r0");
 	assert_string_equal(selection.job.id, arena_printf(&arena, "%s_1", id));
+	assert_string_equal(selection.job.number ?: "", "");
 	assert_true(job_answers_to(&selection.job, arena_printf(&arena, "%s_1.0", id)));
 	assert_true(job_answers_to(&selection.job, arena_printf(&arena, "llm-%s", id)));
 }

@@ -135,6 +135,19 @@ TEST(test_a_clock_offset_narrows_with_each_exchange_and_follows_a_step)
 	assert_int_equal(clock_offset_estimate_ns(&offset), -5000);
 }
 
+TEST(test_only_a_leap_ahead_counts_as_a_clock_set_forward)
+{
+	struct clock_steps steps = { 0 };
+
+	clock_steps_add(&steps, 5000 * NS_PER_S, 10 * NS_PER_S);
+	clock_steps_add(&steps, 5060 * NS_PER_S + NS_PER_MS, 70 * NS_PER_S);
+	clock_steps_add(&steps, 4000 * NS_PER_S, 72 * NS_PER_S);
+	assert_int_equal(steps.forward_ns, 0);
+	clock_steps_add(&steps, 4300 * NS_PER_S, 74 * NS_PER_S);
+	clock_steps_add(&steps, 4302 * NS_PER_S, 76 * NS_PER_S);
+	assert_int_equal(steps.forward_ns, 4300 * NS_PER_S);
+}
+
 struct heard {
 	size_t sizes[4];
 	uint32_t tags[4];
@@ -276,6 +289,7 @@ int main(void)
 		cmocka_unit_test(
 			test_unknown_fields_are_skipped_and_only_a_greeting_crosses_versions),
 		cmocka_unit_test(test_rounds_start_at_once_rise_and_end_with_the_window),
+		cmocka_unit_test(test_only_a_leap_ahead_counts_as_a_clock_set_forward),
 		cmocka_unit_test(test_a_clock_offset_narrows_with_each_exchange_and_follows_a_step),
 		cmocka_unit_test(test_lines_of_two_agents_survive_mixing_banners_and_a_terminal),
 		cmocka_unit_test(test_an_agent_hears_neither_what_is_for_another_nor_its_own_echo),

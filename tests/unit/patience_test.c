@@ -229,6 +229,21 @@ TEST(test_a_clock_that_was_set_forward_makes_no_hang)
 	assert_int_equal(verdict->pause_ns, 47 * NS_PER_S);
 }
 
+TEST(test_ranks_that_spin_have_waited_only_since_their_clock_was_set_forward)
+{
+	start_blocked(0);
+	for_each_item(process, job->processes, job->process_count) {
+		for_each_item(sample, process->samples, process->sample_count) {
+			sample->time_ns += 3600 * NS_PER_S;
+			sample->threads->last_run_ns = 0;
+		}
+	}
+	for_each_item(host, job->hosts, job->host_count)
+		host->clock_set_ns = SKETCH_START_NS + 3590 * NS_PER_S;
+	expect_patience(120);
+	assert_int_equal(verdict->pause_ns, 15 * NS_PER_S);
+}
+
 TEST(test_a_send_that_keeps_waking_is_work_where_bytes_are_not_counted)
 {
 	start(40, (struct sketched){ .stack = UPLOADING,
@@ -343,6 +358,7 @@ int main(void)
 		CASE(test_a_watched_rank_that_wakes_is_not_hung),
 		CASE(test_a_clock_that_was_set_back_hides_no_stall),
 		CASE(test_a_clock_that_was_set_forward_makes_no_hang),
+		CASE(test_ranks_that_spin_have_waited_only_since_their_clock_was_set_forward),
 		CASE(test_a_send_that_keeps_waking_is_work_where_bytes_are_not_counted),
 		CASE(test_workers_whose_driver_waits_for_requests_are_idle),
 		CASE(test_workers_of_a_stuck_driver_are_not_idle),

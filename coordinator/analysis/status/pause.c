@@ -6,10 +6,14 @@
 #include "coordinator/analysis/thresholds.h"
 
 /* A time that lies ahead shows that the host's clock has been set back since. */
-static void note_silence(struct pause *pause, const struct sample *sample, int64_t since_ns)
+static void note_silence(struct pause *pause, const struct rank_entry *entry, int64_t since_ns)
 {
+	const struct sample *sample = entry->last;
+
 	if (since_ns <= 0 || since_ns - WINDOW_SLACK_NS > sample->time_ns)
 		return;
+	if (entry->host->clock_set_ns <= sample->time_ns)
+		since_ns = MAX(since_ns, entry->host->clock_set_ns);
 
 	int64_t silence_ns = MAX(sample->time_ns - since_ns, 0);
 
@@ -18,7 +22,7 @@ static void note_silence(struct pause *pause, const struct sample *sample, int64
 }
 
 static void note_operations(struct pause *pause, const struct rank_state *state,
-			    const struct sample *last)
+			    const struct rank_entry *entry)
 {
 	const struct rank_operations *operations = state->operations;
 	const struct operation *awaited = state->operation ?: state->queued;
@@ -30,7 +34,7 @@ static void note_operations(struct pause *pause, const struct rank_state *state,
 	/* A graph's replays and a server's steps may leave no record, so a silence says nothing. */
 	if ((operations->has_graphs || state->takes_commands) && !awaited)
 		return;
-	note_silence(pause, last, MAX(progress_ns, awaited ? rank_state_issued_ns(state) : 0));
+	note_silence(pause, entry, MAX(progress_ns, awaited ? rank_state_issued_ns(state) : 0));
 	if (operations->gap_count >= HISTORY_GAPS_MIN)
 		pause->longest_gap_ns =
 			MAX(pause->longest_gap_ns, MAX(operations->longest_gap_ns, 1));
@@ -73,7 +77,7 @@ struct pause pause_measure(const struct rank_table *table, const struct rank_sta
 		pause.window_ns = MAX(pause.window_ns, state->observed_ns);
 		pause.has_background_progress |= state->has_background_progress;
 		takes_commands |= state->takes_commands;
-		note_operations(&pause, state, table->ranks[rank].last);
+		note_operations(&pause, state, &table->ranks[rank]);
 		if (!rank_state_waits(state))
 			continue;
 		if (state->chain->count && !state->wait_is_uncertain && !state->is_on_gpu)

@@ -4,8 +4,8 @@
  *
  * The age comes from the Flight Recorder, but is never more than the longest that a waiting rank
  * has slept. With no recorder, or a clock that was set back, it comes from when each thread last
- * ran. Ranks that spin or poll show no such time, so for them a clock that is set forward adds to
- * the age.
+ * ran. Ranks that spin or poll show no such time, so for them it is never more than the
+ * time since their agent found the clock set forward.
  */
 #pragma once
 

@@ -8,7 +8,7 @@
 
 # The last task of an array has the array's own number, which to scancel means all its tasks.
 job=$SLURM_JOB_ID
-[ -z "${SLURM_ARRAY_TASK_ID:-}" ] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+[ "$job" != "${SLURM_ARRAY_JOB_ID:-}" ] || job=${job}_$SLURM_ARRAY_TASK_ID
 
 srun "$@" &
 step=$!
