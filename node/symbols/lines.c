@@ -15,7 +15,13 @@ struct scopes {
 	uint32_t count;
 };
 
-/* clang writes no .debug_aranges, and libdw before 0.191 looks nowhere else. */
+/* The linker leaves discarded code at 0, from where a large function reaches over others. */
+static bool is_discarded(Dwarf_Addr start)
+{
+	return !start;
+}
+
+/* clang writes no .debug_aranges. */
 static void list_ranges(struct image *image)
 {
 	Dwarf_Addr base, start, end;
@@ -29,7 +35,7 @@ static void list_ranges(struct image *image)
 			if (image->range_count == RANGES_MAX ||
 			    array_reserve(image->ranges, capacity, image->range_count + 1))
 				return;
-			if (start) /* the linker leaves discarded code at 0 */
+			if (!is_discarded(start))
 				image->ranges[image->range_count++] =
 					(struct unit_range){ start, end, dwarf_dieoffset(&die) };
 		}
@@ -38,8 +44,14 @@ static void list_ranges(struct image *image)
 
 static bool find_unit(struct image *image, uint64_t address, Dwarf_Die *ret)
 {
-	if (dwarf_addrdie(image->dwarf, address, ret))
-		return true;
+	Dwarf_Aranges *aranges;
+	Dwarf_Addr start;
+	Dwarf_Off offset;
+
+	if (!dwarf_getaranges(image->dwarf, &aranges, NULL) &&
+	    !dwarf_getarangeinfo(dwarf_getarange_addr(aranges, address), &start, NULL, &offset) &&
+	    !is_discarded(start))
+		return dwarf_offdie(image->dwarf, offset, ret);
 	if (!image->listed_ranges)
 		list_ranges(image);
 	for_each_item(range, image->ranges, image->range_count)
@@ -53,6 +65,16 @@ static bool may_hold_functions(int tag)
 	return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
 	       tag == DW_TAG_structure_type || tag == DW_TAG_subprogram ||
 	       tag == DW_TAG_lexical_block;
+}
+
+static bool has_code_at(Dwarf_Die *die, uint64_t address)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		if (address >= start && address < end && !is_discarded(start))
+			return true;
+	return false;
 }
 
 /*
@@ -69,8 +91,11 @@ static bool find_scopes(Dwarf_Die *parent, uint64_t address, bool thorough, int 
 	do {
 		int tag = dwarf_tag(&die);
 		bool is_call = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+		/* A function comes first, since gold leaves discarded calls at offsets from 0. */
+		bool may_match = scopes->count ? is_call || tag == DW_TAG_lexical_block
+					       : tag == DW_TAG_subprogram;
 
-		if ((is_call || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, address) > 0) {
+		if (may_match && has_code_at(&die, address)) {
 			if (is_call && scopes->count < LINES_FRAMES_MAX)
 				scopes->dies[scopes->count++] = die;
 			find_scopes(&die, address, false, depth + 1, scopes);

@@ -74,10 +74,91 @@ TEST(test_lines_of_each_compiler_and_version_are_those_of_libdw)
 		assert_true(compare_with_libdw(*file) > 0);
 }
 
+/*
+ * Two units of one library. With UNUSED, the first has functions of 16 KiB that nothing calls. Its
+ * nested function lies in another's scope, as a lambda does.
+ */
+static const char first_unit[] =
+	"extern volatile int sink;\n"
+	"static inline __attribute__((always_inline)) void fill(void)\n"
+	"{ __asm__ volatile(\".fill 16384,1,0\"); }\n"
+	"#define LARGE(f) __attribute__((visibility(\"hidden\"))) void f() { sink++; fill(); }\n"
+	"void first(void) { sink = 1;\n"
+	"#ifndef __clang__\n"
+	"__attribute__((noinline)) void nested(void) { sink = 4; } nested();\n"
+	"#endif\n"
+	"}\n"
+	"#ifdef UNUSED\n"
+	"LARGE(a) LARGE(b) LARGE(c) LARGE(d)\n"
+	"#endif\n";
+static const char second_unit[] = "volatile int sink;\n"
+				  "static inline void store(int value) { sink = value; }\n"
+				  "void second(void) { store(2); store(3); }\n";
+
+/* The frames at each address of the library that @compiler makes of those, a line for each. */
+static char *describe_library(const char *compiler, const char *flag)
+{
+	_cleanup_(arena_deinit) struct arena arena = ARENA_INIT(1 << 30);
+	_cleanup_(image_destroyp) struct image *image = NULL;
+	char folder[] = "/tmp/hangdx-lines-XXXXXX", *text = NULL;
+	size_t size;
+	GElf_Shdr code;
+
+	require(mkdtemp(folder));
+	require(system(arena_printf(/* NOLINT(cert-env33-c) */
+				    &arena,
+				    "cd %s && printf %%s '%s' >a.c && printf %%s '%s' >b.c && "
+				    "%s %s -O1 -fdebug-prefix-map=%s=. -ffunction-sections -fPIC "
+				    "-shared -nostdlib -Wl,--gc-sections a.c b.c && rm a.c b.c",
+				    folder, first_unit, second_unit, compiler, flag, folder)) == 0);
+
+	const char *path = arena_printf(&arena, "%s/a.out", folder);
+	_cleanup_(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	FILE *out = open_memstream(&text, &size);
+
+	unlink(path);
+	rmdir(folder);
+	require(out && image_create(fd, &image) == 0 && image_section(image->elf, ".text", &code));
+	for (uint64_t address = code.sh_addr; address < code.sh_addr + code.sh_size; address++) {
+		struct line_site *site = lines_locate(image, &address, 1, &arena);
+		struct frame frames[LINES_FRAMES_MAX];
+
+		require(site);
+
+		uint32_t count = lines_describe(image, site, "", &arena, frames);
+
+		for_each_item(frame, &frames[0], count)
+			fprintf(out, "%s %s:%u ", frame->function, frame->file, frame->line);
+		fputc('\n', out);
+	}
+	fclose(out);
+	return text;
+}
+
+TEST(test_code_that_the_linker_discarded_changes_no_frame)
+{
+	static const char *const compilers[] = {
+		"gcc -gdwarf-2",   "gcc -gdwarf-4",
+		"gcc -gdwarf-5",   "gcc -gdwarf-5 -fuse-ld=gold",
+		"clang -gdwarf-4", "clang -gdwarf-5",
+	};
+
+	for_each_item(compiler, compilers, ARRAY_SIZE(compilers)) {
+		_cleanup_(freep) char *expected = describe_library(*compiler, "");
+		_cleanup_(freep) char *got = describe_library(*compiler, "-DUNUSED");
+
+		assert_contains(expected, "first ./a.c:5");
+		assert_contains(expected, "store ./b.c:2 second ./b.c:3");
+		if (strcmp(got, expected))
+			fail_msg("%s gives\n%.100s\nin place of\n%.100s", *compiler, got, expected);
+	}
+}
+
 int main(int count _unused_, char **arguments)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_lines_of_each_compiler_and_version_are_those_of_libdw),
+		cmocka_unit_test(test_code_that_the_linker_discarded_changes_no_frame),
 	};
 
 	files = arguments + 1;
