@@ -9,6 +9,10 @@
 
 #define FUTURE "result@/lib/python3.12/concurrent/futures/_base.py:9 save@train.py:30"
 #define SLEEPING "clock_nanosleep@libc.so.6 await_file@train.py:12"
+#define LOADER_LOOP "_worker_loop@/site-packages/torch/utils/data/_utils/worker.py:9"
+#define IDLE_WORKER "poll@libc.so.6 get@/lib/python3.12/multiprocessing/queues.py:9 " LOADER_LOOP
+#define FETCHING_WORKER \
+	"poll@libc.so.6 fetch@/site-packages/torch/utils/data/_utils/fetch.py:9 " LOADER_LOOP
 #define ROUND_AFTER_A_SECOND 4
 #define QUICK_SHARE 5 /* at least one in so many of the aged stalls ends after two rounds */
 
@@ -195,6 +199,27 @@ TEST(test_a_child_that_has_run_or_an_answer_that_is_due_keeps_the_look_going)
 	assert_int_equal(check_first_sure_verdict("a child"), 3);
 }
 
+/* Return: after how many rounds the hub would stop, if a sleeping culprit has such a worker. */
+static uint32_t count_rounds_with_worker(const char *stack, bool is_timed)
+{
+	assert_true(is_sure_at_once(
+		(struct sketched){ .stack = SLEEPING, .wait = sleeping, .asleep_s = 47 }));
+	add((struct sketched){ .rank = 3,
+			       .child_pid = 77,
+			       .stack = stack,
+			       .wait = { .kind = WAIT_PIPE, .verb = "reading", .timed = is_timed },
+			       .asleep_s = 6 });
+	return check_first_sure_verdict(stack);
+}
+
+TEST(test_a_loader_worker_that_polls_its_pipe_for_a_task_does_not_keep_the_look_going)
+{
+	assert_int_equal(count_rounds_with_worker(IDLE_WORKER, true), 2);
+	assert_true(count_rounds_with_worker(FETCHING_WORKER, true) > 2);
+	/* With no timeout, only data can have woken it. */
+	assert_true(count_rounds_with_worker(IDLE_WORKER, false) > 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -203,6 +228,7 @@ int main(void)
 		CASE(test_a_culprit_that_has_slept_through_the_stall_needs_two_rounds),
 		CASE(test_a_culprit_that_may_work_now_and_then_gets_the_whole_look),
 		CASE(test_a_child_that_has_run_or_an_answer_that_is_due_keeps_the_look_going),
+		CASE(test_a_loader_worker_that_polls_its_pipe_for_a_task_does_not_keep_the_look_going),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,8 +24,12 @@ static bool is_framework_thread(const struct stack_info *info)
 /* So does a thread that waits on a queue for a task, though it may wake to look around. */
 static bool is_passive(const struct chain_link *link)
 {
+	const struct thread_wait *wait = &link->thread->activity->wait;
+
+	/* A queue of multiprocessing polls one pipe. With no timeout, only data wakes that wait. */
 	if (link->info->marks & MARK_LOADER_IDLE && !(link->info->marks & MARK_LOADER_WORK))
-		return thread_is_idle(link->thread);
+		return thread_is_idle(link->thread) || (link->thread->state == THREAD_SLEEPING &&
+							wait->kind == WAIT_PIPE && wait->timed);
 	return !link->thread->last_run_ns && is_framework_thread(link->info);
 }
 
