@@ -111,8 +111,10 @@ static bool find_scopes(Dwarf_Die *parent, uint64_t address, bool thorough, int 
 static const char *function_name(Dwarf_Die *die, struct arena *arena)
 {
 	Dwarf_Attribute attribute;
-	const char *name =
-		dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	/* Before DWARF 4, compilers use a vendor's attribute. */
+	const char *name = dwarf_formstring(
+		dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute)
+			?: dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
 
 	return symtab_display_name(name ?: dwarf_diename(die) ?: "", arena);
 }

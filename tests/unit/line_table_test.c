@@ -84,7 +84,7 @@ static const char first_unit[] =
 	"{ __asm__ volatile(\".fill 16384,1,0\"); }\n"
 	"#define LARGE(f) __attribute__((visibility(\"hidden\"))) void f() { sink++; fill(); }\n"
 	"void first(void) { sink = 1;\n"
-	"#ifndef __clang__\n"
+	"#if !defined __clang__ && !defined __cplusplus\n"
 	"__attribute__((noinline)) void nested(void) { sink = 4; } nested();\n"
 	"#endif\n"
 	"}\n"
@@ -93,7 +93,11 @@ static const char first_unit[] =
 	"#endif\n";
 static const char second_unit[] = "volatile int sink;\n"
 				  "static inline void store(int value) { sink = value; }\n"
-				  "void second(void) { store(2); store(3); }\n";
+				  "void second(void) { store(2); store(3); }\n"
+				  "#ifdef __cplusplus\n"
+				  "namespace c10d { inline void wait() { sink = 5; } }\n"
+				  "void third() { c10d::wait(); }\n"
+				  "#endif\n";
 
 /* The frames at each address of the library that @compiler makes of those, a line for each. */
 static char *describe_library(const char *compiler, const char *flag)
@@ -154,11 +158,24 @@ TEST(test_code_that_the_linker_discarded_changes_no_frame)
 	}
 }
 
+TEST(test_an_inlined_call_has_its_linkage_name_in_each_version)
+{
+	static const char *const compilers[] = { "gcc -gdwarf-2", "clang -gdwarf-3",
+						 "gcc -gdwarf-4" };
+
+	for_each_item(compiler, compilers, ARRAY_SIZE(compilers)) {
+		_cleanup_(freep) char *frames = describe_library(*compiler, "-x c++");
+
+		assert_contains(frames, "c10d::wait ./b.c:5");
+	}
+}
+
 int main(int count _unused_, char **arguments)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_lines_of_each_compiler_and_version_are_those_of_libdw),
 		cmocka_unit_test(test_code_that_the_linker_discarded_changes_no_frame),
+		cmocka_unit_test(test_an_inlined_call_has_its_linkage_name_in_each_version),
 	};
 
 	files = arguments + 1;
