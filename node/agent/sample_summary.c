@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "protocol/libraries/libraries.h"
 
-/* Times of arrival show who is slow, and a rank that has issued nothing for so long is not. */
+/* Times of arrival show who is slow, and a rank that has not got on for so long is not. */
 #define ARRIVALS_AGE_MAX_NS (60 * NS_PER_S)
 
 struct stack_facts {
@@ -201,6 +201,7 @@ static int compare_background(const struct thread *a, const struct thread *b)
 		       ?: strcmp(left->python_name, right->python_name)
 		       ?: array_order(a->state, b->state)
 		       ?: array_order(left->wait.kind, right->wait.kind)
+		       ?: array_order(left->wait.timed, right->wait.timed)
 		       ?: array_order(a->is_timed, b->is_timed);
 }
 
@@ -212,7 +213,8 @@ static bool awaits_task(struct summary_context *context, const struct thread *th
 	return (facts_of(context, thread).marks & (MARK_LOADER_IDLE | MARK_LOADER_WORK)) ==
 		       MARK_LOADER_IDLE &&
 	       thread->state == THREAD_SLEEPING &&
-	       (kind == WAIT_SLEEP || kind == WAIT_FUTEX || kind == WAIT_POLL);
+	       (kind == WAIT_SLEEP || kind == WAIT_FUTEX || kind == WAIT_POLL ||
+		(kind == WAIT_PIPE && thread->activity->wait.timed));
 }
 
 /* The list is kept sorted, so that ranks with the same threads have the same list. */
@@ -223,7 +225,8 @@ static void add_background(struct summary_context *context, const struct thread 
 	struct activity activity = { .name = pool_name(arena, thread->activity->name),
 				     .python_name = pool_name(arena, thread->activity->python_name),
 				     .stack_id = thread->activity->stack_id,
-				     .wait.kind = thread->activity->wait.kind };
+				     .wait.kind = thread->activity->wait.kind,
+				     .wait.timed = thread->activity->wait.timed };
 	struct thread alike = { .activity = &activity,
 				.state = thread->state,
 				.count = 1,
@@ -370,7 +373,8 @@ static void trim_group(const struct trimming *trimming, const struct comm_group 
 		if (!has_ended_last(trimming->whole, whole))
 			ret->latest->finished_ns = 0;
 	}
-	if (trimming->whole->last_issue_ns < trimming->summary->time_ns - ARRIVALS_AGE_MAX_NS)
+	if (MAX(trimming->whole->last_issue_ns, trimming->whole->progress_ns) <
+	    trimming->summary->time_ns - ARRIVALS_AGE_MAX_NS)
 		ret->arrival_count = 0;
 }
 

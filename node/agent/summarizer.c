@@ -163,7 +163,7 @@ static bool is_awaited(const struct summarizer *summarizer, uint32_t pid)
 }
 
 /* Return: true if it has found any. Their waits may lead to further ones. */
-static bool find_needed_children(struct summarizer *summarizer)
+static bool find_needed_children(struct summarizer *summarizer, uint32_t round)
 {
 	const struct process *processes = summarizer->whole->processes;
 	bool has_found = false;
@@ -181,7 +181,8 @@ static bool find_needed_children(struct summarizer *summarizer)
 		    !is_awaited(summarizer, child->pid))
 			continue;
 		own->is_needed = has_found = true;
-		if (child->sample_count > 1)
+		/* Its threads were counted among its owner's in each earlier round that read it. */
+		if (child->sample_count && child->samples->round < round)
 			owner->sent_count = 0;
 	}
 	return has_found;
@@ -269,7 +270,7 @@ int summarizer_end_round(struct summarizer *summarizer, uint32_t round,
 
 	for (uint32_t i = 0; i < count; i++)
 		read_new_samples(&summarizer->context, &processes[i], &summarizer->processes[i]);
-	while (find_needed_children(summarizer))
+	while (find_needed_children(summarizer, round))
 		;
 	put_found(summarizer);
 	do {

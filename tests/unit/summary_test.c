@@ -10,9 +10,12 @@
 #include "coordinator/report/report.h"
 #include "node/agent/summarizer.h"
 #include "protocol/capture_file.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/trial.h"
 
 #define ARENA_BYTES (64 << 20)
+#define IDLE_WORKER                                                       \
+	"poll@libc.so.6 get@/lib/python3.12/multiprocessing/queues.py:9 " \
+	"_worker_loop@/site-packages/torch/utils/data/_utils/worker.py:9"
 
 struct replay {
 	const struct capture *whole;
@@ -140,18 +143,18 @@ static char *sort_lines(char *text)
 
 static char *report(const struct capture *capture, struct report_options options)
 {
-	_cleanup_(verdict_destroyp) struct verdict *verdict = NULL;
+	_cleanup_(verdict_destroyp) struct verdict *judged = NULL;
 	struct rendering rendering;
 	struct error err = { 0 };
 	char *text = NULL;
 
 	options.has_job_text = true;
-	require(!analysis_judge(capture, &verdict));
-	report_render(capture, verdict, &options, &err, &rendering);
+	require(!analysis_judge(capture, &judged));
+	report_render(capture, judged, &options, &err, &rendering);
 	require(asprintf(&text, "%s%.*s\nsure %d, pause %jd, patience %jd, site %jx\n", err.message,
-			 (int)rendering.size, rendering.bytes ?: "", verdict->is_sure,
-			 (intmax_t)verdict->pause_ns, (intmax_t)verdict->patience_ns,
-			 (uintmax_t)verdict->site) > 0);
+			 (int)rendering.size, rendering.bytes ?: "", judged->is_sure,
+			 (intmax_t)judged->pause_ns, (intmax_t)judged->patience_ns,
+			 (uintmax_t)judged->site) > 0);
 	free(rendering.bytes);
 	return text_equal(options.format, "folded") ? sort_lines(text) : text;
 }
@@ -256,12 +259,88 @@ TEST(test_idle_threads_and_workers_are_counted_and_not_listed)
 	assert_contains(text, "idle workers (MainThread)");
 }
 
+static void add_idle_worker(uint32_t rank)
+{
+	add((struct sketched){ .rank = rank,
+			       .child_pid = 77,
+			       .stack = IDLE_WORKER,
+			       .wait = { .kind = WAIT_PIPE, .verb = "reading", .timed = true },
+			       .asleep_s = 6 });
+}
+
+TEST(test_a_counted_worker_that_polls_for_a_task_does_not_keep_the_look_going)
+{
+	start_with_waiters(3);
+	add((struct sketched){ .rank = 3,
+			       .stack = "clock_nanosleep@libc.so.6 await_file@train.py:12",
+			       .wait = { .kind = WAIT_SLEEP, .timed = true },
+			       .asleep_s = 47,
+			       .recorder = paused_in(NULL) });
+	add_idle_worker(3);
+	job->info.patience.base_ns = 0;
+	for_each_item(process, job->processes, job->process_count)
+		process->sample_count = 2;
+
+	_cleanup_(capture_destroyp) struct capture *summary = summarize(job);
+
+	verdict = sketch_judge(summary);
+	assert_int_equal(summary->process_count, 4);
+	assert_string_equal(sketch_culprits(verdict), "3");
+	assert_true(verdict->is_sure);
+}
+
+/* A watch's periodic sample reads children only in its first round, and keeps only that round. */
+TEST(test_a_worker_that_is_awaited_after_its_only_sample_is_counted_once)
+{
+	job = sketch_job(2);
+	add((struct sketched){ .rank = 0, .stack = WAITING });
+	add((struct sketched){ .rank = 1,
+			       .stack = "_get_data@/site-packages/torch/utils/data/dataloader.py:9 "
+					"train@train.py:18" });
+	add_idle_worker(0);
+	job->processes[0].samples[1].threads->activity =
+		job->processes[1].samples->threads->activity;
+	job->processes[0].sample_count = job->processes[1].sample_count = 2;
+	job->processes[2].sample_count = 1;
+
+	_cleanup_(capture_destroyp) struct capture *summary = summarize(job);
+
+	assert_int_equal(summary->process_count, 3);
+	assert_int_equal(count_threads(summary, true), count_threads(job, false));
+}
+
+/* Rank 3 comes 90 s late to each collective, and has just let the others go on. */
+TEST(test_a_straggler_that_is_minutes_late_gets_the_same_report)
+{
+	static uint32_t ages_us[] = { 0, 100000000, 200000000, 300000000 };
+
+	job = sketch_job(4);
+	for (uint32_t rank = 0; rank < 4; rank++) {
+		struct recorder *recorder = sketch_recorder(job, rank == 3 ? 0.2 : 90.2, 100);
+		struct comm_group *world = sketch_group(job, recorder, "0", 10);
+
+		world->arrival_ages_us = ages_us;
+		world->arrival_count = ARRAY_SIZE(ages_us);
+		recorder->progress_ns = SKETCH_START_NS + SKETCH_WINDOW_NS - 100 * NS_PER_MS;
+		add((struct sketched){ .rank = rank,
+				       .stack = rank == 3 ? "generate@train.py:15" : WAITING,
+				       .state = THREAD_RUNNING,
+				       .recorder = recorder,
+				       .finishes = 1 });
+	}
+	expect(VERDICT_SLOW, "straggler", "3");
+	assert_int_equal(count_differences("a straggler", job), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_recorded_hang_gets_the_same_report_from_its_summary),
 		cmocka_unit_test(test_so_does_each_after_two_rounds_when_it_is_old),
 		cmocka_unit_test(test_idle_threads_and_workers_are_counted_and_not_listed),
+		CASE(test_a_counted_worker_that_polls_for_a_task_does_not_keep_the_look_going),
+		CASE(test_a_worker_that_is_awaited_after_its_only_sample_is_counted_once),
+		CASE(test_a_straggler_that_is_minutes_late_gets_the_same_report),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
