@@ -17,6 +17,7 @@ THREADS = 100
 POLLING_THREADS = 13
 LOADER_WORKERS = 2
 TIMED_CALLS, TIMED_BATCHES = 1000, 21
+COMMUNICATOR_BYTES = 8 << 20
 RANK = int(os.environ["RANK"])
 DEVICE = torch.device("cuda", RANK)
 
@@ -34,11 +35,12 @@ def poll():
 
 def time_call():
     """The CPU time of a call that NCCL refuses at once, with any probe that is on it."""
+    communicator = ctypes.create_string_buffer(COMMUNICATOR_BYTES)  # the probe reads its counts
     all_reduce, times = ctypes.CDLL("libnccl.so.2").ncclAllReduce, []
     for _ in range(TIMED_BATCHES):
         began = time.thread_time()
         for _ in range(TIMED_CALLS):
-            all_reduce(None, None, 0, 0, 0, None, None)
+            all_reduce(None, None, 0, 0, 0, communicator, None)
         times.append((time.thread_time() - began) / TIMED_CALLS)
     return statistics.median(times)
 
