@@ -112,7 +112,8 @@ static void scan_if_due(struct host_monitor *monitor)
 	int64_t rest_ns =
 		monitor->scan_cpu_ns * (monitor->job_monitors ? SCAN_SHARE : SCAN_SHARE_IDLE);
 
-	if (++monitor->since_scan_s < MIN(rest_ns / NS_PER_S, SCAN_DELAY_MAX_S))
+	/* Even to list the processes takes a time that grows with the host's threads. */
+	if (++monitor->since_scan_s % MIN(rest_ns / NS_PER_S ?: 1, SCAN_DELAY_MAX_S))
 		return;
 
 	uint64_t processes = procfs_hash_processes();

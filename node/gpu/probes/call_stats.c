@@ -175,10 +175,11 @@ static struct kept_call *ring_at(struct call_ring *ring, uint64_t age)
 static uint64_t number_collective(struct call_ring *ring, const struct call_event *call)
 {
 	uint64_t launched = call->communicator.launched, unsound = UINT64_MAX;
-	struct kept_call *before;
+	struct kept_call *before = &ring->calls[ring->count % GPU_RING_CALLS];
 
-	for (uint64_t age = 0; (before = ring_at(ring, age)); age++) {
-		if (!before->sequence || before->event.communicator.hash != call->communicator.hash)
+	for (uint64_t left = MIN(ring->count, GPU_RING_CALLS); left; left--) {
+		before = before == ring->calls ? &ring->calls[GPU_RING_CALLS - 1] : before - 1;
+		if (before->event.communicator.hash != call->communicator.hash || !before->sequence)
 			continue;
 		if (unsound == UINT64_MAX && before->event.communicator.launched == launched)
 			return before->sequence + 1;
@@ -200,7 +201,19 @@ void call_stats_add_call(struct call_stats *stats, const struct call_event *call
 {
 	const struct function *function = &functions[call->head.number];
 	struct call_ring *ring = &stats->rings[function_is_nccl(function)];
-	struct kept_call kept = { .event = *call, .stack_id = stack_id };
+	uint64_t sequence = function->is_counted && call->communicator.hash &&
+					    call->words[function->elements - 1]
+				    ? number_collective(ring, call)
+				    : 0;
+	struct kept_call *kept = &ring->calls[ring->count++ % GPU_RING_CALLS];
+
+	kept->event = *call;
+	kept->stack_id = stack_id;
+	kept->sequence = sequence;
+	stats->called_ns = MAX(stats->called_ns, (int64_t)call->start_ns);
+	if (stats->request.stays)
+		return;
+
 	struct tally_entry entry = {
 		.function = function,
 		.name = { function->name, hash_number(0, call->head.number) },
@@ -212,12 +225,7 @@ void call_stats_add_call(struct call_stats *stats, const struct call_event *call
 		.is_timed = call->end_ns,
 	};
 
-	if (function->is_counted && call->communicator.hash && entry.shape.amount)
-		kept.sequence = number_collective(ring, call);
-	ring->calls[ring->count++ % GPU_RING_CALLS] = kept;
-	stats->called_ns = MAX(stats->called_ns, (int64_t)call->start_ns);
-	if (!stats->request.stays)
-		add_entry(stats, &entry);
+	add_entry(stats, &entry);
 }
 
 bool call_stats_is_quiet(const struct call_stats *stats, int64_t duration_ns)
