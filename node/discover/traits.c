@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -197,12 +196,10 @@ static void read_memory(const struct proc *proc, int dir_fd, bool is_searched, s
 static void read_network(int dir_fd, struct traits *traits)
 {
 	const char *const *values = traits->variables.values;
-	struct stat status;
 
-	if ((values[VAR_MASTER_ADDR] || values[VAR_JAX_COORDINATOR_ADDRESS] ||
-	     traits->membership.address) &&
-	    fstatat(dir_fd, "ns/net", &status, 0) == 0)
-		traits->network = status.st_ino;
+	if (values[VAR_MASTER_ADDR] || values[VAR_JAX_COORDINATOR_ADDRESS] ||
+	    traits->membership.address)
+		traits->network = procfs_namespace(dir_fd, "ns/net");
 }
 
 static bool is_passed_over(const struct discover_options *options, uint32_t pid)

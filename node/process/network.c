@@ -5,8 +5,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
+
+#include "node/process/procfs.h"
 
 #define HELPER_STACK_BYTES (64 << 10)
 
@@ -16,16 +17,9 @@ struct socket_order {
 	int result;
 };
 
-static uint64_t inode_of(int dir_fd, const char *path)
-{
-	struct stat status;
-
-	return fstatat(dir_fd, path, &status, 0) ? 0 : status.st_ino;
-}
-
 uint64_t network_of(const struct target *target)
 {
-	return inode_of(target->proc_fd, "ns/net");
+	return procfs_namespace(target->proc_fd, "ns/net");
 }
 
 static int open_socket(const struct socket_order *order)
@@ -49,7 +43,7 @@ int network_socket(const struct target *target, int family, int type, int protoc
 {
 	struct socket_order order = { -1, -1, family, type, protocol, -EPERM };
 
-	if (network_of(target) == inode_of(AT_FDCWD, "/proc/self/ns/net"))
+	if (network_of(target) == procfs_namespace(AT_FDCWD, "/proc/self/ns/net"))
 		return open_socket(&order);
 
 	_cleanup_(closep) int network_fd = openat(target->proc_fd, "ns/net", O_RDONLY | O_CLOEXEC);

@@ -2,6 +2,9 @@
 #include "node/process/procfs.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -259,6 +262,19 @@ bool procfs_has_thread(int proc_fd, uint32_t tid)
 	char path[ENTRY_PATH_MAX];
 
 	return tid && faccessat(proc_fd, entry_path(tid, ".", path), F_OK, 0) == 0;
+}
+
+/* gVisor (2022) has no nsfs, and gives these files a new number for each process. */
+uint64_t procfs_namespace(int dir_fd, const char *path)
+{
+	_cleanup_(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	struct statfs file_system;
+	struct stat status;
+
+	if (fd < 0 || fstatfs(fd, &file_system) || file_system.f_type != NSFS_MAGIC ||
+	    fstat(fd, &status))
+		return 0;
+	return status.st_ino;
 }
 
 uint64_t procfs_hash_processes(void)

@@ -90,5 +90,8 @@ uint32_t procfs_other_thread(int proc_fd, uint32_t except);
 
 bool procfs_has_thread(int proc_fd, uint32_t tid);
 
+/** A number for the namespace at @path, such as "ns/net"; 0 if namespaces cannot be told apart. */
+uint64_t procfs_namespace(int dir_fd, const char *path);
+
 /** A number that changes when a process starts or ends. It never blocks. */
 uint64_t procfs_hash_processes(void);

@@ -149,16 +149,39 @@ until [ -e "$READY_DIR/$!" ]; do sleep 0.1; done
 """
 
 
-@needs_root
-def test_under_gvisor_python_frames_are_read_and_said_to_lack_native_ones(tmp_path):
+WATCHED_IN_GVISOR = """
+export READY_DIR=$(mktemp -d) WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=1
+for rank in 0 1; do
+    RANK=$rank "$2" "$3" in_rare_operator &
+    until [ -e "$READY_DIR/$!" ]; do sleep 0.1; done
+done
+"$1" jobs --json | tr -d '\\n'; echo
+"$1" watch --pid $$ --state-dir "$READY_DIR/state" > "$READY_DIR/log" 2>&1 &
+until head -n 1 "$READY_DIR/log" 2> /dev/null | grep .; do sleep 0.1; done
+"""
+
+
+def run_in_gvisor(script, tmp_path):
     runsc = unpacked_program("runsc", "runsc") or pytest.skip("runsc is not installed")
     sandbox = [runsc, "--root", tmp_path, "--network=none", "do"]
     if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
         pytest.skip("gVisor cannot start here")
-    command = [*sandbox, "sh", "-c", IN_GVISOR, "sh", HANGDX, sys.executable, STATES]
+    command = [*sandbox, "sh", "-c", script, "sh", HANGDX, sys.executable, STATES]
     with Job(command, {"TMPDIR": "/tmp"}) as job:
         job.process.wait(COMMAND_LIMIT_S)
-        dumped, traced, snapshot = job.log.read_text().splitlines()
+        return job.log.read_text().splitlines()
+
+
+@needs_root
+def test_under_gvisor_the_ranks_are_one_job_which_can_be_watched(tmp_path):
+    listing, watching = run_in_gvisor(WATCHED_IN_GVISOR, tmp_path)
+    assert [job["ranks"] for job in json.loads(listing)["jobs"]] == ["0-1"]
+    assert "watching job" in watching and "of 2 ranks" in watching
+
+
+@needs_root
+def test_under_gvisor_python_frames_are_read_and_said_to_lack_native_ones(tmp_path):
+    dumped, traced, snapshot = run_in_gvisor(IN_GVISOR, tmp_path)
     (process,) = json.loads(dumped)["processes"]
     (thread,) = process["threads"]
     assert functions(thread, "python") == ["__imatmul__", "in_rare_operator", "<module>"]

@@ -4,12 +4,12 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "node/process/procfs.h"
 #include "node/waits/socket.h"
 
 #define DEFAULT_PORT 28028
@@ -45,17 +45,11 @@ void ras_deinit(struct ras *ras)
 		service_deinit(service);
 }
 
-static uint64_t network_of(int dir_fd, const char *path)
-{
-	struct stat status;
-
-	return fstatat(dir_fd, path, &status, 0) ? 0 : status.st_ino;
-}
-
 /* Until leave_network(), new sockets belong to the target's network. */
 static int enter_network(const struct target *target, int *ret_home_fd)
 {
-	if (network_of(target->proc_fd, "ns/net") == network_of(AT_FDCWD, "/proc/self/ns/net"))
+	if (procfs_namespace(target->proc_fd, "ns/net") ==
+	    procfs_namespace(AT_FDCWD, "/proc/self/ns/net"))
 		return 0;
 
 	_cleanup_(closep) int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -202,7 +196,7 @@ static int collect(struct ras_service *service, const struct target *target)
 
 static struct ras_service *find_service(struct ras *ras, const struct target *target, uint16_t port)
 {
-	uint64_t key = hash_number(network_of(target->proc_fd, "ns/net"),
+	uint64_t key = hash_number(procfs_namespace(target->proc_fd, "ns/net"),
 				   (uint64_t)target->uid << 16 | port);
 	struct ras_service *oldest = ras->services;
 
