@@ -17,9 +17,9 @@ SOURCE = MESH_STALL.read_text().splitlines()
 LINE = SOURCE.index("def await_offload():") + 2
 
 
-def await_hang(job):
+def await_hang(job, patience="0"):
     capture = job.wait_ready(4).folder / "hang.hdx"
-    snapshot = ["snapshot", "--patience=0", "--pid", job.pid, "-o", capture]
+    snapshot = ["snapshot", f"--patience={patience}", "--pid", job.pid, "-o", capture]
     wait_until(lambda: hangdx(*snapshot, expect=None).returncode == 3, "the hang")
     return capture
 

@@ -67,7 +67,7 @@ def test_a_stall_is_shown_apart_from_hangs_and_moves_no_metric_of_theirs(tab, jo
         tab.locator("#stalls").get_by_role("link", name=job.name).click()
         expect(tab.locator(".timeline a.suspect").first).to_have_text("‖")
         tab.locator("#stalls").get_by_role("link", name="Open").click()
-        expect(tab.locator("h1")).to_have_text(f"STALLED Job {job.name}")
+        expect(tab.locator("h1")).to_contain_text(f"STALLED Job {job.name}, since ")
         tab.goto("about:blank")
 
         metrics = page.ask("/metrics").body.decode().splitlines()

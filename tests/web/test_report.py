@@ -21,7 +21,7 @@ def open_report(tab, capture, folder, *flags):
 
 def test_from_the_verdict_to_the_culprits_line_with_no_network(tab, job, tmp_path):
     path = open_report(tab, job.capture, tmp_path)
-    expect(tab.locator("h1")).to_have_text(f"HUNG Job {job.name}")
+    expect(tab.locator("h1")).to_contain_text(f"HUNG Job {job.name}, since ")
     expect(tab).to_have_title(f"HUNG: job {job.name}")
     expect(tab.locator(".finding .frame.user").first).to_have_text(f"{SHOWN} {PLACE}")
     tab.get_by_role("button", name=f"Show the threads of rank {CULPRIT}").click()
