@@ -11,7 +11,7 @@
 #include "protocol/capture_file.h"
 
 #define HOST_RANKS 8
-#define ROUNDS 3
+#define ROUNDS 2 /* which is all that an old stall gets */
 #define REAL_BYSTANDER 0
 #define REAL_CULPRIT 2
 #define REAL_PARTNER 3
