@@ -60,12 +60,12 @@ def key_list(folder, keys):
 
 def log_of_ranks(folder, ranks):
     lines = (TIMEOUT_LINE.format(rank) for rank in range(ranks) if rank != 5)
-    return ["show", write_lines(folder / "log", lines)], f"places {ranks - 1} ranks"
+    return ["show", write_lines(folder / "log", lines)], f"{ranks - 1} of at least"
 
 
 def log_of_steps(folder, steps):
     lines = [f"[rank{step % 8}]: step {step}, loss 2.71828, 412 ms" for step in range(steps)]
-    return ["show", write_lines(folder / "log", [*lines, TIMEOUT_LINE.format(7)])], "places 1 rank"
+    return ["show", write_lines(folder / "log", [*lines, TIMEOUT_LINE.format(7)])], "1 of at least"
 
 
 def entry(number, group, is_done):

@@ -135,7 +135,7 @@ def measure_cluster(options, hosts):
         start_agents(stack, options, hosts, theirs, folder / "agent")
         round_trip()
         start_agents(stack, options, hosts, ours, folder / "agent", job_words(options, hosts))
-        wait_until(lambda: count_hosts_up(folder / "log") == hosts, "the agents", 900)
+        wait_until(lambda: count_hosts_up(folder / "log") == hosts, "the agents", 240)
         route = ["--coordinator", ours, "--key", folder / "operator", "--timeout", 60]
         (job,) = hangdx_json("jobs", *route)["jobs"]
 

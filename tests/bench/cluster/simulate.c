@@ -29,6 +29,7 @@
 #define REPLIES_MAX 65
 #define EVENTS_MAX 256
 #define TICK_MS 100
+#define UNANSWERED_NS (10 * NS_PER_S) /* a busy hub closes some new connections */
 #define BARE_REPLY_BYTES 1024
 #define MERGED_ROUNDS 2 /* which settle an old hang */
 #define JOB_WORDS 4
@@ -40,6 +41,7 @@ struct simulated {
 	uint32_t host;
 	uint32_t beats;
 	int64_t hello_due_ns;
+	bool is_welcomed;
 	msgpack_sbuffer *replies;
 	uint32_t request; /* 0 with no capture under way */
 	uint32_t next_reply;
@@ -100,7 +102,7 @@ static void say_hello(struct fleet *fleet, struct simulated *agent, uint32_t req
 
 	model_check(message_encode(MESSAGE_HELLO, request, &hello, &fleet->out), NULL);
 	zmq_send(agent->socket, fleet->out.data, fleet->out.size, ZMQ_DONTWAIT);
-	agent->hello_due_ns = 0;
+	agent->hello_due_ns = agent->is_welcomed ? 0 : clock_monotonic_ns() + UNANSWERED_NS;
 }
 
 static void send_due(struct fleet *fleet, struct simulated *agent, int64_t now_ns)
@@ -151,6 +153,7 @@ static void answer(struct fleet *fleet, struct simulated *agent, zmq_msg_t *fram
 		if (++agent->beats == fleet->age && !--fleet->young_count)
 			dprintf(STDOUT_FILENO, "aged\n");
 	} else if (message.kind == MESSAGE_WELCOME && body.welcome.echo_ns) {
+		agent->is_welcomed = true;
 		agent->hello_due_ns = clock_monotonic_ns() + body.welcome.interval_ms * NS_PER_MS;
 	} else if (message.kind == MESSAGE_WELCOME || message.kind == MESSAGE_LIST) {
 		say_hello(fleet, agent, message.request, true);
@@ -219,7 +222,7 @@ static void tick(struct fleet *fleet, struct simulated *agents, uint32_t count)
 
 		send_due(fleet, agent, wall_ns);
 		if (beats)
-			say_hello(fleet, agent, 0, false);
+			say_hello(fleet, agent, 0, !agent->is_welcomed);
 		if (beats || agent->next_reply != next_reply)
 			drain(fleet, agent);
 	}
@@ -245,6 +248,7 @@ static _Noreturn void run_agents(char **argv)
 	}
 	for_each_item(agent, agents, count) {
 		dial(agent, zmq, epoll_fd, argv[2], &keys);
+		agent->hello_due_ns = argv[5] ? clock_monotonic_ns() + UNANSWERED_NS : 0;
 		drain(&fleet, agent);
 	}
 	for (;;) {
