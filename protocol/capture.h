@@ -29,8 +29,7 @@ struct job {
 			     jobs */
 	struct job_alias *aliases; /* its other IDs: a Slurm step's, an inner launcher's */
 	uint32_t alias_count;
-	const char
-		*number; /* Slurm's own, if @id rests on variables that may be inherited; or "" */
+	const char *number;	   /* Slurm's own, if @id may have been inherited; or "" */
 	const char *launcher;	   /* "torchrun", "srun", "mpirun", or "" */
 	const char *pod_namespace; /* under Kubernetes, else "" */
 	const char *owner;	   /* of its pods, as in "JobSet/llm"; or "" */
