@@ -148,12 +148,13 @@ void schedulers_name_job(const struct traits *traits, struct arena *arena, struc
 	const char *const *values = variables->values;
 	const char *run = values[VAR_TORCHELASTIC_RUN_ID];
 	char name[POD_NAME_MAX];
-	char task[JOB_ID_MAX + 1];
+	char task_text[JOB_ID_MAX + 1];
+	const char *task = slurm_task(variables, task_text);
 
 	/* An array's last task has the array's number, which to scancel means all its tasks. */
-	job_add_id(job, arena, slurm_task(variables, task));
+	job_add_id(job, arena, task);
 	/* Any other could be a plain job that a task has submitted, since sbatch exports it all. */
-	if (slurm_task(variables, task) && values[VAR_SLURM_JOB_ID] &&
+	if (task && values[VAR_SLURM_JOB_ID] &&
 	    !text_equal(values[VAR_SLURM_JOB_ID], values[VAR_SLURM_ARRAY_JOB_ID]))
 		job->number = job->number
 				      ?: arena_printf(arena, "%.*s", JOB_ID_MAX,
@@ -164,6 +165,6 @@ void schedulers_name_job(const struct traits *traits, struct arena *arena, struc
 	job_add_id(job, arena, run && !text_equal(run, "none") ? run : NULL);
 	job_add_id(job, arena, dns_label(values[VAR_LWS_LEADER_ADDRESS], 1, name));
 	job_add_id(job, arena, slurm_name(variables));
-	add_joined_id(job, arena, slurm_task(variables, task), '.', values[VAR_SLURM_STEP_ID]);
+	add_joined_id(job, arena, task, '.', values[VAR_SLURM_STEP_ID]);
 	add_joined_id(job, arena, values[VAR_SLURM_JOB_ID], '.', values[VAR_SLURM_STEP_ID]);
 }

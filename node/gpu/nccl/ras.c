@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "node/process/network.h"
 #include "node/process/procfs.h"
 #include "node/waits/socket.h"
 
@@ -48,8 +49,7 @@ void ras_deinit(struct ras *ras)
 /* Until leave_network(), new sockets belong to the target's network. */
 static int enter_network(const struct target *target, int *ret_home_fd)
 {
-	if (procfs_namespace(target->proc_fd, "ns/net") ==
-	    procfs_namespace(AT_FDCWD, "/proc/self/ns/net"))
+	if (network_of(target) == procfs_namespace(AT_FDCWD, "/proc/self/ns/net"))
 		return 0;
 
 	_cleanup_(closep) int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -196,8 +196,7 @@ static int collect(struct ras_service *service, const struct target *target)
 
 static struct ras_service *find_service(struct ras *ras, const struct target *target, uint16_t port)
 {
-	uint64_t key = hash_number(procfs_namespace(target->proc_fd, "ns/net"),
-				   (uint64_t)target->uid << 16 | port);
+	uint64_t key = hash_number(network_of(target), (uint64_t)target->uid << 16 | port);
 	struct ras_service *oldest = ras->services;
 
 	for_each_item(service, &ras->services[0], RAS_SERVICES_MAX) {

@@ -151,8 +151,10 @@ def measure_cluster(options, hosts):
 
 
 def print_row(name, value, unit, most=None):
-    target = most and f"{value / most:.2f} of the target, {most:g}" + ": MISSED" * (value > most)
-    print(f"  {name:42}{value:9.{0 if value >= 100 else 2}f} {unit:6}{target or ''}".rstrip())
+    target = f"{value / most:.2f} of the target, {most:g}" if most else ""
+    if most and value > most:
+        target += ": MISSED"
+    print(f"  {name:42}{value:9.{0 if value >= 100 else 2}f} {unit:6}{target}".rstrip())
 
 
 def report_clusters(options):
